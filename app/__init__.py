@@ -1,0 +1,1 @@
+"""Roost: capacity reservations for Pterodactyl and Pelican hosts."""

@@ -1,0 +1,1 @@
+"""The HTTP interface. Routes translate; they hold no rules."""

@@ -1,0 +1,1 @@
+"""A simulated panel and a made-up fleet, for the demo and the tests."""

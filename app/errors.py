@@ -1,0 +1,114 @@
+"""Everything Roost can refuse, each with its permanent code."""
+
+from typing import Any, ClassVar
+
+
+class SetupError(Exception):
+    """Something the operator must fix. The message is one line: the cause, then the cure."""
+
+
+class Refusal(Exception):
+    """A request that Roost turns down. The API renders it as an RFC 9457 problem."""
+
+    status: ClassVar[int]
+    code: ClassVar[str]
+    title: ClassVar[str]
+
+    def __init__(self, detail: str, **members: Any) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.members = members
+
+
+class TryLater(Refusal):
+    """A refusal that waiting may cure."""
+
+    def __init__(self, detail: str, *, retry_after: int = 1, **members: Any) -> None:
+        super().__init__(detail, **members)
+        self.retry_after = retry_after
+
+
+class MalformedRequest(Refusal):
+    status, code, title = 400, "malformed_request", "The request cannot be parsed"
+
+
+class Unauthenticated(Refusal):
+    status, code, title = 401, "unauthenticated", "A valid key is needed"
+
+
+class Forbidden(Refusal):
+    status, code, title = 403, "forbidden", "This key may not do that"
+
+
+class RouteNotFound(Refusal):
+    status, code, title = 404, "route_not_found", "No such route"
+
+
+class LocationNotFound(Refusal):
+    status, code, title = 404, "location_not_found", "No such location"
+
+
+class ReservationNotFound(Refusal):
+    status, code, title = 404, "reservation_not_found", "No such reservation"
+
+
+class MethodNotAllowed(Refusal):
+    status, code, title = 405, "method_not_allowed", "This route takes another method"
+
+
+class NoCapacity(Refusal):
+    status, code, title = 409, "no_capacity", "No node has room"
+
+
+class ReservationExpired(Refusal):
+    status, code, title = 409, "reservation_expired", "The hold has expired"
+
+
+class InvalidState(Refusal):
+    status, code, title = 409, "invalid_state", "The reservation's status does not allow that"
+
+
+class ExternalIdInUse(Refusal):
+    status, code, title = 409, "external_id_in_use", "That external_id is taken"
+
+
+class PolicyChanged(Refusal):
+    status, code, title = 412, "policy_changed", "The policy has changed since it was read"
+
+
+class RequestTooLarge(Refusal):
+    status, code, title = 413, "request_too_large", "The request is too large"
+
+
+class InvalidRequest(Refusal):
+    status, code, title = 422, "invalid_request", "The request is not valid"
+
+    def __init__(self, reasons: dict[str, str]) -> None:
+        super().__init__(
+            "; ".join(f"{field}: {reason}" for field, reason in reasons.items()),
+            errors=[{"field": field, "reason": reason} for field, reason in reasons.items()],
+        )
+
+
+class IdempotencyKeyReused(Refusal):
+    status, code, title = 422, "idempotency_key_reused", "That key was used for another request"
+
+
+class RateLimited(TryLater):
+    status, code, title = 429, "rate_limited", "Too many requests"
+
+
+class InternalError(Refusal):
+    status, code, title = 500, "internal_error", "Roost failed"
+
+
+class PanelUnavailable(TryLater):
+    status, code, title = 503, "panel_unavailable", "The panel cannot be read"
+
+
+class DatabaseUnavailable(TryLater):
+    status, code, title = 503, "database_unavailable", "The database cannot be reached"
+
+
+class Busy(TryLater):
+    status, code, title = 503, "busy", "Roost is busy"

@@ -1,0 +1,1 @@
+"""Which node, and why. Pure: values in, decisions out."""

@@ -1,0 +1,1 @@
+"""Holds, the fleet view, and the hand-over from hold to server."""

@@ -1,0 +1,1 @@
+"""Background work: reading the panel and sweeping up."""
