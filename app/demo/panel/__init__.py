@@ -1,0 +1,28 @@
+"""A stand-in for the Application API of Pterodactyl and Pelican, quirks included."""
+
+from app.demo.panel.messages import Call, Reply
+from app.demo.panel.model import (
+    SECRET_MARKER,
+    Allocation,
+    Flavour,
+    Key,
+    Location,
+    Node,
+    Server,
+    Wings,
+)
+from app.demo.panel.simulated import SimulatedPanel
+
+__all__ = [
+    "SECRET_MARKER",
+    "Allocation",
+    "Call",
+    "Flavour",
+    "Key",
+    "Location",
+    "Node",
+    "Reply",
+    "Server",
+    "SimulatedPanel",
+    "Wings",
+]

@@ -1,0 +1,124 @@
+"""The fields of each record, as each flavour shows them."""
+
+from app.demo.panel.messages import Document
+from app.demo.panel.model import Allocation, Location, Node, Server
+from app.demo.panel.state import PanelState
+
+
+def of_location(location: Location) -> Document:
+    return {
+        "id": location.id,
+        "short": location.short,
+        "long": location.long,
+        "updated_at": location.created_at,
+        "created_at": location.created_at,
+    }
+
+
+def of_allocation(allocation: Allocation) -> Document:
+    return {
+        "id": allocation.id,
+        "ip": allocation.ip,
+        "alias": allocation.alias,
+        "port": allocation.port,
+        "notes": allocation.notes,
+        "assigned": allocation.server_id is not None,
+    }
+
+
+def of_node(panel: PanelState, node: Node) -> Document:
+    common = {
+        "id": node.id,
+        "uuid": node.uuid,
+        "public": node.public,
+        "name": node.name,
+        "description": node.description,
+        "fqdn": node.fqdn,
+        "scheme": "https",
+        "behind_proxy": False,
+        "maintenance_mode": node.maintenance_mode,
+        "memory": node.memory,
+        "memory_overallocate": node.memory_overallocate,
+        "disk": node.disk,
+        "disk_overallocate": node.disk_overallocate,
+        "upload_size": 100,
+        "daemon_listen": 8080,
+        "daemon_sftp": 2022,
+        "daemon_base": f"/var/lib/{panel.flavour}/volumes",
+        "created_at": node.created_at,
+        "updated_at": node.created_at,
+        "allocated_resources": panel.allocated(node),
+    }
+    if not panel.is_pelican:
+        return common | {"location_id": node.location_id}
+    return common | {
+        "tags": node.tags,
+        "cpu": node.cpu,
+        "cpu_overallocate": node.cpu_overallocate,
+        "daemon_sftp_alias": None,
+        "daemon_connect": 8080,
+    }
+
+
+def of_deployable_node(panel: PanelState, node: Node) -> Document:
+    """The sums that leak out of the deployment query, typed as its database returns them."""
+    sums = panel.allocated(node).items()
+    if not panel.is_pelican:
+        return {f"sum_{resource}": str(total) for resource, total in sums}
+    is_empty = not panel.servers_on(node)
+    return {f"servers_sum_{resource}": None if is_empty else total for resource, total in sums}
+
+
+def of_server(panel: PanelState, server: Server) -> Document:
+    attributes: Document = {
+        "id": server.id,
+        "external_id": server.external_id,
+        "uuid": server.uuid,
+        "identifier": server.identifier,
+        "name": server.name,
+        "description": server.description,
+        "status": server.status,
+        "suspended": server.status == "suspended",
+        "limits": {
+            "memory": server.memory,
+            "swap": server.swap,
+            "disk": server.disk,
+            "io": server.io,
+            "cpu": server.cpu,
+            "threads": server.threads,
+            "oom_disabled": server.oom_disabled,
+        },
+        "feature_limits": {
+            "databases": server.database_limit,
+            "allocations": server.allocation_limit,
+            "backups": server.backup_limit,
+        },
+        "user": server.user,
+        "node": server.node_id,
+        "allocation": server.allocation_id,
+        "egg": server.egg,
+        "container": {
+            "startup_command": server.startup,
+            "image": server.image,
+            "installed": int(server.status not in ("installing", "install_failed")),
+            "environment": _environment(panel, server),
+        },
+        "updated_at": server.updated_at,
+        "created_at": server.created_at,
+    }
+    if panel.is_pelican:
+        attributes["limits"]["oom_killer"] = not server.oom_disabled
+    else:
+        attributes["nest"] = server.nest
+    return attributes
+
+
+def _environment(panel: PanelState, server: Server) -> Document:
+    variables = server.environment | {"STARTUP": server.startup, "P_SERVER_UUID": server.uuid}
+    if panel.is_pelican:
+        return variables
+    location = panel.locations.get(panel.nodes[server.node_id].location_id)
+    return variables | {
+        "P_SERVER_LOCATION": location.short if location else None,
+        "P_SERVER_ALLOCATION_LIMIT": server.allocation_limit,
+    }

@@ -1,0 +1,151 @@
+"""POST /servers: check, commit, then call Wings, with no lock held from one step to the next."""
+
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from app.demo.panel import errors
+from app.demo.panel.deployment import Deployment, pick_allocation
+from app.demo.panel.limits import REQUIRED_LIMITS, read_feature_limits, read_limits
+from app.demo.panel.messages import Reply, Request
+from app.demo.panel.model import Allocation, Server
+from app.demo.panel.rendering import Renderer
+from app.demo.panel.state import PanelState
+from app.demo.panel.validation import Form
+from app.demo.panel.wings import answers, call_wings
+
+
+@dataclass(frozen=True, slots=True)
+class _Order:
+    """A create that has passed its checks, which may be out of date by the time it commits."""
+
+    fields: dict[str, Any]
+    primary: Allocation
+    additional_ids: list[int]
+
+
+def create_server(panel: PanelState, request: Request, renderer: Renderer) -> Reply:
+    with panel.lock:
+        order = _check(panel, Form(request.body))
+    time.sleep(panel.commit_seconds)
+    with panel.lock:
+        server = _commit(panel, order)
+        wings = panel.nodes[server.node_id].wings
+        created = Reply.json(201, renderer.item(server))
+
+    if failure := call_wings(panel, wings):
+        # Pelican cleans up only after a failed connection, not after an error reply.
+        if not (panel.is_pelican and answers(wings)):
+            call_wings(panel, wings)
+            panel.delete_server(server)
+        raise failure
+    if panel.install_seconds is not None:
+        installer = threading.Timer(panel.install_seconds, _finish_install, (panel, server))
+        installer.daemon = True
+        installer.start()
+    return created
+
+
+def _check(panel: PanelState, form: Form) -> _Order:
+    fields = _read_fields(panel, form)
+    if form.has("deploy"):
+        where = _read_deployment(panel, form)
+        additional_ids = form.integers("allocation.additional")  # Not checked for being free.
+        form.raise_if_invalid()
+        return _Order(fields, pick_allocation(panel, fields, where), additional_ids)
+
+    # Naming a port skips every check on its node: capacity, visibility and maintenance.
+    form.require("allocation.default")
+    paths = ["allocation.default", *form.members("allocation.additional")]
+    ports = [port for path in paths if (port := _read_free_allocation(panel, form, path))]
+    form.raise_if_invalid()
+    return _Order(fields, ports[0], [port.id for port in ports[1:]])
+
+
+def _read_fields(panel: PanelState, form: Form) -> dict[str, Any]:
+    form.require("name", "user", "egg", *REQUIRED_LIMITS)
+    if not panel.is_pelican:
+        form.require("docker_image", "startup")
+    form.require_present("environment")
+    optional = {
+        "external_id": _read_external_id(panel, form),
+        "name": form.text("name"),
+        "description": form.text("description"),
+        "user": form.integer("user", least=1),
+        "egg": form.integer("egg", least=1),
+        "image": form.text("docker_image"),
+        "startup": form.text("startup"),
+        "environment": {
+            path.removeprefix("environment."): form.get(path) or ""
+            for path in form.members("environment")
+        },
+    }
+    given = {name: value for name, value in optional.items() if value is not None}
+    return given | read_limits(panel, form, "limits.") | read_feature_limits(form)
+
+
+def _read_external_id(panel: PanelState, form: Form) -> str | None:
+    external_id: str | None
+    if panel.is_pelican and isinstance(number := form.get("external_id"), int):
+        external_id = str(number)
+    else:
+        external_id = form.text("external_id", longest=255 if panel.is_pelican else 191)
+    if external_id is not None and panel.find_server(external_id):
+        form.reject("external_id", "unique", "The {} has already been taken.")
+    return external_id
+
+
+def _read_deployment(panel: PanelState, form: Form) -> Deployment:
+    form.require("deploy")
+    port_ranges = form.texts("deploy.port_range")
+    dedicated_ip = bool(form.boolean("deploy.dedicated_ip"))
+    if panel.is_pelican:
+        tags = form.texts("deploy.tags")
+        return Deployment(tags=tags, port_ranges=port_ranges, dedicated_ip=dedicated_ip)
+    if form.get("deploy"):
+        form.require_present("deploy.locations", "deploy.port_range")
+        form.require("deploy.dedicated_ip")
+    locations = form.integers("deploy.locations")
+    return Deployment(location_ids=locations, port_ranges=port_ranges, dedicated_ip=dedicated_ip)
+
+
+def _read_free_allocation(panel: PanelState, form: Form, path: str) -> Allocation | None:
+    if (allocation_id := form.integer(path)) is None:
+        return None
+    allocation = panel.allocations.get(allocation_id)
+    if allocation is None or allocation.server_id is not None:
+        form.reject_unknown(path)
+        return None
+    return allocation
+
+
+def _commit(panel: PanelState, order: _Order) -> Server:
+    if _breaks_a_constraint(panel, order):
+        raise errors.crashed("QueryException")
+    node = panel.nodes[order.primary.node_id]
+    server = panel.add_server(node, status="installing", allocations=[], **order.fields)
+    server.allocation_id = order.primary.id
+    for allocation_id in (order.primary.id, *order.additional_ids):
+        allocation = panel.allocations.get(allocation_id)
+        # Pelican skips a port that was taken meanwhile; Pterodactyl takes it away.
+        if allocation and (allocation.server_id is None or not panel.is_pelican):
+            panel.assign(allocation, server)
+    return server
+
+
+def _breaks_a_constraint(panel: PanelState, order: _Order) -> bool:
+    """The database is the only guard against a race, and it knows nothing of capacity."""
+    if order.primary.id not in panel.allocations:
+        return True
+    if "external_id" in order.fields and panel.find_server(order.fields["external_id"]):
+        return True
+    neighbours = panel.servers_on(panel.nodes[order.primary.node_id])
+    shares_primary = any(server.allocation_id == order.primary.id for server in neighbours)
+    return shares_primary and not panel.is_pelican  # Pelican has no such index.
+
+
+def _finish_install(panel: PanelState, server: Server) -> None:
+    with panel.lock:
+        if server.status == "installing":
+            server.status = None
