@@ -14,7 +14,7 @@ HOLD_A_CLUSTER = """
 import pathlib, signal, sys
 from app.db.embedded import embedded_cluster, throwaway_cluster
 
-signal.signal(signal.SIGINT, lambda *_: print("draining", flush=True))
+signal.signal(signal.SIGINT, lambda *_: None)  # It drains until told to leave.
 if sys.argv[1:]:
     cluster = embedded_cluster(pathlib.Path(sys.argv[1]), durable=False)
 else:

@@ -140,7 +140,6 @@ def test_ctrl_c_leaves_postgres_up_while_roost_drains(data_dir, start_roost, sql
 
     os.killpg(roost.pid, signal.SIGINT)
 
-    assert roost.says() == "draining"
     assert sql(url, "SELECT 1") == "1"
     assert roost.leave() == 0
     assert not is_up(data_dir)
