@@ -24,7 +24,7 @@ def postmaster(folder):
 
 
 def host(url):
-    return Path(parse_qs(urlsplit(url).query)["host"][0]).resolve()
+    return Path(parse_qs(urlsplit(url).query)["host"][0])
 
 
 def is_alive(pid):
@@ -145,6 +145,18 @@ def test_ctrl_c_leaves_postgres_up_while_roost_drains(data_dir, start_roost, sql
     assert not is_up(data_dir)
 
 
+def test_only_a_killed_roosts_short_link_is_cleared_away(data_dir, start_roost, sql):
+    too_long = data_dir.rename(data_dir.with_name("long" * 50))
+    killed, living = start_roost(too_long), start_roost(too_long)
+    abandoned, in_use = killed.says(), living.says()
+    killed.kill()
+    killed.wait()
+
+    with embedded_cluster(too_long):
+        assert not host(abandoned).parent.exists()
+        assert sql(in_use, "SELECT 1") == "1"
+
+
 def test_a_data_folder_that_is_made_again_starts_empty(data_dir, sql):
     with embedded_cluster(data_dir) as url:
         assert sql(url, "SELECT to_regclass('holds')") == "holds"
@@ -157,7 +169,7 @@ def test_a_data_folder_that_is_made_again_starts_empty(data_dir, sql):
 @pytest.mark.parametrize(("options", "fsync"), [({}, "on"), ({"durable": False}, "off")])
 def test_a_throwaway_cluster_is_removed_on_exit(sql, options, fsync):
     with throwaway_cluster(**options) as url:
-        folder = host(url)
+        folder = host(url).resolve()
         sql(url, "CREATE DATABASE another")
         assert sql(url, "SHOW fsync") == fsync
 
@@ -166,7 +178,7 @@ def test_a_throwaway_cluster_is_removed_on_exit(sql, options, fsync):
 
 def test_a_throwaway_cluster_does_not_outlive_its_killed_owner(start_roost):
     roost = start_roost()
-    folder = host(roost.says())
+    folder = host(roost.says()).resolve()
     pid = postmaster(folder)
 
     os.killpg(roost.pid, signal.SIGKILL)
