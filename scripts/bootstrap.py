@@ -10,7 +10,7 @@ python3 scripts/bootstrap.py setup               Also install programs that test
 
 import sys
 
-# This file keeps to syntax that an old Python can parse, so that it gets this far.
+# This file keeps to syntax that Python 3.6 can parse, so that it gets this far.
 if sys.version_info < (3, 11):  # noqa: UP036
     sys.exit("Roost needs Python 3.11 or newer: install one, and run this script with it.")
 
@@ -63,7 +63,8 @@ def database_is_configured() -> bool:
 
 def provide(program: str) -> None:
     """Runs inside the environment, where it can ask Roost itself whether Postgres will do."""
-    if code := subprocess.call([BIN / "python", ROOT / "scripts/outside_programs.py", program]):
+    code = subprocess.call([BIN / "python", ROOT / "scripts/outside_programs.py", program])
+    if code:
         sys.exit(code)
 
 
