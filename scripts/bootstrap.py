@@ -22,7 +22,7 @@ from typing import NoReturn
 
 from environment import BIN, DEV_PINS, ROOT, RUN_PINS, prepare_environment
 
-LINTERS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
+LINTERS = ("ruff check", "ruff format --check", "mypy", "lint-imports --no-logo")
 
 
 def demo(arguments: list[str]) -> NoReturn:
@@ -46,7 +46,8 @@ def test(arguments: list[str]) -> NoReturn:
 
 def lint(_: list[str]) -> NoReturn:
     prepare_environment(DEV_PINS)
-    codes = [subprocess.call([BIN / name, *options], cwd=ROOT) for name, *options in LINTERS]
+    commands = map(str.split, LINTERS)
+    codes = [subprocess.call([BIN / name, *options], cwd=ROOT) for name, *options in commands]
     sys.exit(1 if any(codes) else 0)
 
 
