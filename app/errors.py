@@ -7,6 +7,14 @@ class SetupError(Exception):
     """Something the operator must fix. The message is one line: the cause, then the cure."""
 
 
+class FieldConflict(ValueError):
+    """Raised by a validator that sees a whole object, to name the field at fault."""
+
+    def __init__(self, field: str, reason: str) -> None:
+        super().__init__(reason)
+        self.field = field
+
+
 class Refusal(Exception):
     """A request that Roost turns down. The API renders it as an RFC 9457 problem."""
 
@@ -52,6 +60,10 @@ class ReservationNotFound(Refusal):
     status, code, title = 404, "reservation_not_found", "No such reservation"
 
 
+class ServerNotFound(Refusal):
+    status, code, title = 404, "server_not_found", "No such server"
+
+
 class MethodNotAllowed(Refusal):
     status, code, title = 405, "method_not_allowed", "This route takes another method"
 
@@ -70,6 +82,10 @@ class InvalidState(Refusal):
 
 class ExternalIdInUse(Refusal):
     status, code, title = 409, "external_id_in_use", "That external_id is taken"
+
+
+class TooManyHolds(Refusal):
+    status, code, title = 409, "too_many_holds", "Too much is held and not yet paid for"
 
 
 class PolicyChanged(Refusal):

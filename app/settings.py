@@ -1,0 +1,164 @@
+"""Settings, from `ROOST_*` variables and a `.env` file in the working folder."""
+
+import codecs
+import ipaddress
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+import limits
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.errors import SetupError
+
+ENV_FILE = Path(".env")
+SHORTEST_KEY = 24
+
+Seconds = Annotated[float, Field(gt=0, le=10**7, allow_inf_nan=False)]
+CommaSeparated = Annotated[tuple[str, ...], NoDecode]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ROOST_", env_ignore_empty=True, extra="ignore", frozen=True
+    )
+
+    panel_url: str | None = None
+    panel_key: SecretStr | None = None
+    database_url: SecretStr | None = None
+    data_dir: Path | None = None
+    admin_key: SecretStr | None = None
+    store_key: SecretStr | None = None
+    sync_interval: Seconds = 5
+    full_sync_interval: Seconds = 60
+    panel_budget: Annotated[int, Field(ge=10)] = 120
+    max_staleness: Seconds = 60
+    sweep_interval: Annotated[float, Field(ge=0, le=10**7, allow_inf_nan=False)] = 10
+    cors_origins: CommaSeparated = ()
+    trusted_proxies: CommaSeparated = ()
+    public_rate_limit: str | None = "600/minute"
+    key_rate_limit: str | None = None
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        try:
+            encoding = _encoding_of(ENV_FILE)
+            settings = cls(_env_file=ENV_FILE, _env_file_encoding=encoding, **overrides)
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
+            raise SetupError(f"ROOST_{str(first['loc'][0]).upper()} {reason}.") from None
+        except (OSError, UnicodeError) as error:
+            raise SetupError(f"Cannot read .env ({error}): save it as readable UTF-8.") from None
+        if settings.admin_key and settings.admin_key == settings.store_key:
+            raise SetupError("ROOST_STORE_KEY equals ROOST_ADMIN_KEY: give each its own key.")
+        return settings
+
+    def panel(self) -> tuple[str, SecretStr]:
+        """The panel's address and key, for the commands that cannot do without them."""
+        address = "the panel's address, like https://panel.example.com"
+        key = "a key from the panel's Admin > Application API page"
+        if not self.panel_url and not self.panel_key:
+            raise SetupError(
+                f"ROOST_PANEL_URL and ROOST_PANEL_KEY are not set: set them to {address}, and "
+                f"{key}. To try Roost without a panel, run `roost demo`."
+            )
+        if not self.panel_url:
+            raise SetupError(f"ROOST_PANEL_URL is not set: set it to {address}.")
+        if not self.panel_key:
+            raise SetupError(f"ROOST_PANEL_KEY is not set: set it to {key}.")
+        return self.panel_url, self.panel_key
+
+    @field_validator("panel_url")
+    @classmethod
+    def _panel_root(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        url = url.strip().rstrip("/").removesuffix("/api/application")
+        if not _is_web_address(url):
+            raise ValueError("must be an address like https://panel.example.com")
+        return url
+
+    @field_validator("database_url")
+    @classmethod
+    def _postgres_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
+        scheme, separator, rest = url.get_secret_value().strip().partition("://")
+        if not separator or scheme.partition("+")[0] not in ("postgresql", "postgres"):
+            raise ValueError("must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE")
+        return SecretStr(f"postgresql://{rest}")
+
+    @field_validator("panel_key", "admin_key", "store_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is None:
+            return None
+        text = key.get_secret_value().strip()
+        if not (text.isascii() and text.isprintable()) or " " in text:
+            raise ValueError("must be the key alone: printable ASCII, with no spaces")
+        return SecretStr(text)
+
+    @field_validator("admin_key", "store_key")
+    @classmethod
+    def _hard_to_guess(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is not None and len(key) < SHORTEST_KEY:
+            raise ValueError(
+                f"must be {SHORTEST_KEY} characters or more: make one with `openssl rand -hex 24`"
+            )
+        return key
+
+    @field_validator("cors_origins", "trusted_proxies", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        if isinstance(value, str):
+            return [item.strip().rstrip("/") for item in value.split(",") if item.strip()]
+        return value
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        for origin in origins:
+            if origin != "*" and (not _is_web_address(origin) or urlsplit(origin).path):
+                raise ValueError(f"must list origins like https://shop.example.com, not {origin!r}")
+        return tuple(origin.lower() for origin in origins)
+
+    @field_validator("trusted_proxies")
+    @classmethod
+    def _networks(cls, proxies: tuple[str, ...]) -> tuple[str, ...]:
+        try:
+            return tuple(str(ipaddress.ip_network(proxy, strict=False)) for proxy in proxies)
+        except ValueError:
+            raise ValueError("must list addresses or networks, like 127.0.0.1,10.0.0.0/8") from None
+
+    @field_validator("public_rate_limit", "key_rate_limit")
+    @classmethod
+    def _rate(cls, rate: str | None) -> str | None:
+        if rate is None or rate.lower() in ("none", "off"):
+            return None
+        try:
+            limits.parse(rate)
+        except ValueError:
+            raise ValueError("must be a rate like 600/minute, or `none`") from None
+        return rate
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        _ = parts.port, (parts.hostname or "").encode("idna")
+    except ValueError:
+        return False
+    return (
+        parts.scheme in ("http", "https")
+        and bool(parts.hostname)
+        and url.isprintable()
+        and not any(mark in url for mark in " @?#")
+    )
+
+
+def _encoding_of(file: Path) -> str:
+    """Windows editors save UTF-16, or UTF-8 behind a byte-order mark."""
+    start = file.read_bytes()[:2] if file.is_file() else b""
+    return "utf-16" if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
