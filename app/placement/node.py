@@ -1,0 +1,149 @@
+"""One node's arithmetic: its limits, what is taken, and what is left."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from app.placement.policy import NodePolicy
+from app.placement.ports import Allocation, PortPool
+from app.placement.sizes import NOTHING, RESOURCES, Limits, Size
+
+UNCHECKED_OVERALLOCATE = -1
+LARGEST_LIMIT = 2**53  # keeps a fleet's sums exact in NumPy and in JavaScript
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """A node as the panel shows it, before any policy or hold."""
+
+    id: int
+    name: str
+    fqdn: str
+    public: bool
+    maintenance_mode: bool
+    size: Limits
+    overallocate: Size
+    ports: PortPool
+    server_count: int = 0
+    server_sum: Size = NOTHING
+    unlimited_servers: Size = NOTHING  # how many servers have a limit of 0, for each resource
+    polled_sum: Size | None = None  # the panel's own sums, while they differ from `server_sum`
+    unreconciled_since: datetime | None = None
+    problem: str | None = None
+
+
+class Claim(NamedTuple):
+    """What one hold takes from its node."""
+
+    size: Size
+    allocations: tuple[Allocation, ...] = ()
+    dedicated_ip: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    machine: Machine
+    policy: NodePolicy
+    size: Limits
+    limit: Limits
+    allocated: Size
+    ports: PortPool
+    reserved: Size = NOTHING
+    stale: bool = False
+
+    @classmethod
+    def of(cls, machine: Machine, policy: NodePolicy) -> "Node":
+        size = machine.size
+        if policy.cpu_threads:
+            size = size._replace(cpu=policy.cpu_threads * 100)
+        limit = Limits(*(_limit(name, size, machine.overallocate, policy) for name in RESOURCES))
+        return cls(machine, policy, size, limit, _allocated(machine, policy), machine.ports)
+
+    @property
+    def id(self) -> int:
+        return self.machine.id
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why nothing new is sold here; empty for a sellable node."""
+        checks = {
+            "private": not (self.machine.public or self.policy.sell_private),
+            "maintenance": self.machine.maintenance_mode,
+            "drained": self.policy.drain,
+            "unreadable": self.machine.problem is not None,
+            "stale": self.stale,
+        }
+        return [reason for reason, applies in checks.items() if applies]
+
+    @property
+    def sellable(self) -> bool:
+        return not self.reasons
+
+    @property
+    def trusted(self) -> bool:
+        """Whether its figures are good enough to promise anything on."""
+        return self.machine.problem is None and not self.stale
+
+    @property
+    def committed(self) -> Size:
+        return self.allocated.plus(self.reserved)
+
+    @property
+    def available(self) -> Limits:
+        pairs = zip(self.limit, self.committed, strict=True)
+        return Limits(*(None if limit is None else max(0, limit - used) for limit, used in pairs))
+
+    def short_of(self, charge: Size) -> list[str]:
+        """The resources that cannot cover this charge. Empty means that it fits."""
+        amounts = zip(RESOURCES, charge, self.available, strict=True)
+        return [name for name, need, left in amounts if left is not None and need > left]
+
+    def overfull_in(self, charge: Size) -> bool:
+        """Whether the node is past its limit in a resource that this charge draws on.
+
+        Polled sums are left out: they may be this very hold's server, not yet matched to it.
+        """
+        unexplained = (self.machine.polled_sum or NOTHING).beyond(self.machine.server_sum)
+        amounts = zip(charge, self.committed.beyond(unexplained), self.limit, strict=True)
+        return any(need and limit is not None and used > limit for need, used, limit in amounts)
+
+    def holding(self, claim: Claim) -> "Node":
+        ports = self.ports.holding(claim.allocations, claim.dedicated_ip)
+        return replace(self, reserved=self.reserved.plus(claim.size), ports=ports)
+
+    def releasing(self, claim: Claim) -> "Node":
+        ports = self.ports.releasing(claim.allocations, claim.dedicated_ip)
+        return replace(self, reserved=self.reserved.beyond(claim.size), ports=ports)
+
+
+def _limit(resource: str, sizes: Limits, overallocates: Size, policy: NodePolicy) -> int | None:
+    size: int | None = getattr(sizes, resource)
+    overallocate: int | None = getattr(policy, f"{resource}_overallocate")
+    if overallocate is None:
+        overallocate = int(getattr(overallocates, resource))
+    if size is None or overallocate == UNCHECKED_OVERALLOCATE:
+        return None
+    for_sale = max(0, size - _host_reserve(resource, size, policy))
+    return min(for_sale * (100 + overallocate) // 100, LARGEST_LIMIT)
+
+
+def _host_reserve(resource: str, size: int, policy: NodePolicy) -> int:
+    kept = getattr(policy.reserve, resource)
+    if kept != "auto":
+        return int(kept)
+    automatic = Size(memory=max(2048, size // 10), cpu=200, disk=20480)
+    if policy.infrastructure:
+        automatic = automatic.plus(Size(memory=4096, cpu=200))
+    return int(getattr(automatic, resource))
+
+
+def _allocated(machine: Machine, policy: NodePolicy) -> Size:
+    """Until a changed node is re-read, the larger of the two sums is the safe one."""
+    columns = zip(
+        machine.server_sum,
+        machine.polled_sum or NOTHING,
+        machine.unlimited_servers,
+        policy.charge(NOTHING),
+        strict=True,
+    )
+    return Size(*(max(summed, polled) + count * each for summed, polled, count, each in columns))

@@ -1,0 +1,263 @@
+"""Which ports a node can give.
+
+A set of ports is an integer with one bit for each port number, so a range is an AND, a run of
+adjacent ports is a few shifts, and a node with thousands of ports costs no more than one with ten.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
+from typing import NamedTuple
+
+HIGHEST_PORT = 65535
+_RANGE = re.compile(r"\s*([0-9]{1,5})\s*(?:-\s*([0-9]{1,5})\s*)?")
+
+
+class Allocation(NamedTuple):
+    id: int
+    ip: str
+    port: int
+
+
+class PortRange(NamedTuple):
+    first: int
+    last: int
+
+    @classmethod
+    def parse(cls, text: str) -> "PortRange":
+        match = _RANGE.fullmatch(text)
+        if not match:
+            raise ValueError('must be a port or a range, like "27015" or "25565-25600"')
+        first, last = int(match[1]), int(match[2] or match[1])
+        if first > last:
+            raise ValueError(f'is reversed: write "{last}-{first}"')
+        if first < 1 or last > HIGHEST_PORT:
+            raise ValueError(f"must lie between 1 and {HIGHEST_PORT}")
+        return cls(first, last)
+
+    @property
+    def bits(self) -> int:
+        return (1 << self.last + 1) - (1 << self.first)
+
+    def __str__(self) -> str:
+        return str(self.first) if self.first == self.last else f"{self.first}-{self.last}"
+
+
+ANY_PORT = PortRange(1, HIGHEST_PORT)
+
+
+@dataclass(frozen=True)
+class PortRequest:
+    """With `per_range`, `count` equals the number of ranges."""
+
+    count: int = 1
+    ranges: tuple[PortRange, ...] = ()
+    adjacent: bool = False
+    per_range: bool = False
+    dedicated_ip: bool = False
+
+    @cached_property
+    def range_bits(self) -> tuple[int, ...]:
+        return tuple(span.bits for span in self.ranges or (ANY_PORT,))
+
+    @cached_property
+    def acceptable(self) -> int:
+        return _union(self.range_bits)
+
+    @property
+    def takes_any(self) -> bool:
+        """Whether counting a node's free ports is enough to tell that it can serve this."""
+        return self.count == 0 or (self.count == 1 and not self.ranges and not self.dedicated_ip)
+
+    def dedicated_ip_of(self, granted: Sequence[Allocation]) -> str | None:
+        return granted[0].ip if self.dedicated_ip and granted else None
+
+    def narrows(self, earlier: "PortRequest") -> bool:
+        """Whether the first ports granted to `earlier` are sure to satisfy this."""
+        if self.count == 0:
+            return True
+        return self.count <= earlier.count and replace(earlier, count=self.count) == self
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """One IP of a node."""
+
+    ip: str
+    allocation_ids: Mapping[int, int]  # by port
+    assigned: int
+    unassigned: int
+    held: int = 0
+    dedications: int = 0  # how many reservations have it to themselves
+
+    @classmethod
+    def of(cls, ip: str, ports: Iterable[tuple[int, int, bool]]) -> "Address":
+        """Build from (allocation id, port, assigned) triples."""
+        ports = list(ports)
+        assigned = _bits(port for _, port, taken in ports if taken)
+        ids = {port: allocation_id for allocation_id, port, _ in ports}
+        return cls(ip, ids, assigned, _bits(ids) & ~assigned)
+
+    @property
+    def free(self) -> int:
+        return 0 if self.dedications else self.unassigned & ~self.held
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self.assigned or self.held)
+
+
+class PortPool:
+    """A node's ports, by IP. Immutable: holding and releasing return a new pool."""
+
+    __slots__ = ("_addresses", "free_count")
+
+    def __init__(self, addresses: Iterable[Address] = ()) -> None:
+        self._addresses = {address.ip: address for address in addresses}
+        self.free_count = sum(address.free.bit_count() for address in self._addresses.values())
+
+    def pick(
+        self, request: PortRequest, keep: Sequence[Allocation] = ()
+    ) -> tuple[Allocation, ...] | None:
+        """The best ports for the request, or None. Those in `keep` are taken first if they suit."""
+        return next(self.options(request, keep=keep), None)
+
+    def options(
+        self, request: PortRequest, *, keep: Sequence[Allocation] = (), spare: int = 0
+    ) -> Iterator[tuple[Allocation, ...]]:
+        """One way to serve the request on each IP that can, best first.
+
+        Ports in `spare` are used only if the others are not enough.
+        """
+        if request.count == 0:
+            yield ()
+            return
+        kept_ip = keep[0].ip if keep else None
+        # IPs already in use go first, which leaves whole ones for those who want one to themselves.
+        for address in sorted(
+            self._addresses.values(),
+            key=lambda address: (address.ip != kept_ip, not address.in_use),
+        ):
+            if request.dedicated_ip and address.in_use:
+                continue
+            kept = [allocation.port for allocation in keep if allocation.ip == address.ip]
+            free = address.free & request.acceptable
+            ports = _choose(request, free & ~spare, kept) if spare else None
+            if ports := ports or _choose(request, free, kept):
+                ids = address.allocation_ids
+                yield tuple(Allocation(ids[port], address.ip, port) for port in ports)
+
+    def how_many(self, request: PortRequest, most: int) -> int:
+        """How many such requests could be served one after another, counting up to `most`."""
+        if request.takes_any:
+            return min(most, self.free_count) if request.count else most
+        pool = self
+        for served in range(most):
+            if (ports := pool.pick(request)) is None:
+                return served
+            pool = pool.holding(ports, request.dedicated_ip_of(ports))
+        return most
+
+    def holding(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
+        if not (address := self._address_of(ports, dedicated_ip)):
+            return self
+        held = address.held | _bits(allocation.port for allocation in ports)
+        dedications = address.dedications + bool(dedicated_ip)
+        return self._with(replace(address, held=held, dedications=dedications))
+
+    def releasing(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
+        if not (address := self._address_of(ports, dedicated_ip)):
+            return self
+        held = address.held & ~_bits(allocation.port for allocation in ports)
+        dedications = address.dedications - bool(dedicated_ip)
+        return self._with(replace(address, held=held, dedications=dedications))
+
+    def intact(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> bool:
+        """Whether these held ports can still be given to a new server, on the terms promised."""
+        if not (address := self._address_of(ports, dedicated_ip)):
+            return not ports
+        if address.dedications > bool(dedicated_ip) or (dedicated_ip and address.assigned):
+            return False
+        return all(
+            address.allocation_ids.get(port) == allocation_id and address.unassigned >> port & 1
+            for allocation_id, _, port in ports
+        )
+
+    def unshared(self, ip: str, own_ports: int) -> bool:
+        """Whether a server with that many ports can be the only user of this IP."""
+        address = self._addresses.get(ip)
+        return bool(address and not address.held and address.assigned.bit_count() <= own_ports)
+
+    def shape(self) -> tuple[tuple[int, bool], ...]:
+        """Equal for two pools that can serve exactly the same requests."""
+        return tuple(sorted((address.free, address.in_use) for address in self._addresses.values()))
+
+    def _address_of(self, ports: Sequence[Allocation], ip: str | None) -> Address | None:
+        return self._addresses.get(ports[0].ip if ports else ip or "")
+
+    def _with(self, address: Address) -> "PortPool":
+        return PortPool({**self._addresses, address.ip: address}.values())
+
+
+def _choose(request: PortRequest, free: int, kept: Sequence[int]) -> Sequence[int] | None:
+    if free.bit_count() < request.count:
+        return None
+    if request.adjacent:
+        return _run(request, free, kept)
+    if request.per_range:
+        return _one_from_each(request, free & _bits(kept)) or _one_from_each(request, free)
+    still_free = (port for port in kept if free >> port & 1)
+    in_listed_order = (port for span in request.range_bits for port in _ports(free & span))
+    return list(islice(_distinct(chain(still_free, in_listed_order)), request.count))
+
+
+def _run(request: PortRequest, free: int, kept: Sequence[int]) -> range | None:
+    starts = free
+    for offset in range(request.count):
+        allowed = free & request.range_bits[offset] if request.per_range else free
+        starts &= allowed >> offset
+    if not starts:
+        return None
+    first = kept[0] if kept and starts >> kept[0] & 1 else next(_ports(starts))
+    return range(first, first + request.count)
+
+
+def _one_from_each(request: PortRequest, free: int) -> list[int] | None:
+    """Ranges may overlap. Serving the one that ends first finds an answer whenever there is one."""
+    chosen = {}
+    for index in sorted(range(request.count), key=lambda index: request.ranges[index].last):
+        port = next(_ports(free & request.range_bits[index]), None)
+        if port is None:
+            return None
+        chosen[index] = port
+        free ^= 1 << port
+    return [chosen[index] for index in range(request.count)]
+
+
+def _distinct(ports: Iterable[int]) -> Iterator[int]:
+    seen = set()
+    for port in ports:
+        if port not in seen:
+            seen.add(port)
+            yield port
+
+
+def _bits(ports: Iterable[int]) -> int:
+    return _union(1 << port for port in ports)
+
+
+def _union(sets: Iterable[int]) -> int:
+    union = 0
+    for bits in sets:
+        union |= bits
+    return union
+
+
+def _ports(bits: int) -> Iterator[int]:
+    """The ports in a set, lowest first."""
+    while bits:
+        lowest = bits & -bits
+        yield lowest.bit_length() - 1
+        bits ^= lowest
