@@ -1,0 +1,280 @@
+"""The schema. Constraints back the code up: they hold even if a lock is missed."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    ForeignKey,
+    Identity,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pkey",
+        "fk": "%(table_name)s_%(column_0_name)s_fkey",
+        "uq": "%(table_name)s_%(column_0_name)s_key",
+        "ck": "%(table_name)s_%(constraint_name)s_check",
+    }
+)
+
+Time = DateTime(timezone=True)
+OptionalJson = JSONB(none_as_null=True)
+
+# Spelt out rather than bound, so that the planner can match queries to the partial indexes.
+IS_LIVE = text("status IN ('pending', 'confirmed')")
+
+
+def _required(name: str, *definition: Any, **options: Any) -> Column[Any]:
+    return Column(name, *definition, nullable=False, **options)
+
+
+def _panel_id() -> Column[int]:
+    return Column("id", BigInteger, primary_key=True, autoincrement=False)
+
+
+def _only_row() -> tuple[Column[bool], CheckConstraint]:
+    return Column("id", Boolean, primary_key=True), CheckConstraint("id", name="one_row")
+
+
+# Reading the panel
+
+panel_state = Table(
+    "panel_state",
+    metadata,
+    *_only_row(),
+    Column("kind", Text),
+    # Each time is when that read began.
+    Column("polled_at", Time),
+    Column("full_read_at", Time),
+    Column("full_read_failed_at", Time),
+    Column("poll_problem", Text),
+    Column("full_read_problem", Text),
+    # How any replica asks the one that reads the panel for a read.
+    Column("poll_wanted_at", Time),
+    Column("full_read_wanted_at", Time),
+)
+
+sync_lease = Table(
+    "sync_lease",
+    metadata,
+    *_only_row(),
+    Column("epoch", Text),
+    Column("expires_at", Time),
+    _required("one_off", Boolean, server_default="false"),
+    Column("paused_until", Time),
+)
+
+panel_requests = Table(
+    "panel_requests",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _required("at", Time),
+    _required("purpose", Text),
+)
+
+# The mirror
+
+locations = Table(
+    "locations",
+    metadata,
+    # Rows are never deleted: they are what writers lock, and old reservations point at them.
+    Column("id", Text, primary_key=True),
+    _required("name", Text),
+    _required("name_key", Text),  # case-folded here, since the database's locale may not
+    Column("description", Text),
+    _required("declared", Boolean),  # by the panel or the policy; else listed while it has nodes
+    _required("revision", BigInteger),
+    _required("token", BigInteger),
+)
+
+location_changes = Table(
+    "location_changes",
+    metadata,
+    Column("location_id", Text, primary_key=True),
+    Column("revision", BigInteger, primary_key=True),
+    _required("previous_token", BigInteger),
+    Column("node_ids", ARRAY(BigInteger)),  # null: everything may have changed
+    _required("reservation_ids", ARRAY(Text)),
+)
+
+nodes = Table(
+    "nodes",
+    metadata,
+    _panel_id(),
+    Column("uuid", Text),
+    Column("location_id", ForeignKey("locations.id")),  # null: never seen but garbled
+    _required("name", Text),
+    _required("fqdn", Text),
+    _required("public", Boolean),
+    _required("maintenance_mode", Boolean),
+    _required("tags", ARRAY(Text)),
+    Column("memory", BigInteger),
+    Column("cpu", BigInteger),
+    Column("disk", BigInteger),
+    _required("memory_overallocate", BigInteger),
+    _required("cpu_overallocate", BigInteger),
+    _required("disk_overallocate", BigInteger),
+    Column("polled_sum", ARRAY(BigInteger)),  # memory, cpu, disk
+    Column("unreconciled_since", Time),
+    Column("problem", Text),
+    Index("nodes_by_location", "location_id"),
+)
+
+servers = Table(
+    "servers",
+    metadata,
+    _panel_id(),
+    _required("node_id", BigInteger),  # no foreign key: a transfer may reach a node not yet read
+    Column("allocation_id", BigInteger),
+    Column("external_id", Text),
+    Column("external_key", Text),
+    Column("egg", BigInteger),
+    Column("status", Text),
+    _required("memory", BigInteger),
+    _required("cpu", BigInteger),
+    _required("disk", BigInteger),
+    _required("read_at", Time),  # when the read that last changed this row began
+    Index("servers_by_node", "node_id"),
+    Index("servers_by_external_key", "external_key"),
+)
+
+allocations = Table(
+    "allocations",
+    metadata,
+    Column("node_id", ForeignKey("nodes.id", ondelete="CASCADE"), primary_key=True),
+    _panel_id(),
+    _required("ip", Text),
+    _required("port", Integer),
+    _required("assigned", Boolean),
+)
+
+# Sales
+
+reservations = Table(
+    "reservations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("number", BigInteger, Identity(), unique=True),
+    _required("client", Text),
+    _required("kind", Text),
+    _required("status", Text),
+    _required("location_id", ForeignKey("locations.id")),
+    _required("ordered_location_id", Text),
+    _required("node_id", BigInteger),  # no foreign key: a hold outlives a deleted node
+    _required("memory", BigInteger),
+    _required("cpu", BigInteger),
+    _required("disk", BigInteger),
+    _required("ports", JSONB),
+    _required("allocations", JSONB),
+    Column("external_id", Text),
+    Column("external_key", Text),
+    Column("customer", Text),
+    _required("metadata", JSON),  # not JSONB, which would reorder the shop's keys
+    Column("server_id", BigInteger),
+    Column("server_size", ARRAY(BigInteger)),  # memory, cpu, disk
+    Column("kept_ip", Text),
+    Column("fallback", OptionalJson),
+    Column("decision", OptionalJson),
+    Column("at_risk", Text),
+    Column("shortfall_at", Time),
+    Column("expires_at", Time),
+    Column("confirmed_at", Time),
+    _required("created_at", Time),
+    _required("updated_at", Time),
+    CheckConstraint("kind IN ('create', 'upgrade')", name="kind"),
+    CheckConstraint(
+        "status IN ('pending', 'confirmed', 'fulfilled', 'expired', 'cancelled')", name="status"
+    ),
+    CheckConstraint(
+        "(status IN ('pending', 'expired')) = (expires_at IS NOT NULL)", name="deadline"
+    ),
+    Index("reservations_live", "location_id", "expires_at", postgresql_where=IS_LIVE),
+    Index(
+        "reservations_one_live_external_id",
+        "external_key",
+        unique=True,
+        postgresql_where=text(f"kind = 'create' AND external_key IS NOT NULL AND {IS_LIVE}"),
+    ),
+    Index(
+        "reservations_one_live_upgrade",
+        "server_id",
+        unique=True,
+        postgresql_where=text(f"kind = 'upgrade' AND {IS_LIVE}"),
+    ),
+    Index("reservations_by_client", "client", "number"),
+    *(
+        Index(f"reservations_by_{name}", name, postgresql_where=text(f"{name} IS NOT NULL"))
+        for name in ("external_key", "customer", "server_id", "kept_ip")
+    ),
+)
+
+held_ports = Table(
+    "held_ports",
+    metadata,
+    Column("node_id", BigInteger, primary_key=True),
+    Column("ip", Text, primary_key=True),
+    Column("port", Integer, primary_key=True),
+    _required("reservation_id", ForeignKey("reservations.id")),
+    Index("held_ports_by_reservation", "reservation_id"),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("client", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    _required("fingerprint", Text),
+    _required("reservation_ids", ARRAY(Text)),
+    _required("created_at", Time),
+    Index("idempotency_keys_by_age", "created_at"),
+)
+
+# Records
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    Column("position", BigInteger),  # in the feed; given after the commit
+    _required("type", Text),
+    _required("at", Time),
+    _required("actor", Text),
+    Column("reservation_id", Text),
+    _required("data", JSONB),
+    Index("events_feed", "position", unique=True, postgresql_where=text("position IS NOT NULL")),
+    Index("events_unnumbered", "id", postgresql_where=text("position IS NULL")),
+    Index("events_by_type", "type", "position", postgresql_where=text("position IS NOT NULL")),
+    Index("events_by_reservation", "reservation_id"),
+)
+
+policies = Table(
+    "policies",
+    metadata,
+    Column("version", BigInteger, primary_key=True, autoincrement=False),
+    _required("document", JSON),
+    _required("actor", Text),
+    _required("created_at", Time),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _required("digest", Text, unique=True),
+    _required("hint", Text),
+    _required("role", Text),
+    _required("client", Text),
+    _required("created_at", Time),
+    Column("revoked_at", Time),
+)
