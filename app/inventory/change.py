@@ -1,0 +1,117 @@
+"""A difference between the mirror and the panel, and how it is written."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from sqlalchemy import Table, bindparam, delete, select, update
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.engine import among
+from app.db.tables import allocations, nodes, servers
+from app.inventory.locations import Naming, Touched, name_locations, new_version
+from app.inventory.rows import NodeRow, Server, as_row
+
+Row = TypeVar("Row", NodeRow, Server)
+
+
+@dataclass(frozen=True, slots=True)
+class Edit(Generic[Row]):
+    """`before` is None for a new row, and `after` for one that is gone."""
+
+    before: Row | None
+    after: Row | None
+
+    @property
+    def states(self) -> list[Row]:
+        return [row for row in (self.before, self.after) if row is not None]
+
+
+class Port(NamedTuple):
+    node_id: int
+    id: int
+    ip: str
+    port: int
+    assigned: bool
+
+
+@dataclass(slots=True)
+class MirrorChange:
+    locations: dict[str, Naming] = field(default_factory=dict)
+    nodes: list[Edit[NodeRow]] = field(default_factory=list)
+    servers: list[Edit[Server]] = field(default_factory=list)
+    ports: list[Port] = field(default_factory=list)
+    dropped_ports: list[Port] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return any((self.locations, self.nodes, self.servers, self.ports, self.dropped_ports))
+
+    def edit_node(self, before: NodeRow | None, after: NodeRow | None) -> None:
+        if before != after:
+            self.nodes.append(Edit(before, after))
+
+    def edit_server(self, before: Server | None, after: Server | None) -> None:
+        if before != after:
+            self.servers.append(Edit(before, after))
+
+    @property
+    def node_ids(self) -> set[int]:
+        """Every node whose figures this changes."""
+        return {
+            *(row.id for edit in self.nodes for row in edit.states),
+            *(server.node_id for edit in self.servers for server in edit.states),
+            *(port.node_id for port in (*self.ports, *self.dropped_ports)),
+        }
+
+    async def write(self, connection: AsyncConnection) -> None:
+        """Write it and version each location that it touches. The caller holds their locks."""
+        await name_locations(connection, self.locations)
+        await _write_edits(connection, nodes, self.nodes)
+        await _write_edits(connection, servers, self.servers)
+        await _upsert(connection, allocations, [port._asdict() for port in self.ports])
+        one_port = (allocations.c.node_id == bindparam("node")) & (
+            allocations.c.id == bindparam("allocation")
+        )
+        if dropped := [{"node": p.node_id, "allocation": p.id} for p in self.dropped_ports]:
+            await connection.execute(delete(allocations).where(one_port), dropped)
+        # A transfer may be learnt of before its new node is read; its port is taken all the same.
+        if primaries := [
+            {"node": edit.after.node_id, "allocation": edit.after.allocation_id}
+            for edit in self.servers
+            if edit.after and edit.before and edit.after.node_id != edit.before.node_id
+        ]:
+            await connection.execute(
+                update(allocations).where(one_port).values(assigned=True), primaries
+            )
+        for location_id, touched in (await self._touched(connection)).items():
+            await new_version(connection, location_id, touched)
+
+    async def _touched(self, connection: AsyncConnection) -> dict[str, Touched]:
+        homes = await connection.execute(
+            select(nodes.c.id, nodes.c.location_id).where(among(nodes.c.id, self.node_ids))
+        )
+        former_homes = [(row.id, row.location_id) for edit in self.nodes for row in edit.states]
+        touched: dict[str, Touched] = defaultdict(Touched)
+        for node_id, location_id in [*homes, *former_homes]:
+            if location_id is not None:
+                touched[location_id].node_ids.add(node_id)
+        for location_id in self.locations:
+            touched[location_id].everything = True  # the policy may know it by name
+        return touched
+
+
+async def _write_edits(connection: AsyncConnection, table: Table, edits: list[Edit[Row]]) -> None:
+    await _upsert(connection, table, [as_row(edit.after) for edit in edits if edit.after])
+    if gone := [edit.before.id for edit in edits if edit.before and not edit.after]:
+        await connection.execute(delete(table).where(among(table.c.id, gone)))
+
+
+async def _upsert(connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]) -> None:
+    if not rows:
+        return
+    statement = insert(table)
+    values = {column.name: column for column in statement.excluded if not column.primary_key}
+    await connection.execute(
+        statement.on_conflict_do_update(constraint=table.primary_key, set_=values), rows
+    )

@@ -1,0 +1,218 @@
+"""Working out what a read of the panel changes in the mirror. Nothing here writes."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from sqlalchemy import or_, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.engine import among
+from app.db.tables import allocations, nodes, servers
+from app.inventory.change import MirrorChange, Port
+from app.inventory.locations import Naming, namings
+from app.inventory.rows import NodeRow, Server, Tally, read_nodes, read_servers, tally_servers
+from app.panel.records import (
+    Census,
+    NodeReport,
+    PanelKind,
+    PanelLocation,
+    PanelNode,
+    PanelServer,
+)
+from app.placement.policy import Policy
+from app.placement.sizes import Size, total
+
+
+@dataclass(frozen=True, slots=True)
+class Poll:
+    """The cheap read: every node's settings and sums."""
+
+    began: datetime
+    kind: PanelKind
+    reports: list[NodeReport]
+    locations: list[PanelLocation] | None  # None if they were not read this time
+    census: Census
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The dear read: some nodes' servers and ports, and what became of those that were missing."""
+
+    began: datetime
+    reports: list[NodeReport]
+    gone_nodes: Collection[int] = ()
+    looked_up: Mapping[int, PanelServer | None] = field(default_factory=dict)  # None: gone
+
+
+async def compare_poll(
+    connection: AsyncConnection, poll: Poll, policy: Policy, *, skip: Collection[int]
+) -> MirrorChange:
+    """`skip` names the nodes that have been read since the poll began."""
+    change = MirrorChange()
+    tallies = await tally_servers(connection)
+    reports = {report.id: report for report in poll.reports}
+    for row in (await read_nodes(connection)).values():
+        if row.id in skip:
+            continue
+        report = reports.get(row.id)
+        if report is None:  # Missed by a shifting page, or gone: only a look-up can tell.
+            after = _unreconciled(row, poll.began)
+        elif report.node is None:
+            after = replace(row, problem=report.problem)
+        else:
+            sums = report.node.sums
+            agrees = sums.match(tallies.get(row.id, Tally()).sum)
+            after = _described(row, report.node, policy)
+            after = _reconciled(after) if agrees else _unreconciled(after, poll.began, sums.size)
+        change.edit_node(row, after)
+
+    declared = None
+    if poll.kind is PanelKind.PELICAN:
+        declared = _tag_locations(policy)
+    elif poll.locations is not None:
+        declared = {str(place.id): Naming(place.short, place.long) for place in poll.locations}
+    await _name_locations(connection, change, declared)
+    return change
+
+
+async def compare_reading(
+    connection: AsyncConnection, reading: Reading, policy: Policy, *, polled_at: datetime | None
+) -> MirrorChange:
+    change = MirrorChange()
+    node_ids = [*(report.id for report in reading.reports), *reading.gone_nodes]
+    rows = await read_nodes(connection, among(nodes.c.id, node_ids))
+    before, after = await _compare_servers(connection, change, reading, node_ids)
+    await _compare_ports(connection, change, reading.reports)
+
+    overtaken = polled_at is not None and reading.began < polled_at
+    for report in reading.reports:
+        row = rows.get(report.id)
+        node = replace(row or NodeRow(report.id), problem=report.problem)
+        held = _sum_on(report.id, after.values())
+        if row and row.location_id and overtaken:
+            # A poll began later, so its settings and its sums stand.
+            polled = Size(*row.polled_sum) if row.polled_sum else _sum_on(row.id, before.values())
+            agrees = (polled.memory, polled.disk) == (held.memory, held.disk)
+            node = _reconciled(node) if agrees else _unreconciled(node, reading.began, polled)
+        elif report.node:
+            sums = report.node.sums
+            node = _described(node, report.node, policy)
+            agrees = sums.match(held)
+            node = _reconciled(node) if agrees else _unreconciled(node, reading.began, sums.size)
+        change.edit_node(row, node)
+    for node_id in reading.gone_nodes:
+        # A node goes only after its servers, or a transferred one would be counted nowhere.
+        if not any(server.node_id == node_id for server in after.values()):
+            change.edit_node(rows.get(node_id), None)
+
+    await _name_locations(connection, change, declared=None)
+    return change
+
+
+async def compare_tags(connection: AsyncConnection, policy: Policy) -> MirrorChange:
+    """Where a new policy puts Pelican's nodes."""
+    change = MirrorChange()
+    for row in (await read_nodes(connection, nodes.c.location_id.is_not(None))).values():
+        change.edit_node(row, replace(row, location_id=policy.location_of(row.tags)))
+    await _name_locations(connection, change, _tag_locations(policy))
+    return change
+
+
+async def _compare_servers(
+    connection: AsyncConnection, change: MirrorChange, reading: Reading, node_ids: list[int]
+) -> tuple[dict[int, Server], dict[int, Server]]:
+    # By id, because a transfer that ends mid-reply shows its server under both nodes.
+    seen: dict[int, PanelServer | None] = {
+        server.id: server
+        for report in reading.reports
+        if report.contents
+        for server in report.contents.servers
+    }
+    seen.update(reading.looked_up)
+    before = await read_servers(
+        connection, or_(among(servers.c.node_id, node_ids), among(servers.c.id, seen))
+    )
+    after = dict(before)
+    for server_id, server in seen.items():
+        known = before.get(server_id)
+        if known and known.read_at > reading.began:
+            continue
+        if server is None:
+            after.pop(server_id, None)
+        else:
+            after[server_id] = Server.of(server, reading.began)
+        change.edit_server(known, after.get(server_id))
+    return before, after
+
+
+async def _compare_ports(
+    connection: AsyncConnection, change: MirrorChange, reports: list[NodeReport]
+) -> None:
+    contents = {report.id: report.contents for report in reports if report.contents}
+    stored = await connection.execute(
+        select(allocations).where(among(allocations.c.node_id, contents))
+    )
+    before = {(row.node_id, row.id): Port(*row) for row in stored}
+    after = {}
+    for node_id, inside in contents.items():
+        # A reply is no snapshot: it can list a new server and still show its port as free.
+        primaries = {server.allocation for server in inside.servers}
+        for found in inside.allocations:
+            assigned = found.assigned or found.id in primaries
+            after[node_id, found.id] = Port(node_id, found.id, found.ip, found.port, assigned)
+    change.ports = [port for key, port in after.items() if before.get(key) != port]
+    change.dropped_ports = [port for key, port in before.items() if key not in after]
+
+
+async def _name_locations(
+    connection: AsyncConnection, change: MirrorChange, declared: dict[str, Naming] | None
+) -> None:
+    """Bring the declared locations up to date, and give every node's location a row."""
+    homes = {edit.after.location_id for edit in change.nodes if edit.after} - {None}
+    if declared is None and not homes:
+        return
+    before = await namings(connection)
+    after = {str(home): Naming(str(home), declared=False) for home in homes} | before
+    if declared is not None:
+        after = {key: naming._replace(declared=False) for key, naming in after.items()} | declared
+    change.locations = {key: naming for key, naming in after.items() if before.get(key) != naming}
+
+
+def _tag_locations(policy: Policy) -> dict[str, Naming]:
+    return {tag: Naming(tag) for tag in policy.location_tags}
+
+
+def _described(row: NodeRow, node: PanelNode, policy: Policy) -> NodeRow:
+    return replace(
+        row,
+        uuid=node.uuid,
+        location_id=str(node.location_id or policy.location_of(node.tags)),
+        name=node.name,
+        fqdn=node.fqdn,
+        public=node.public,
+        maintenance_mode=node.maintenance_mode,
+        tags=list(node.tags),
+        memory=node.size.memory,
+        cpu=node.size.cpu,
+        disk=node.size.disk,
+        memory_overallocate=node.memory_overallocate,
+        cpu_overallocate=node.cpu_overallocate or 0,
+        disk_overallocate=node.disk_overallocate,
+    )
+
+
+def _reconciled(row: NodeRow) -> NodeRow:
+    return replace(row, polled_sum=None, unreconciled_since=None)
+
+
+def _unreconciled(row: NodeRow, since: datetime, polled: Size | None = None) -> NodeRow:
+    return replace(
+        row,
+        polled_sum=row.polled_sum if polled is None else list(polled),
+        unreconciled_since=row.unreconciled_since or since,
+    )
+
+
+def _sum_on(node_id: int, among_servers: Iterable[Server]) -> Size:
+    return total(server.size for server in among_servers if server.node_id == node_id)

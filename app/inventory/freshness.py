@@ -1,0 +1,63 @@
+"""How old the mirror is, and what went wrong with the last reads."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.engine import CLOCK
+from app.db.tables import panel_state
+from app.errors import PanelUnavailable
+
+FRESHNESS_COLUMNS = (CLOCK.label("now"), panel_state.c.polled_at, panel_state.c.full_read_at)
+
+
+@dataclass(frozen=True, slots=True)
+class Freshness:
+    now: datetime  # the database's clock
+    as_of: datetime | None  # when the last good poll began; None until one full read has ended
+    stale: bool
+
+    @classmethod
+    def of(cls, row: "Row[*tuple[Any, ...]] | PanelState", max_staleness: float) -> "Freshness":
+        """Judge the panel's state, or any row that carries `FRESHNESS_COLUMNS`."""
+        as_of = row.polled_at if row.full_read_at else None
+        stale = as_of is None or (row.now - as_of).total_seconds() > max_staleness
+        return cls(row.now, as_of, stale)
+
+    def require_fresh(self) -> None:
+        if not self.stale:
+            return
+        detail = (
+            "The panel has not been read yet."
+            if self.as_of is None
+            else f"The panel was last read {(self.now - self.as_of).total_seconds():.0f} seconds "
+            "ago, which is too long ago to sell on."
+        )
+        raise PanelUnavailable(detail, retry_after=5)
+
+
+@dataclass(frozen=True, slots=True)
+class PanelState:
+    now: datetime
+    kind: str | None
+    polled_at: datetime | None
+    full_read_at: datetime | None
+    full_read_failed_at: datetime | None
+    poll_problem: str | None
+    full_read_problem: str | None
+    poll_wanted_at: datetime | None
+    full_read_wanted_at: datetime | None
+
+    @property
+    def problem(self) -> str | None:
+        return self.poll_problem or self.full_read_problem
+
+
+_STATE = select(CLOCK, *(panel_state.c[name] for name in list(PanelState.__dataclass_fields__)[1:]))
+
+
+async def read_panel_state(connection: AsyncConnection) -> PanelState:
+    return PanelState(*(await connection.execute(_STATE)).one())

@@ -1,0 +1,194 @@
+"""Location rows: finding them, locking them, and versioning what happens inside them.
+
+Whatever changes a location's capacity locks its row, gives it a new version, and notes in a
+journal what it touched. A process whose view is a few versions behind re-reads just those things.
+"""
+
+import secrets
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sqlalchemy import Row, bindparam, delete, exists, insert, or_, select, true, update
+from sqlalchemy.dialects.postgresql import insert as upsert
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.engine import among
+from app.db.tables import location_changes, locations, nodes, panel_state
+from app.errors import LocationNotFound
+from app.inventory.freshness import FRESHNESS_COLUMNS, Freshness
+
+JOURNAL_LENGTH = 2000
+
+
+class Version(NamedTuple):
+    revision: int
+    token: int  # random, so that a restored backup never repeats a version
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    id: str
+    name: str
+    description: str | None
+    version: Version
+
+    @classmethod
+    def of(cls, row: Row[*tuple[Any, ...]]) -> "Location":
+        return cls(row.id, row.name, row.description, Version(row.revision, row.token))
+
+
+@dataclass(slots=True)
+class Touched:
+    """What a change touched in one location."""
+
+    node_ids: set[int] = field(default_factory=set)
+    reservation_ids: set[str] = field(default_factory=set)
+    everything: bool = False
+
+
+_LISTED = or_(locations.c.declared, exists().where(nodes.c.location_id == locations.c.id))
+_REFERENCE = bindparam("reference", type_=locations.c.id.type)
+_NAMED = or_(locations.c.id == _REFERENCE, locations.c.name_key == bindparam("folded"))
+_WITH_FRESHNESS = select(locations, *FRESHNESS_COLUMNS)
+_ALL = _WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _LISTED))
+_FIND = (
+    _WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _NAMED & _LISTED))
+    .order_by((locations.c.id == _REFERENCE).desc(), locations.c.id)
+    .limit(1)
+)
+
+
+async def find_location(
+    connection: AsyncConnection, reference: str, max_staleness: float
+) -> tuple[Location, Freshness]:
+    """By id or by name in any letter case; an id wins. One statement, as it is on every request."""
+    spellings = {"reference": reference, "folded": reference.casefold()}
+    row = (await connection.execute(_FIND, spellings)).one()
+    freshness = Freshness.of(row, max_staleness)
+    if row.id is None:
+        if freshness.as_of is None:
+            freshness.require_fresh()
+        raise LocationNotFound(f"No location has the id or name {reference!r}.")
+    return Location.of(row), freshness
+
+
+async def list_locations(
+    connection: AsyncConnection, max_staleness: float
+) -> tuple[list[Location], Freshness]:
+    rows = (await connection.execute(_ALL)).all()
+    found = [Location.of(row) for row in rows if row.id is not None]
+    found.sort(key=lambda location: (len(location.id) * location.id.isdigit(), location.id))
+    return found, Freshness.of(rows[0], max_staleness)
+
+
+async def read_locations(
+    connection: AsyncConnection, ids: Collection[str], max_staleness: float
+) -> tuple[list[Location], Freshness]:
+    chosen = panel_state.outerjoin(locations, among(locations.c.id, ids))
+    rows = (await connection.execute(_WITH_FRESHNESS.select_from(chosen))).all()
+    found = [Location.of(row) for row in rows if row.id is not None]
+    return found, Freshness.of(rows[0], max_staleness)
+
+
+async def lock_locations(connection: AsyncConnection, ids: Collection[str] | None) -> list[str]:
+    """Lock these locations, or all. Always in id order, so that two writers cannot deadlock."""
+    statement = (
+        select(locations.c.id)
+        .where(true() if ids is None else among(locations.c.id, ids))
+        .order_by(locations.c.id)
+        # FOR NO KEY UPDATE: it excludes other writers, but not a foreign key's check.
+        .with_for_update(key_share=True)
+    )
+    return list(await connection.scalars(statement))
+
+
+async def new_version(connection: AsyncConnection, location_id: str, touched: Touched) -> Version:
+    """Record a change to a locked location."""
+    row = await connection.execute(
+        _NEW_VERSION,
+        {
+            "location": location_id,
+            "new_token": secrets.randbits(63),
+            "touched_nodes": None if touched.everything else sorted(touched.node_ids),
+            "touched_reservations": sorted(touched.reservation_ids),
+        },
+    )
+    return Version(*row.one())
+
+
+_THIS = locations.c.id == bindparam("location")
+_JOURNAL_ENTRY = insert(location_changes).from_select(
+    list(location_changes.c),
+    select(
+        locations.c.id,
+        locations.c.revision + 1,
+        locations.c.token,
+        bindparam("touched_nodes", type_=location_changes.c.node_ids.type),
+        bindparam("touched_reservations", type_=location_changes.c.reservation_ids.type),
+    ).where(_THIS),
+)
+_NEW_VERSION = (
+    update(locations)
+    .where(_THIS)
+    .values(revision=locations.c.revision + 1, token=bindparam("new_token"))
+    .returning(locations.c.revision, locations.c.token)
+    .add_cte(_JOURNAL_ENTRY.cte("journal"))
+)
+
+
+async def touched_since(connection: AsyncConnection, location: Location, seen: Version) -> Touched:
+    """What changed after version `seen`: everything, unless the journal leads on from it."""
+    change = location_changes.c
+    entries = (
+        await connection.execute(
+            select(change.previous_token, change.node_ids, change.reservation_ids)
+            .where(change.location_id == location.id, change.revision > seen.revision)
+            .order_by(change.revision)
+        )
+    ).all()
+    unbroken = (
+        len(entries) == location.version.revision - seen.revision > 0
+        and entries[0].previous_token == seen.token
+    )
+    if not unbroken or any(entry.node_ids is None for entry in entries):
+        return Touched(everything=True)
+    return Touched(
+        {node_id for entry in entries for node_id in entry.node_ids},
+        {held for entry in entries for held in entry.reservation_ids},
+    )
+
+
+async def trim_journal(connection: AsyncConnection) -> None:
+    await connection.execute(
+        delete(location_changes).where(
+            location_changes.c.location_id == locations.c.id,
+            location_changes.c.revision <= locations.c.revision - JOURNAL_LENGTH,
+        )
+    )
+
+
+class Naming(NamedTuple):
+    name: str
+    description: str | None = None
+    declared: bool = True
+
+
+async def namings(connection: AsyncConnection) -> dict[str, Naming]:
+    column = locations.c
+    rows = await connection.execute(select(column.id, *(column[name] for name in Naming._fields)))
+    return {row.id: Naming(*row[1:]) for row in rows}
+
+
+async def name_locations(connection: AsyncConnection, changed: Mapping[str, Naming]) -> None:
+    if not changed:
+        return
+    rows = [
+        {"id": key, **naming._asdict(), "name_key": naming.name.casefold()}
+        for key, naming in changed.items()
+    ]
+    statement = upsert(locations).values(revision=0, token=secrets.randbits(63))
+    renamed = {name: statement.excluded[name] for name in (*Naming._fields, "name_key")}
+    await connection.execute(
+        statement.on_conflict_do_update(index_elements=["id"], set_=renamed), rows
+    )

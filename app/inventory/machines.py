@@ -1,0 +1,92 @@
+"""Reading the mirror in the form that placement works on."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import func, or_, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.engine import among
+from app.db.tables import allocations, nodes, servers
+from app.inventory.rows import NodeRow, Server, Tally, read_nodes, tally_servers
+from app.placement.node import Machine
+from app.placement.ports import Address, Allocation, PortPool
+from app.placement.sizes import Limits, Size
+
+
+async def read_machines(
+    connection: AsyncConnection, location_id: str, node_ids: Collection[int] | None
+) -> list[Machine]:
+    """A location's nodes, or those of `node_ids` that are in it."""
+    chosen = [] if node_ids is None else [among(nodes.c.id, node_ids)]
+    rows = await read_nodes(connection, nodes.c.location_id == location_id, *chosen)
+    tallies = await tally_servers(connection, among(servers.c.node_id, rows))
+
+    port = allocations.c
+    by_ip = (
+        select(port.node_id, port.ip, *map(func.array_agg, (port.id, port.port, port.assigned)))
+        .where(among(port.node_id, rows))
+        .group_by(port.node_id, port.ip)
+        .order_by(func.min(port.id))
+    )
+    addresses = defaultdict(list)
+    for node_id, ip, *columns in await connection.execute(by_ip):
+        addresses[node_id].append(Address.of(ip, zip(*columns, strict=True)))
+
+    return [
+        _machine(row, tallies.get(row.id, Tally()), PortPool(addresses[row.id]))
+        for row in rows.values()
+    ]
+
+
+def _machine(row: NodeRow, tally: Tally, ports: PortPool) -> Machine:
+    return Machine(
+        id=row.id,
+        name=row.name,
+        fqdn=row.fqdn,
+        public=row.public,
+        maintenance_mode=row.maintenance_mode,
+        size=Limits(row.memory, row.cpu, row.disk),
+        overallocate=Size(row.memory_overallocate, row.cpu_overallocate, row.disk_overallocate),
+        ports=ports,
+        server_count=tally.count,
+        server_sum=tally.sum,
+        unlimited_servers=tally.unlimited,
+        polled_sum=Size(*row.polled_sum) if row.polled_sum else None,
+        unreconciled_since=row.unreconciled_since,
+        problem=row.problem,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Whereabouts:
+    """A server and where it is. The last two are None until its node has been read."""
+
+    server: Server
+    location_id: str | None
+    allocation: Allocation | None
+
+
+async def locate_servers(
+    connection: AsyncConnection, ids: Collection[int], external_keys: Collection[str]
+) -> list[Whereabouts]:
+    if not ids and not external_keys:
+        return []
+    primary = (allocations.c.node_id == servers.c.node_id) & (
+        allocations.c.id == servers.c.allocation_id
+    )
+    rows = await connection.execute(
+        select(servers, nodes.c.location_id, allocations.c.ip, allocations.c.port)
+        .outerjoin(nodes, nodes.c.id == servers.c.node_id)
+        .outerjoin(allocations, primary)
+        .where(or_(among(servers.c.id, ids), among(servers.c.external_key, external_keys)))
+        .order_by(servers.c.id)
+    )
+    found = []
+    for *columns, location_id, ip, port in rows:
+        server = Server(*columns)
+        primary_id = server.allocation_id
+        allocation = Allocation(primary_id, ip, port) if primary_id and port else None
+        found.append(Whereabouts(server, location_id, allocation))
+    return found

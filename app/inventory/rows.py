@@ -1,0 +1,108 @@
+"""The mirror's rows, as values that can be compared with what the panel now says."""
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.tables import nodes, servers
+from app.panel.records import PanelServer
+from app.placement.sizes import RESOURCES, Size
+from app.values import external_key
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRow:
+    """The defaults describe a node of which nothing is known: it has nothing to sell."""
+
+    id: int
+    uuid: str | None = None
+    location_id: str | None = None
+    name: str = ""
+    fqdn: str = ""
+    public: bool = False
+    maintenance_mode: bool = False
+    tags: list[str] = field(default_factory=list)
+    memory: int | None = 0
+    cpu: int | None = 0
+    disk: int | None = 0
+    memory_overallocate: int = 0
+    cpu_overallocate: int = 0
+    disk_overallocate: int = 0
+    polled_sum: list[int] | None = None
+    unreconciled_since: datetime | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    id: int
+    node_id: int
+    allocation_id: int | None
+    external_id: str | None
+    external_key: str | None
+    egg: int | None
+    status: str | None
+    memory: int
+    cpu: int
+    disk: int
+    read_at: datetime = field(compare=False)
+
+    @classmethod
+    def of(cls, server: PanelServer, read_at: datetime) -> "Server":
+        key = external_key(server.external_id or "") or None
+        identity = server.id, server.node, server.allocation, server.external_id, key
+        return cls(*identity, server.egg, server.status, *server.size, read_at)
+
+    @property
+    def size(self) -> Size:
+        return Size(self.memory, self.cpu, self.disk)
+
+
+def as_row(value: NodeRow | Server) -> dict[str, Any]:
+    return {column.name: getattr(value, column.name) for column in fields(value)}
+
+
+async def read_nodes(
+    connection: AsyncConnection, *where: ColumnElement[bool]
+) -> dict[int, NodeRow]:
+    rows = await connection.execute(select(nodes).where(*where))
+    return {row.id: NodeRow(**row._mapping) for row in rows}
+
+
+async def read_servers(
+    connection: AsyncConnection, where: ColumnElement[bool]
+) -> dict[int, Server]:
+    rows = await connection.execute(select(servers).where(where))
+    return {row.id: Server(**row._mapping) for row in rows}
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """One node's servers, added up."""
+
+    count: int = 0
+    sum: Size = field(default_factory=Size)
+    unlimited: Size = field(default_factory=Size)
+
+
+async def tally_servers(
+    connection: AsyncConnection, *where: ColumnElement[bool]
+) -> dict[int, Tally]:
+    limits = [servers.c[resource] for resource in RESOURCES]
+    rows = await connection.execute(
+        select(
+            servers.c.node_id,
+            func.count(),
+            *(func.sum(limit) for limit in limits),
+            *(func.count().filter(limit == 0) for limit in limits),
+        )
+        .where(*where)
+        .group_by(servers.c.node_id)
+    )
+    return {
+        node_id: Tally(count, Size(*map(int, figures[:3])), Size(*figures[3:]))
+        for node_id, count, *figures in rows
+    }

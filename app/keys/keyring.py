@@ -1,0 +1,89 @@
+"""Making, finding and revoking keys. Only their digests are stored."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import bindparam, func, insert, select, update
+
+from app.db.engine import CLOCK, Database
+from app.db.tables import api_keys
+from app.keys.roles import Caller, Role
+from app.settings import Settings
+
+PREFIX = "roost_"
+HINT_LENGTH = len(PREFIX) + 6
+
+_FIND = select(api_keys.c.id, api_keys.c.client, api_keys.c.role).where(
+    api_keys.c.digest == bindparam("digest"), api_keys.c.revoked_at.is_(None)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class KeyRecord:
+    id: int
+    hint: str  # the key's first characters, to recognise it by
+    role: str
+    client: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+_RECORD = [api_keys.c[field] for field in KeyRecord.__dataclass_fields__]
+
+
+def new_key() -> str:
+    return PREFIX + secrets.token_hex(24)
+
+
+def _digest(key: str) -> str:
+    # Keys are long and random, so a slow password hash would add nothing but latency.
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+class Keyring:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        from_settings = {Role.ADMIN: settings.admin_key, Role.STORE: settings.store_key}
+        self._configured = {
+            _digest(key.get_secret_value()): Caller(role.value, role, key_id=role.value)
+            for role, key in from_settings.items()
+            if key
+        }
+
+    async def identify(self, key: str) -> Caller | None:
+        digest = _digest(key)
+        if caller := self._configured.get(digest):
+            return caller
+        if not key.startswith(PREFIX):
+            return None
+        async with self._database.autocommit() as connection:
+            row = (await connection.execute(_FIND, {"digest": digest})).first()
+        return Caller(row.client, Role(row.role), key_id=str(row.id)) if row else None
+
+    async def create(self, role: Role, client: str) -> str:
+        key = new_key()
+        row = {"digest": _digest(key), "hint": key[:HINT_LENGTH], "role": role, "client": client}
+        async with self._database.autocommit() as connection:
+            await connection.execute(insert(api_keys).values(**row, created_at=CLOCK))
+        return key
+
+    async def records(self) -> list[KeyRecord]:
+        async with self._database.autocommit() as connection:
+            rows = await connection.execute(select(*_RECORD).order_by(api_keys.c.id))
+        return [KeyRecord(*row) for row in rows]
+
+    async def revoke(self, reference: str) -> KeyRecord | None:
+        """Revoke by id, by hint, or by the key itself."""
+        if reference.isascii() and reference.isdigit() and len(reference) < 18:
+            chosen = api_keys.c.id == int(reference)
+        elif len(reference) == HINT_LENGTH:
+            chosen = api_keys.c.hint == reference
+        else:
+            chosen = api_keys.c.digest == _digest(reference)
+        revoked_at = func.coalesce(api_keys.c.revoked_at, CLOCK)
+        statement = update(api_keys).where(chosen).values(revoked_at=revoked_at).returning(*_RECORD)
+        async with self._database.autocommit() as connection:
+            row = (await connection.execute(statement)).first()
+        return KeyRecord(*row) if row else None

@@ -1,0 +1,23 @@
+"""Who is calling."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    PUBLIC = "public"
+    STORE = "store"
+    VIEWER = "viewer"
+    ADMIN = "admin"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    client: str
+    role: Role
+    key_id: str
+
+    @property
+    def confined_to(self) -> str | None:
+        """The client whose reservations it may see; None for every client's."""
+        return None if self.role in (Role.ADMIN, Role.VIEWER) else self.client
