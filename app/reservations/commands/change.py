@@ -1,0 +1,43 @@
+"""What every command on an existing reservation has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+from app.keys.roles import Caller
+from app.placement.choice import place
+from app.placement.survey import Survey
+from app.reservations.ledger import Ledger, Needs
+from app.reservations.model import Reservation
+
+
+@dataclass(frozen=True)
+class Change(ABC):
+    reservation_id: str
+    caller: Caller
+
+    def declare(self, needs: Needs) -> None:
+        needs.reservation_ids.add(self.reservation_id)
+
+    def apply(self, ledger: Ledger) -> Reservation:
+        return self.change(ledger, ledger.reservation(self.reservation_id, self.caller))
+
+    @abstractmethod
+    def change(self, ledger: Ledger, hold: Reservation) -> Reservation: ...
+
+
+def placed_again(
+    ledger: Ledger, hold: Reservation, *, elsewhere: bool = False
+) -> tuple[Reservation, dict[str, Any]]:
+    """Find the hold room, on the same node and ports if they will do. Also returns why there."""
+    ledger.freshness.require_fresh()
+    fleet = ledger.view(hold.ordered_location_id).fleet_without(hold.id)
+    survey = Survey(fleet, hold.want, avoid=hold.node_id if elsewhere else None)
+    placement = place(survey, prefer=hold.node_id, keep=hold.allocations)
+    placed = replace(
+        hold,
+        location_id=hold.ordered_location_id,
+        node_id=placement.node_id,
+        allocations=placement.allocations,
+    )
+    return placed, placement.decision

@@ -1,0 +1,56 @@
+"""Conditions that several commands share."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from app.errors import ExternalIdInUse, InvalidState, ReservationExpired, TooManyHolds
+from app.placement.sizes import total_limits
+from app.reservations.ledger import Ledger
+from app.reservations.model import Kind, Reservation, Status
+from app.reservations.view import LocationView
+
+
+def require_live(hold: Reservation) -> None:
+    if hold.status is Status.EXPIRED:
+        raise ReservationExpired(
+            "The hold has expired. Make a new one or, if it has been paid for, confirm it."
+        )
+    if not hold.is_live:
+        raise InvalidState(f"The reservation is {hold.status}, and can no longer be changed.")
+
+
+def require_own_external_id(ledger: Ledger, hold: Reservation) -> None:
+    rival = ledger.holder_of(hold.external_key) if hold.kind is Kind.CREATE else None
+    if rival and rival.id != hold.id:
+        raise ExternalIdInUse(f"Another live hold has the external_id {hold.external_id!r}.")
+
+
+def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> None:
+    """Judge pending holds that are new to the view, or that replace smaller ones in it."""
+    most = view.policy.max_pending_per_customer
+    buyers = Counter(
+        (hold.client, hold.customer)
+        for hold in holds
+        if hold.customer and hold.id not in view.holds
+    )
+    if most is not None and any(view.pending_by_customer[b] + n > most for b, n in buyers.items()):
+        raise TooManyHolds(
+            f"A customer may have {most} pending holds in one location. Confirm or cancel some."
+        )
+
+    percent = view.policy.max_pending_percent
+    if percent == 100:  # whatever fits is within it
+        return
+    limit = total_limits(node.limit for node in view.fleet).memory
+    before = _pending_memory(view, view.holds)
+    after = _pending_memory(view, view.holds | {hold.id: hold for hold in holds})
+    if limit is not None and after > max(before, limit * percent / 100):
+        raise TooManyHolds(
+            f"Pending holds may take {percent:g}% of this location's memory. Try again when "
+            "some have been confirmed or have expired."
+        )
+
+
+def _pending_memory(view: LocationView, holds: dict[str, Reservation]) -> int:
+    pending = (hold for hold in holds.values() if hold.status is Status.PENDING)
+    return sum(view.claim_of(hold).size.memory for hold in pending)

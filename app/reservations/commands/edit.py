@@ -1,0 +1,104 @@
+"""Changing what a live hold is for, or where it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from app.errors import InvalidRequest, InvalidState
+from app.placement.ports import PortRequest
+from app.reservations.commands.change import Change, placed_again
+from app.reservations.commands.checks import (
+    require_live,
+    require_no_hoarding,
+    require_own_external_id,
+)
+from app.reservations.commands.upgrade import require_room_to_grow
+from app.reservations.handover import fulfil, fulfil_if_grown
+from app.reservations.ledger import Ledger, Needs
+from app.reservations.model import Kind, Reservation, Risk
+from app.values import external_key
+
+
+@dataclass(frozen=True)
+class Edit(Change):
+    """A field that is None, or an amount that is left out, stays as it is."""
+
+    amounts: Mapping[str, int] = field(default_factory=dict)
+    ports: PortRequest | None = None
+    external_id: str | None = None
+    metadata: dict[str, Any] | None = None
+
+    def declare(self, needs: Needs) -> None:
+        super().declare(needs)
+        if self.external_id:
+            needs.external_keys.add(external_key(self.external_id))
+
+    def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
+        require_live(hold)
+        named = replace(
+            hold,
+            external_id=self.external_id or hold.external_id,
+            metadata=hold.metadata if self.metadata is None else self.metadata,
+        )
+        resized = replace(named, size=hold.size._replace(**self.amounts))
+        if hold.kind is Kind.UPGRADE:
+            return self._edit_upgrade(ledger, hold, resized)
+
+        require_own_external_id(ledger, named)
+        # The server may have come before the id did.
+        if found := ledger.server_named(named.external_key):
+            return fulfil(ledger, named, found, self.caller.client, after="changed")
+
+        edited, decision = replace(resized, ports=self.ports or hold.ports), None
+        if self._only_shrinks(ledger, hold, edited):
+            edited = replace(edited, allocations=hold.allocations[: edited.ports.count])
+        else:
+            edited, decision = placed_again(ledger, edited)
+            require_no_hoarding(ledger.view(edited.location_id), [edited])
+        return self._save(ledger, hold, edited, decision)
+
+    def _only_shrinks(self, ledger: Ledger, hold: Reservation, edited: Reservation) -> bool:
+        if self.ports == hold.ports and hold.at_risk is Risk.PORTS_LOST:
+            return False  # Asking again is how lost ports are replaced.
+        view = ledger.view(hold.location_id)
+        smaller = view.claim_of(edited).size.within(view.claim_of(hold).size)
+        return smaller and edited.ports.narrows(hold.ports)
+
+    def _edit_upgrade(self, ledger: Ledger, hold: Reservation, edited: Reservation) -> Reservation:
+        if self.ports is not None:
+            raise InvalidRequest({"ports": "an upgrade holds no ports"})
+        if not self._only_shrinks(ledger, hold, edited):
+            require_room_to_grow(ledger, edited)
+            require_no_hoarding(ledger.view(edited.location_id), [edited])
+        return fulfil_if_grown(ledger, self._save(ledger, hold, edited, None))
+
+    def _save(
+        self,
+        ledger: Ledger,
+        hold: Reservation,
+        edited: Reservation,
+        decision: dict[str, Any] | None,
+    ) -> Reservation:
+        if edited == hold:
+            return hold
+        moved = {"from_node_id": hold.node_id} if edited.node_id != hold.node_id else {}
+        return ledger.save(edited, "changed", self.caller.client, decision=decision, **moved)
+
+
+@dataclass(frozen=True)
+class Move(Change):
+    failed: bool = False
+
+    def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
+        require_live(hold)
+        if hold.kind is Kind.UPGRADE:
+            raise InvalidState("An upgrade stays on its server's node.")
+        moved, decision = placed_again(ledger, hold, elsewhere=True)
+        return ledger.save(
+            replace(moved, shortfall_at=None),
+            "moved",
+            self.caller.client,
+            decision=decision,
+            from_node_id=hold.node_id,
+            failed=self.failed,
+        )

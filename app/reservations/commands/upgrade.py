@@ -1,0 +1,123 @@
+"""Holding the increase for a server that is to grow, on its own node."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from app.errors import InvalidState, PanelUnavailable, ServerNotFound
+from app.inventory.machines import Whereabouts
+from app.placement.choice import refusal
+from app.placement.node import Node
+from app.placement.ports import PortRequest
+from app.placement.sizes import NOTHING, Limits, Size
+from app.reservations.commands.checks import require_no_hoarding
+from app.reservations.handover import fulfil_if_grown
+from app.reservations.ledger import Ledger, Needs
+from app.reservations.model import DEFAULT_TTL, Kind, Reservation
+from app.reservations.view import LocationView
+from app.values import external_key
+
+
+class ServerReference(NamedTuple):
+    """One of the two."""
+
+    server_id: int | None = None
+    external_id: str | None = None
+
+    @property
+    def ids(self) -> list[int]:
+        return [self.server_id] if self.server_id else []
+
+    @property
+    def external_keys(self) -> list[str]:
+        return [external_key(self.external_id)] if self.external_id else []
+
+    def not_found(self) -> ServerNotFound:
+        name = f"id {self.server_id}" if self.server_id else f"external_id {self.external_id!r}"
+        return ServerNotFound(f"The panel had no server with the {name} when it was last read.")
+
+
+@dataclass(frozen=True, slots=True)
+class Upgrade:
+    client: str
+    server: ServerReference
+    size: Size
+    ttl: timedelta = DEFAULT_TTL
+    customer: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def declare(self, needs: Needs) -> None:
+        needs.server_ids.update(self.server.ids)
+        needs.external_keys.update(self.server.external_keys)
+
+    def apply(self, ledger: Ledger) -> list[Reservation]:
+        ledger.freshness.require_fresh()
+        found = ledger.server(self.server.server_id) or ledger.server_named(
+            next(iter(self.server.external_keys), None)
+        )
+        if found is None:
+            raise self.server.not_found()
+        view = ledger.view(location_of(found))
+        if ledger.upgrade_of(found.server.id):
+            raise InvalidState("The server already has a live upgrade. Edit or cancel that one.")
+        upgrade = Reservation(
+            client=self.client,
+            kind=Kind.UPGRADE,
+            location_id=view.location.id,
+            ordered_location_id=view.location.id,
+            node_id=found.server.node_id,
+            size=self.size,
+            ports=PortRequest(count=0),
+            external_id=found.server.external_id,
+            customer=self.customer,
+            metadata=self.metadata,
+            server_id=found.server.id,
+            server_size=found.server.size,
+            expires_at=ledger.now + self.ttl,
+            created_at=ledger.now,
+        )
+        require_room_to_grow(ledger, upgrade)
+        require_no_hoarding(view, [upgrade])
+        return [fulfil_if_grown(ledger, ledger.create(upgrade))]
+
+
+def location_of(found: Whereabouts) -> str:
+    if found.location_id is None:
+        raise _node_unread()
+    return found.location_id
+
+
+def require_room_to_grow(ledger: Ledger, upgrade: Reservation) -> None:
+    view = ledger.view(upgrade.location_id)
+    increase = view.claim_of(upgrade).size
+    if increase == NOTHING:
+        return
+    ledger.freshness.require_fresh()
+    node = _trusted(view.fleet_without(upgrade.id).get(upgrade.node_id))
+    if short := node.short_of(increase):
+        raise refusal(short, upgrade.size, _largest(node, upgrade.server_size or NOTHING))
+
+
+def largest_totals(view: LocationView, found: Whereabouts) -> Limits:
+    """The most that a server could have. Room held for its own upgrade is its to use."""
+    server = found.server
+    own = next(
+        (hold.id for hold in view.holds.values() if hold.is_live and hold.server_id == server.id),
+        "",
+    )
+    return _largest(_trusted(view.fleet_without(own).get(server.node_id)), server.size)
+
+
+def _largest(node: Node, present: Size) -> Limits:
+    pairs = zip(node.policy.charge(present), node.available, strict=True)
+    return Limits(*(None if left is None else amount + left for amount, left in pairs))
+
+
+def _trusted(node: Node | None) -> Node:
+    if node is None or not node.trusted:
+        raise _node_unread()
+    return node
+
+
+def _node_unread() -> PanelUnavailable:
+    return PanelUnavailable("The server's node cannot be read from the panel.", retry_after=5)

@@ -1,0 +1,104 @@
+"""The hand-over: a hold stops counting in the transaction in which its server starts to."""
+
+from dataclasses import replace
+
+from app.inventory.machines import Whereabouts
+from app.inventory.rows import Server
+from app.placement.sizes import NOTHING
+from app.reservations.ledger import SYSTEM, Ledger
+from app.reservations.model import Fallback, Reservation, Status
+
+
+def fulfil(
+    ledger: Ledger, hold: Reservation, found: Whereabouts, actor: str, *, after: str | None = None
+) -> Reservation:
+    """The server exists, wherever it landed. `after` is the event that brought the two together."""
+    server = found.server
+    location_id = ledger.view(found.location_id or hold.location_id).location.id
+    as_held = server.node_id == hold.node_id and found.allocation in (None, *hold.allocations)
+    fulfilled = replace(
+        hold,
+        status=Status.FULFILLED,
+        location_id=location_id,
+        node_id=server.node_id,
+        allocations=hold.allocations if as_held else tuple(filter(None, [found.allocation])),
+        server_id=server.id,
+        fallback=Fallback(hold.node_id, hold.allocations, hold.expires_at),
+        at_risk=None,
+        shortfall_at=None,
+        expires_at=None,
+    )
+    fulfilled = replace(fulfilled, kept_ip=ip_to_keep(ledger, hold, found))
+    if after:
+        ledger.save(fulfilled, after, actor)
+    return ledger.save(fulfilled, "fulfilled", actor)
+
+
+def ip_to_keep(ledger: Ledger, hold: Reservation, found: Whereabouts) -> str | None:
+    """A dedicated IP stays exclusive, unless the server was put on one that others use."""
+    if not hold.ports.dedicated_ip or not found.allocation or not found.location_id:
+        return None
+    ip, node_id = found.allocation.ip, found.server.node_id
+    still_held = hold.id in ledger.view(hold.location_id).holds and hold.node_id == node_id
+    if still_held and ip == hold.ports.dedicated_ip_of(hold.allocations):
+        return ip
+    node = ledger.view(found.location_id).node(node_id)
+    return ip if node and node.ports.unshared(ip, hold.ports.count) else None
+
+
+def give_back(ledger: Ledger, hold: Reservation, vanished: Server) -> None:
+    """The panel deletes a server whose install could not start. The sale is not lost with it."""
+    fallback = hold.fallback
+    assert fallback is not None
+    paid = hold.confirmed_at is not None
+    back = replace(
+        hold,
+        status=Status.CONFIRMED if paid else Status.PENDING,
+        expires_at=None if paid else fallback.expires_at,
+        server_id=None,
+        kept_ip=None,
+        fallback=None,
+    )
+    ledger.save(replace(hold, kept_ip=None), None, SYSTEM)  # so that it can have that IP again
+
+    # Its own node may have been sold on meanwhile; the server's has just been freed.
+    nodes = {
+        node.id: (location_id, node)
+        for node_id in (fallback.node_id, vanished.node_id)
+        for location_id, view in ledger.views.items()
+        if (node := view.node(node_id))
+    }
+    own = nodes.get(fallback.node_id)
+    own_has_room = own and not own[1].short_of(own[1].policy.charge(hold.size))
+    if seat := own if own_has_room else nodes.get(vanished.node_id, own):
+        location_id, node = seat
+        keep = fallback.allocations if node.id == fallback.node_id else hold.allocations
+        ports = node.ports.pick(hold.ports, keep) or ()
+        back = replace(back, location_id=location_id, node_id=node.id, allocations=ports)
+    else:
+        back = replace(back, allocations=())
+
+    back = ledger.save(back, "reverted", SYSTEM, vanished_server_id=vanished.id)
+    if successor := ledger.server_named(back.external_key):  # the billing system tried again
+        fulfil(ledger, back, successor, SYSTEM)
+    elif back.has_lapsed(ledger.now):
+        ledger.save(back.as_of(ledger.now), "expired", SYSTEM)
+
+
+def following(upgrade: Reservation, found: Whereabouts) -> Reservation:
+    """An upgrade, brought up to date with its server's place and size."""
+    location_id = found.location_id or upgrade.location_id
+    return replace(
+        upgrade,
+        location_id=location_id,
+        ordered_location_id=location_id,
+        node_id=found.server.node_id,
+        server_size=found.server.size,
+    )
+
+
+def fulfil_if_grown(ledger: Ledger, upgrade: Reservation) -> Reservation:
+    if ledger.view(upgrade.location_id).claim_of(upgrade).size != NOTHING:
+        return upgrade
+    grown = replace(upgrade, status=Status.FULFILLED, expires_at=None)
+    return ledger.save(grown, "fulfilled", SYSTEM)

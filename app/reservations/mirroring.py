@@ -1,0 +1,132 @@
+"""Changing the mirror, and in the same transaction everything that this means for the holds."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from app.db.engine import Mutex, acquire
+from app.errors import PolicyChanged
+from app.inventory.change import Edit, MirrorChange
+from app.inventory.comparison import compare_tags
+from app.inventory.freshness import read_panel_state
+from app.inventory.locations import Touched, lock_locations, new_version
+from app.inventory.machines import Whereabouts
+from app.inventory.rows import Server
+from app.panel.records import PanelKind
+from app.placement.policy import Policy
+from app.policy.store import StoredPolicy, current_policy, save_policy
+from app.reservations.books import Books, Transaction
+from app.reservations.handover import following, fulfil, fulfil_if_grown, give_back, ip_to_keep
+from app.reservations.ledger import SYSTEM, Ledger, Needs
+from app.reservations.model import Kind, Reservation, Status
+
+
+@asynccontextmanager
+async def mirror_transaction(books: Books) -> AsyncIterator[Transaction]:
+    """The mirror's writers take turns, so each can compare at leisure before it stops any sale."""
+    async with books.transaction() as transaction:
+        await acquire(transaction.connection, Mutex.MIRROR)
+        yield transaction
+
+
+async def apply_change(
+    transaction: Transaction, change: MirrorChange, *, new_policy: bool = False
+) -> None:
+    if not change and not new_policy:
+        return
+    connection = transaction.connection
+    # Every location, because a hold in any of them may be getting a new server's external id at
+    # this moment. Each side would miss the other's uncommitted row, and the sale would count twice.
+    location_ids = await lock_locations(connection, None)
+    await change.write(connection)
+    if new_policy:
+        for location_id in location_ids:
+            await new_version(connection, location_id, Touched(everything=True))
+
+    ledger = await transaction.open_ledger(None)
+    awaited = {hold.external_key for view in ledger.views.values() for hold in view.holds.values()}
+    keys = {edit.after.external_key for edit in change.servers if edit.after} & awaited
+    needs = Needs(
+        external_keys={key for key in keys if key},
+        server_ids={edit.before.id for edit in change.servers if edit.before},
+    )
+    await ledger.fetch(connection, needs)
+
+    _follow_nodes(ledger, change)
+    # Arrivals first: what they release must be free before a hold that comes back looks for room.
+    for key in sorted(needs.external_keys):
+        if (hold := ledger.holder_of(key)) and (found := ledger.server_named(key)):
+            fulfil(ledger, hold, found, SYSTEM)
+    for edit in change.servers:
+        _follow_server(ledger, edit)
+    node_ids = None if new_policy or change.locations else change.node_ids
+    for view in ledger.views.values():
+        ledger.reassess(view, node_ids)
+
+
+async def replace_policy(
+    books: Books, policy: Policy, *, actor: str, expected_versions: set[int] | None
+) -> StoredPolicy:
+    async with mirror_transaction(books) as transaction:
+        connection = transaction.connection
+        current = await current_policy(connection)
+        if expected_versions is not None and current.version not in expected_versions:
+            raise PolicyChanged(
+                f"The policy is now at version {current.version}. Read it again, and redo the edit."
+            )
+        stored = await save_policy(connection, policy, after=current, actor=actor)
+        pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
+        change = await compare_tags(connection, policy) if pelican else MirrorChange()
+        await apply_change(transaction, change, new_policy=True)
+    return stored
+
+
+def _follow_nodes(ledger: Ledger, change: MirrorChange) -> None:
+    """Holds count by node, so they go where their node goes."""
+    homes = {edit.after.id: edit.after.location_id for edit in change.nodes if edit.after}
+    strays = [
+        replace(hold, location_id=home)
+        for view in ledger.views.values()
+        for hold in view.holds.values()
+        if (home := homes.get(hold.node_id)) and home != hold.location_id
+    ]
+    for hold in strays:
+        ledger.save(hold, None, SYSTEM)
+
+
+def _follow_server(ledger: Ledger, edit: Edit[Server]) -> None:
+    if (before := edit.before) is None:
+        return
+    found = ledger.server(before.id)
+    for hold in ledger.reservations_of(before.id):
+        if hold.kind is Kind.UPGRADE:
+            if hold.is_live:
+                _follow_with_upgrade(ledger, hold, found)
+        elif found is None:
+            failed_install = before.status == "installing" and hold.fallback
+            if failed_install and not ledger.holder_of(hold.external_key):
+                give_back(ledger, hold, before)
+            else:
+                ledger.save(replace(hold, kept_ip=None, fallback=None), None, SYSTEM)
+        elif hold.kept_ip and found.server.node_id != hold.node_id:
+            transferred = replace(
+                hold,
+                location_id=found.location_id or hold.location_id,
+                node_id=found.server.node_id,
+                allocations=tuple(filter(None, [found.allocation])),
+                kept_ip=ip_to_keep(ledger, hold, found),
+            )
+            ledger.save(transferred, None, SYSTEM)
+
+
+def _follow_with_upgrade(ledger: Ledger, upgrade: Reservation, found: Whereabouts | None) -> None:
+    if found is None:
+        cancelled = replace(upgrade, status=Status.CANCELLED, expires_at=None)
+        ledger.save(cancelled, "cancelled", SYSTEM, reason="its server was deleted")
+        return
+    followed = following(upgrade, found)
+    if followed.node_id != upgrade.node_id:
+        followed = ledger.save(followed, "moved", SYSTEM, from_node_id=upgrade.node_id)
+    elif followed != upgrade:
+        followed = ledger.save(followed, None, SYSTEM)
+    fulfil_if_grown(ledger, followed)

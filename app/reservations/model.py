@@ -1,0 +1,112 @@
+"""A reservation: one server to be, or one server to be made larger."""
+
+import secrets
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+from app.placement.node import Claim
+from app.placement.policy import NodePolicy
+from app.placement.ports import Allocation, PortRequest
+from app.placement.sizes import NOTHING, Size
+from app.placement.survey import Want
+from app.values import external_key
+
+DEFAULT_TTL = timedelta(minutes=15)
+LONGEST_LIFE = timedelta(days=8)
+
+
+class Kind(StrEnum):
+    CREATE = "create"
+    UPGRADE = "upgrade"
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    CONFIRMED = "confirmed"
+    FULFILLED = "fulfilled"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+class Risk(StrEnum):
+    NODE_GONE = "node_gone"
+    NODE_MOVED = "node_moved"
+    NODE_IN_MAINTENANCE = "node_in_maintenance"
+    NODE_OVERFULL = "node_overfull"
+    PORTS_LOST = "ports_lost"
+
+
+@dataclass(frozen=True, slots=True)
+class Fallback:
+    """What a fulfilled hold was, in case its server vanishes while it is being installed."""
+
+    node_id: int
+    allocations: tuple[Allocation, ...]
+    expires_at: datetime | None
+
+
+def _new_id() -> str:
+    return f"res_{secrets.token_hex(12)}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reservation:
+    id: str = field(default_factory=_new_id)
+    client: str
+    kind: Kind = Kind.CREATE
+    status: Status = Status.PENDING
+    location_id: str  # where its node is now
+    ordered_location_id: str  # where the buyer asked for it
+    node_id: int
+    size: Size  # for an upgrade, the new totals
+    ports: PortRequest
+    allocations: tuple[Allocation, ...] = ()
+    external_id: str | None = None
+    customer: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    server_id: int | None = None
+    server_size: Size | None = None  # for an upgrade, the server's present limits
+    kept_ip: str | None = None  # once fulfilled, the dedicated IP of its server
+    fallback: Fallback | None = None
+    at_risk: Risk | None = None
+    shortfall_at: datetime | None = None
+    expires_at: datetime | None
+    confirmed_at: datetime | None = None
+    created_at: datetime
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in (Status.PENDING, Status.CONFIRMED)
+
+    @property
+    def occupies(self) -> bool:
+        """Whether it keeps anything from other buyers."""
+        return self.is_live or self.kept_ip is not None
+
+    @property
+    def external_key(self) -> str | None:
+        return external_key(self.external_id) if self.external_id else None
+
+    @property
+    def want(self) -> Want:
+        return Want(self.size, self.ports)
+
+    def claim(self, policy: NodePolicy) -> Claim:
+        """What it takes from a node that has this policy."""
+        if not self.is_live:
+            return Claim(NOTHING, dedicated_ip=self.kept_ip)
+        charge = policy.charge(self.size)
+        if self.server_size is not None:
+            charge = charge.beyond(policy.charge(self.server_size))
+        return Claim(charge, self.allocations, self.ports.dedicated_ip_of(self.allocations))
+
+    def has_lapsed(self, now: datetime) -> bool:
+        return (
+            self.status is Status.PENDING and self.expires_at is not None and self.expires_at <= now
+        )
+
+    def as_of(self, now: datetime) -> "Reservation":
+        """A hold is expired from its deadline on, whether or not that has been recorded."""
+        return replace(self, status=Status.EXPIRED, at_risk=None) if self.has_lapsed(now) else self

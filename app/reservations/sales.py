@@ -1,0 +1,76 @@
+"""The sales service: works out which locations a command needs, and hands it to the desk."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from app.db.engine import Database
+from app.errors import LocationNotFound
+from app.inventory.freshness import Freshness, read_panel_state
+from app.inventory.machines import Whereabouts, locate_servers
+from app.placement.sizes import Limits
+from app.reservations.books import Books
+from app.reservations.commands.change import Change
+from app.reservations.commands.hold import Hold, Order
+from app.reservations.commands.once import Made, Once
+from app.reservations.commands.upgrade import (
+    ServerReference,
+    Upgrade,
+    largest_totals,
+    location_of,
+)
+from app.reservations.desk import Desk
+from app.reservations.idempotency import Attempt, read_receipts
+from app.reservations.model import Reservation
+from app.reservations.search import Search
+from app.reservations.views import Views
+
+
+class Sales:
+    def __init__(self, database: Database, views: Views, books: Books) -> None:
+        self._database, self._views = database, views
+        self._search = Search(database)
+        self._desk = Desk(books)
+
+    async def hold(self, client: str, orders: Sequence[Order], attempt: Attempt | None) -> Made:
+        """Hold every order, or none."""
+        try:
+            ids = {
+                reference: (await self._views.find(reference))[0].id
+                for reference in dict.fromkeys(order.location for order in orders)
+            }
+        except LocationNotFound:
+            if not await self.has_answered(attempt):
+                raise
+            ids = {}  # A replay needs no location, and this one may have been deleted since.
+        located = [replace(order, location=ids.get(order.location, "")) for order in orders]
+        return await self._desk.submit(Once(Hold(client, located), attempt), ids.values())
+
+    async def upgrade(self, upgrade: Upgrade, attempt: Attempt | None) -> Made:
+        found = await self._locate(upgrade.server)
+        location_ids = [found.location_id] if found and found.location_id else []
+        return await self._desk.submit(Once(upgrade, attempt), location_ids)
+
+    async def change(self, command: Change) -> Reservation:
+        hold = await self._search.one(command.reservation_id, command.caller)
+        return await self._desk.submit(command, [hold.location_id])
+
+    async def has_answered(self, attempt: Attempt | None) -> bool:
+        """Whether the key is taken, so that the answer does not depend on the panel."""
+        if attempt is None:
+            return False
+        async with self._database.autocommit() as connection:
+            return attempt.slot in await read_receipts(connection, [attempt])
+
+    async def upgrade_limits(self, server: ServerReference) -> Limits:
+        async with self._database.autocommit() as connection:
+            state = await read_panel_state(connection)
+        Freshness.of(state, self._views.max_staleness).require_fresh()
+        if (found := await self._locate(server)) is None:
+            raise server.not_found()
+        view, _ = await self._views.one(location_of(found))
+        return largest_totals(view, found)
+
+    async def _locate(self, server: ServerReference) -> Whereabouts | None:
+        async with self._database.autocommit() as connection:
+            found = await locate_servers(connection, server.ids, server.external_keys)
+        return found[0] if found else None

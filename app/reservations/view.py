@@ -1,0 +1,120 @@
+"""The fleet view: one location's nodes and holds, in memory, as of one version."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from app.inventory.locations import Location
+from app.placement.fleet import Fleet
+from app.placement.node import Claim, Machine, Node
+from app.placement.policy import NodePolicy, Policy
+from app.reservations.model import Reservation, Status
+
+AT_ONCE = datetime.min.replace(tzinfo=UTC)
+NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+class LocationView:
+    """A view that others can see is never changed: whoever wants to change one takes a `copy`."""
+
+    def __init__(self, location: Location, policy: Policy, max_staleness: float) -> None:
+        self.location = location
+        self.policy = policy
+        self.holds: dict[str, Reservation] = {}
+        self.at_risk: set[str] = set()
+        self.pending_by_customer: Counter[tuple[str, str]] = Counter()
+        self._max_staleness = timedelta(seconds=max_staleness)
+        self._fleet = Fleet()
+        self._edited: dict[int, Node] = {}  # not yet in `_fleet`
+        self._next_deadline = NEVER  # no later than the next expiry, or node going stale
+        self._advanced: LocationView | None = None
+
+    def copy(self) -> "LocationView":
+        twin = copy.copy(self)
+        twin.holds, twin.at_risk = self.holds.copy(), self.at_risk.copy()
+        twin.pending_by_customer = self.pending_by_customer.copy()
+        twin._edited, twin._advanced = self._edited.copy(), None
+        return twin
+
+    @property
+    def fleet(self) -> Fleet:
+        if self._edited:
+            self._fleet, self._edited = self._fleet.replacing(*self._edited.values()), {}
+        return self._fleet
+
+    def fleet_without(self, reservation_id: str) -> Fleet:
+        """The fleet with one hold counted as free, so that a buyer never competes with it."""
+        hold = self.holds.get(reservation_id)
+        if hold and hold.is_live and (node := self.node(hold.node_id)):
+            return self.fleet.replacing(node.releasing(hold.claim(node.policy)))
+        return self.fleet
+
+    def node(self, node_id: int) -> Node | None:
+        return self._edited.get(node_id) or self._fleet.get(node_id)
+
+    def policy_for(self, node_id: int) -> NodePolicy:
+        return self.policy.for_node(node_id, self.location.id, self.location.name)
+
+    def claim_of(self, hold: Reservation) -> Claim:
+        node = self.node(hold.node_id)
+        return hold.claim(node.policy if node else self.policy_for(hold.node_id))
+
+    def add(self, hold: Reservation) -> None:
+        self.holds[hold.id] = hold
+        self._count(hold, Node.holding, +1)
+        if hold.at_risk:
+            self.at_risk.add(hold.id)
+        if hold.expires_at:
+            self._next_deadline = min(self._next_deadline, hold.expires_at)
+
+    def discard(self, reservation_id: str) -> None:
+        if hold := self.holds.pop(reservation_id, None):
+            self._count(hold, Node.releasing, -1)
+            self.at_risk.discard(hold.id)
+
+    def load(self, machines: Iterable[Machine], *, instead_of: Collection[int] = ()) -> None:
+        """Take in nodes that were read from the mirror; those not found there have left."""
+        nodes = {machine.id: Node.of(machine, self.policy_for(machine.id)) for machine in machines}
+        for hold in self.holds.values():
+            if node := nodes.get(hold.node_id):
+                nodes[node.id] = node.holding(hold.claim(node.policy))
+        if nodes.keys() == set(instead_of) and all(map(self.node, nodes)):
+            self._edited.update(nodes)
+        else:
+            staying = (node for node in self.fleet if node.id not in instead_of)
+            self._fleet = Fleet([*staying, *nodes.values()])
+        if any(node.machine.unreconciled_since for node in nodes.values()):
+            self._next_deadline = AT_ONCE
+
+    def advance(self, now: datetime) -> list[Reservation]:
+        """Let time pass: mark nodes that have gone stale, and return the holds that have lapsed."""
+        if now < self._next_deadline:
+            return []
+        deadlines = [hold.expires_at for hold in self.holds.values() if hold.expires_at]
+        for node in self.fleet:
+            if (since := node.machine.unreconciled_since) and not node.stale:
+                deadlines.append(since + self._max_staleness)
+                if deadlines[-1] <= now:
+                    self._edited[node.id] = replace(node, stale=True)
+        self._next_deadline = min((at for at in deadlines if at > now), default=NEVER)
+        return [hold for hold in self.holds.values() if hold.has_lapsed(now)]
+
+    def at(self, now: datetime) -> "LocationView":
+        """This view for a reader, who cannot record expiry but must not count what has expired."""
+        view = self._advanced or self
+        if now >= view._next_deadline:
+            view = self._advanced = view.copy()
+            for hold in view.advance(now):
+                view.discard(hold.id)
+        return view
+
+    def _count(self, hold: Reservation, change: Callable[[Node, Claim], Node], step: int) -> None:
+        if node := self.node(hold.node_id):
+            self._edited[node.id] = change(node, hold.claim(node.policy))
+        if hold.customer and hold.status is Status.PENDING:
+            buyer = hold.client, hold.customer
+            self.pending_by_customer[buyer] += step
+            if not self.pending_by_customer[buyer]:
+                del self.pending_by_customer[buyer]

@@ -1,0 +1,112 @@
+"""This process's fleet views, trusted only while their version is the database's."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import or_
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.engine import Database, among
+from app.db.tables import IS_LIVE, reservations
+from app.inventory.freshness import Freshness
+from app.inventory.locations import (
+    Location,
+    find_location,
+    list_locations,
+    read_locations,
+    touched_since,
+)
+from app.inventory.machines import read_machines
+from app.policy.store import current_policy
+from app.reservations import storage
+from app.reservations.view import LocationView
+
+_OCCUPIES = or_(IS_LIVE, reservations.c.kept_ip.is_not(None))
+
+
+class Views:
+    def __init__(self, database: Database, max_staleness: float) -> None:
+        self.max_staleness = max_staleness
+        self._database = database
+        self._published: dict[str, LocationView] = {}
+        self._refreshing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._refresh_began: dict[str, float] = {}
+
+    async def find(self, reference: str) -> tuple[Location, Freshness]:
+        async with self._database.autocommit() as connection:
+            return await find_location(connection, reference, self.max_staleness)
+
+    async def one(self, reference: str) -> tuple[LocationView, Freshness]:
+        """A location as it is now. While nothing has changed, that costs one statement."""
+        location, freshness = await self.find(reference)
+        return (await self._current(location)).at(freshness.now), freshness
+
+    async def all(self, references: Sequence[str] = ()) -> tuple[list[LocationView], Freshness]:
+        """These locations, or every one."""
+        async with self._database.autocommit() as connection:
+            locations, freshness = await list_locations(connection, self.max_staleness)
+        if references:
+            named = [(await self.find(reference))[0] for reference in dict.fromkeys(references)]
+            locations = list({location.id: location for location in named}.values())
+        return [(await self._current(place)).at(freshness.now) for place in locations], freshness
+
+    async def draft(self, connection: AsyncConnection, location: Location) -> LocationView:
+        """A private, up-to-date view for a writer who holds the location's lock."""
+        return await self._caught_up(connection, location, self._published.get(location.id))
+
+    def publish(self, view: LocationView) -> None:
+        """Share a view, once its version has been committed."""
+        self._published[view.location.id] = view
+
+    async def _current(self, location: Location) -> LocationView:
+        view = self._published.get(location.id)
+        if view and view.location.version == location.version:
+            return view
+        asked = time.monotonic()
+        async with self._refreshing[location.id]:
+            view = self._published.get(location.id)
+            # Readers who queued here share the first refresh that began after they asked.
+            if view and self._refresh_began.get(location.id, 0) > asked:
+                return view
+            began = time.monotonic()
+            async with self._database.snapshot() as connection:
+                found, _ = await read_locations(connection, [location.id], self.max_staleness)
+                view = await self._caught_up(connection, found[0] if found else location, view)
+            self.publish(view)
+            self._refresh_began[location.id] = began
+            return view
+
+    async def _caught_up(
+        self, connection: AsyncConnection, location: Location, known: LocationView | None
+    ) -> LocationView:
+        if known is None:
+            return await self._read_whole(connection, location)
+        view = known.copy()
+        if known.location.version == location.version:
+            return view
+        touched = await touched_since(connection, location, known.location.version)
+        if touched.everything:
+            return await self._read_whole(connection, location)
+        view.location = location
+        if touched.reservation_ids:
+            for reservation_id in touched.reservation_ids:
+                view.discard(reservation_id)
+            for hold in await storage.read(
+                connection, among(reservations.c.id, touched.reservation_ids)
+            ):
+                if hold.occupies and hold.location_id == location.id:
+                    view.add(hold)
+        if touched.node_ids:
+            machines = await read_machines(connection, location.id, touched.node_ids)
+            view.load(machines, instead_of=touched.node_ids)
+        return view
+
+    async def _read_whole(self, connection: AsyncConnection, location: Location) -> LocationView:
+        view = LocationView(location, (await current_policy(connection)).policy, self.max_staleness)
+        view.load(await read_machines(connection, location.id, None))
+        here = reservations.c.location_id == location.id
+        for hold in await storage.read(connection, here, _OCCUPIES):
+            view.add(hold)
+        return view
