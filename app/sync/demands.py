@@ -1,0 +1,72 @@
+"""Asking the panel's reader, on whichever replica it is, for a read that begins now."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from sqlalchemy import Column, update
+
+from app.db.engine import CLOCK, Database
+from app.db.tables import panel_state
+from app.errors import PanelUnavailable
+from app.inventory.freshness import PanelState, read_panel_state
+
+POLL_PATIENCE = 9.7  # so that the reply is within ten seconds
+FULL_READ_PATIENCE = 600
+GLANCE_SECONDS = 0.05
+
+
+class Demands:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._glancing = asyncio.Lock()
+        self._glance: tuple[float, PanelState] | None = None
+
+    async def poll(self) -> None:
+        """Return once a poll that began after this call has been applied."""
+        await self._ask(
+            panel_state.c.poll_wanted_at,
+            lambda state, asked: bool(state.full_read_at) and _since(state.polled_at, asked),
+            POLL_PATIENCE,
+        )
+
+    async def full_read(self) -> None:
+        """Return once a full read that began after this call has been applied."""
+
+        def applied(state: PanelState, asked: datetime) -> bool:
+            if _since(state.full_read_at, asked):
+                return True
+            if _since(state.full_read_failed_at, asked):
+                raise PanelUnavailable(state.full_read_problem or "The read failed.", retry_after=5)
+            return False
+
+        await self._ask(panel_state.c.full_read_wanted_at, applied, FULL_READ_PATIENCE)
+
+    async def _ask(
+        self,
+        wanted_at: Column[datetime],
+        answered: Callable[[PanelState, datetime], bool],
+        patience: float,
+    ) -> None:
+        deadline = time.monotonic() + patience
+        ask = update(panel_state).values({wanted_at: CLOCK}).returning(wanted_at)
+        async with self._database.autocommit() as connection:
+            asked = (await connection.execute(ask)).scalar_one()
+        while time.monotonic() < deadline:
+            await asyncio.sleep(GLANCE_SECONDS)
+            if answered(await self._state(), asked):
+                return
+        raise PanelUnavailable("The panel could not be read in time.", retry_after=5)
+
+    async def _state(self) -> PanelState:
+        """However many callers wait, the database is asked once for each glance."""
+        async with self._glancing:
+            if self._glance is None or time.monotonic() - self._glance[0] >= GLANCE_SECONDS:
+                async with self._database.autocommit() as connection:
+                    self._glance = time.monotonic(), await read_panel_state(connection)
+            return self._glance[1]
+
+
+def _since(moment: datetime | None, asked: datetime) -> bool:
+    return moment is not None and moment >= asked

@@ -1,0 +1,34 @@
+"""Small recurring jobs. Every process runs them; doing one twice is harmless."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from app.db.engine import Database
+from app.errors import TryLater
+from app.events.trail import Feed
+from app.inventory.locations import trim_journal
+from app.reservations.idempotency import forget_old_receipts
+
+TIDY_SECONDS = 30
+
+log = structlog.get_logger()
+
+
+async def every(seconds: float, job: Callable[[], Awaitable[object]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await job()
+        except TryLater:
+            continue  # The next run makes up for it, and the sync reports an outage.
+        except Exception:
+            log.exception("A background job failed.")
+
+
+async def tidy(database: Database) -> None:
+    await Feed(database).number_new_events()  # so that a reader never meets a long backlog
+    async with database.autocommit() as connection:
+        await trim_journal(connection)
+        await forget_old_receipts(connection)
