@@ -1,0 +1,69 @@
+"""Putting the routes together."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
+from pydantic.json_schema import models_json_schema
+
+from app.api.problems import Problem, answer_errors_as_problems
+from app.api.routes import admin, availability, creation, health, policy, reservations
+from app.api.services import Services
+
+DESCRIPTION = """
+Hold room on a Pterodactyl or Pelican node during checkout, and count every sale exactly once.
+
+Press **Authorize** and paste a key to try the calls. `memory` and `disk` are in MiB, and `cpu` in
+percent of one thread. Errors are RFC 9457 problems with a permanent `code`.
+"""
+
+
+def build_api(
+    services: Services,
+    *,
+    cors_origins: Sequence[str],
+    lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]],
+) -> FastAPI:
+    app: FastAPI = FastAPIOffline(
+        title="Roost",
+        version=version("roost"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None},  # which would call another site
+    )
+    app.state.services = services
+    for routes in (availability, creation, reservations, admin, policy, health):
+        app.include_router(routes.router)
+    answer_errors_as_problems(app)
+    _describe_problems(app)
+    if cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=cors_origins,
+            allow_methods=["GET", "POST", "PATCH", "PUT", "DELETE"],
+            allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-Match"],
+            expose_headers=["ETag", "Idempotent-Replayed", "Retry-After"],
+        )
+    return app
+
+
+def _describe_problems(app: FastAPI) -> None:
+    """FastAPI would list a declared model under application/json, which problems are not."""
+    generate = app.openapi
+    _, schemas = models_json_schema(
+        [(Problem, "serialization")], ref_template="#/components/schemas/{model}"
+    )
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        document["components"]["schemas"].update(schemas["$defs"])
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,79 @@
+"""Query strings and path parameters."""
+
+from typing import Annotated, Any
+
+from fastapi import Path
+from pydantic import AfterValidator, Field, model_validator
+
+from app.api.requests import LocationName, NamesServer
+from app.db.paging import position_in
+from app.reservations.model import Risk, Status
+from app.reservations.search import Filters
+from app.values import Amount, Document, Id, Name, PositiveAmount, Whole, scrubbed
+
+# Scrubbed, not refused: a path that cannot be stored names nothing, which is a 404.
+LocationPath = Annotated[
+    str,
+    Path(description="A location's id or short name.", examples=["eu"]),
+    AfterValidator(scrubbed),
+]
+ReservationPath = Annotated[str, Path(alias="id"), AfterValidator(scrubbed)]
+
+Cursor = Annotated[str, Field(max_length=100)]
+Limit = Annotated[int, Field(ge=1, le=1000), Whole]
+
+
+class Parameters(Document):
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_left_out(cls, value: Any) -> Any:
+        """Forms send empty fields, and jQuery adds `_` to defeat caches."""
+        return {name: given for name, given in value.items() if given != "" and name != "_"}
+
+
+class Freshness(Parameters):
+    fresh: bool = Field(False, description="First wait for a new poll of the panel.")
+
+
+class AvailabilityQuery(Freshness):
+    memory: PositiveAmount | None = None
+    cpu: Amount | None = None
+    disk: Amount | None = None
+    exclude: Name | None = Field(None, description="One of your holds, to be counted as free.")
+
+
+class ServerQuery(Parameters, NamesServer):
+    pass
+
+
+class ReservationQuery(Parameters):
+    external_id: Name | None = None
+    customer: Name | None = None
+    status: Status | None = None
+    limit: Limit = 50
+    cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
+
+    @property
+    def before(self) -> int | None:
+        return position_in("reservations", self.cursor, field="cursor") if self.cursor else None
+
+    def filters(self, client: str | None) -> Filters:
+        return Filters(client, self.external_id, self.customer, self.status)
+
+
+class AdminReservationQuery(ReservationQuery):
+    client: Name | None = None
+    location: LocationName | None = None
+    node_id: Id | None = None
+    at_risk: Risk | bool | None = Field(None, description="`true` for any risk, or one by name.")
+
+
+class EventQuery(Parameters):
+    after: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
+    type: Name | None = None
+    reservation_id: Name | None = None
+    limit: Limit = 100
+
+    @property
+    def position(self) -> int:
+        return position_in("events", self.after, field="after") if self.after else 0

@@ -1,0 +1,116 @@
+"""What storefronts get back."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, Field
+
+from app.db.paging import cursor_for
+from app.placement.sizes import Limits
+from app.reservations import model
+from app.reservations.model import Kind, Risk, Status
+from app.reservations.search import Found
+
+
+class Location(BaseModel):
+    location_id: str
+    name: str
+    description: str | None
+    has_capacity: bool
+
+
+class Locations(BaseModel):
+    items: list[Location]
+
+
+class Maxima(BaseModel):
+    """`null` means unchecked."""
+
+    max_memory: int | None
+    max_cpu: int | None
+    max_disk: int | None
+
+    @staticmethod
+    def fields_of(largest: Limits) -> dict[str, Any]:
+        return {f"max_{resource}": amount for resource, amount in largest._asdict().items()}
+
+
+class ResourceCapacity(BaseModel):
+    memory: bool
+    cpu: bool
+    disk: bool
+
+
+class Availability(Maxima):
+    """Each maximum is what one real node can grant together with the query's other amounts."""
+
+    location_id: str
+    has_capacity: bool
+    node_count: int
+    resource_capacity: ResourceCapacity
+    fits: bool | None = Field(description="`null` without `memory`.")
+    remaining: int | None = Field(description="How many could be held, up to 100.")
+    as_of: datetime | None = Field(description="When the panel was last polled.")
+
+
+class Quote(BaseModel):
+    plan: str
+    location_id: str
+    fits: bool
+    remaining: int
+
+
+class Quotes(BaseModel):
+    items: list[Quote]
+
+
+class Allocation(BaseModel):
+    id: int
+    ip: str
+    port: int
+
+
+class Reservation(BaseModel):
+    id: str
+    client: str
+    kind: Kind
+    status: Status
+    location_id: str
+    node_id: int
+    memory: int
+    cpu: int
+    disk: int
+    allocations: list[Allocation]
+    external_id: str | None
+    customer: str | None
+    metadata: dict[str, Any]
+    server_id: int | None
+    at_risk: Risk | None
+    shortfall_at: datetime | None = Field(description="When it was paid for, and found no room.")
+    expires_at: datetime | None
+    confirmed_at: datetime | None
+    created_at: datetime
+
+    @classmethod
+    def of(cls, hold: model.Reservation, **more: Any) -> Self:
+        shaped = {
+            **hold.size._asdict(),
+            "allocations": [allocation._asdict() for allocation in hold.allocations],
+            **more,
+        }
+        return cls(
+            **shaped, **{name: getattr(hold, name) for name in cls.model_fields.keys() - shaped}
+        )
+
+
+class Batch(BaseModel):
+    items: list[Reservation]
+
+
+class Reservations(Batch):
+    next_cursor: str | None
+
+    @classmethod
+    def of(cls, found: Found) -> Self:
+        cursor = cursor_for("reservations", found.resume_before) if found.resume_before else None
+        return cls(items=list(map(Reservation.of, found.reservations)), next_cursor=cursor)

@@ -1,0 +1,109 @@
+from dataclasses import asdict, replace
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from app.api import admin_replies as admin
+from app.api import replies
+from app.api.access import CanAdminister, CanWatch, wait_for_poll
+from app.api.bodies import JsonRoute
+from app.api.problems import problems
+from app.api.queries import (
+    AdminReservationQuery,
+    EventQuery,
+    Freshness,
+    LocationPath,
+    ReservationPath,
+)
+from app.api.services import Roost
+from app.db.paging import cursor_for
+from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
+from app.inventory.summary import summarise
+
+LONGEST_HISTORY = 1000
+
+router = APIRouter(prefix="/v1/admin", tags=["Admin"], route_class=JsonRoute)
+
+
+@router.get("/capacity", responses=problems(PanelUnavailable))
+async def capacity(
+    query: Annotated[Freshness, Query()], caller: CanWatch, roost: Roost
+) -> admin.Capacity:
+    """Every location's totals. It still answers when the data is stale."""
+    await wait_for_poll(roost, caller, fresh=query.fresh)
+    views, freshness = await roost.views.all()
+    return admin.Capacity(
+        locations=[admin.LocationTotals.of(view) for view in views],
+        as_of=freshness.as_of,
+        stale=freshness.stale,
+    )
+
+
+@router.get(
+    "/locations/{location:path}/nodes", responses=problems(LocationNotFound, PanelUnavailable)
+)
+async def location_nodes(
+    location: LocationPath, query: Annotated[Freshness, Query()], caller: CanWatch, roost: Roost
+) -> admin.LocationNodes:
+    """Each node's capacity. It still answers when the data is stale."""
+    await wait_for_poll(roost, caller, fresh=query.fresh)
+    view, freshness = await roost.views.one(location)
+    nodes = [admin.Node.of(node) for node in view.fleet]
+    return admin.LocationNodes.of(view, nodes=nodes, as_of=freshness.as_of, stale=freshness.stale)
+
+
+@router.get("/reservations", responses=problems(LocationNotFound, PanelUnavailable))
+async def list_all_reservations(
+    query: Annotated[AdminReservationQuery, Query()], caller: CanWatch, roost: Roost
+) -> replies.Reservations:
+    """Every client's reservations, newest first."""
+    filters = replace(query.filters(query.client), node_id=query.node_id, at_risk=query.at_risk)
+    if query.location:
+        location, _ = await roost.views.find(query.location)
+        filters = replace(filters, location_id=location.id)
+    found = await roost.search.page(filters, before=query.before, limit=query.limit)
+    return replies.Reservations.of(found)
+
+
+@router.get("/reservations/{id}", responses=problems(ReservationNotFound))
+async def inspect_reservation(
+    held: ReservationPath, caller: CanWatch, roost: Roost
+) -> admin.ReservationDetail:
+    """One reservation, with why it got its node and what has happened to it."""
+    hold = await roost.search.one(held, caller)
+    history = await roost.feed.read(reservation_id=hold.id, limit=LONGEST_HISTORY)
+    return admin.ReservationDetail.of(
+        hold,
+        decision=await roost.search.decision(hold.id),
+        history=[admin.Event.of(event) for event in history.events],
+    )
+
+
+@router.post("/sync", responses=problems(PanelUnavailable))
+async def sync(caller: CanAdminister, roost: Roost) -> admin.Synced:
+    """Read the whole panel now, and answer once the read has been applied."""
+    await roost.demands.full_read()
+    return admin.Synced(**asdict(await summarise(roost.database)))
+
+
+@router.post("/expire", responses=problems())
+async def expire(caller: CanAdminister, roost: Roost) -> admin.Expired:
+    """Record the holds that have lapsed. Their room was free from their deadlines on."""
+    return admin.Expired(expired=await roost.books.expire())
+
+
+@router.get("/events", responses=problems())
+async def events(
+    query: Annotated[EventQuery, Query()], caller: CanWatch, roost: Roost
+) -> admin.Events:
+    """The audit trail, oldest first. Passing `next_cursor` as `after` misses none."""
+    page = await roost.feed.read(
+        after=query.position,
+        limit=query.limit,
+        event_type=query.type,
+        reservation_id=query.reservation_id,
+    )
+    return admin.Events(
+        items=[admin.Event.of(event) for event in page.events],
+        next_cursor=cursor_for("events", page.position),
+    )

@@ -1,0 +1,92 @@
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from app.api import replies
+from app.api.access import CanBrowse, wait_for_poll
+from app.api.bodies import JsonRoute
+from app.api.problems import problems
+from app.api.queries import AvailabilityQuery, Freshness, LocationPath
+from app.api.requests import QuoteRequest
+from app.api.services import Roost
+from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
+from app.placement.availability import availability, has_capacity
+from app.placement.survey import Survey
+
+router = APIRouter(prefix="/v1", tags=["Availability"], route_class=JsonRoute)
+
+
+@router.get("/locations", responses=problems(PanelUnavailable))
+async def list_locations(
+    query: Annotated[Freshness, Query()], caller: CanBrowse, roost: Roost
+) -> replies.Locations:
+    """Every location, empty ones too."""
+    await wait_for_poll(roost, caller, fresh=query.fresh)
+    views, freshness = await roost.views.all()
+    freshness.require_fresh()
+    return replies.Locations(
+        items=[
+            replies.Location(
+                location_id=view.location.id,
+                name=view.location.name,
+                description=view.location.description,
+                has_capacity=has_capacity(view.fleet),
+            )
+            for view in views
+        ]
+    )
+
+
+@router.get(
+    "/locations/{location:path}/availability",
+    responses=problems(LocationNotFound, ReservationNotFound, PanelUnavailable),
+)
+async def get_availability(
+    location: LocationPath,
+    query: Annotated[AvailabilityQuery, Query()],
+    caller: CanBrowse,
+    roost: Roost,
+) -> replies.Availability:
+    """What can be sold here. It names no node, so it is safe to show to buyers."""
+    await wait_for_poll(roost, caller, fresh=query.fresh)
+    view, freshness = await roost.views.one(location)
+    freshness.require_fresh()
+    fleet = view.fleet
+    if query.exclude:
+        fleet = view.fleet_without((await roost.search.one(query.exclude, caller)).id)
+    found = availability(fleet, memory=query.memory, cpu=query.cpu, disk=query.disk)
+    return replies.Availability(
+        location_id=view.location.id,
+        has_capacity=found.has_capacity,
+        node_count=found.node_count,
+        **replies.Maxima.fields_of(found.largest),
+        resource_capacity=replies.ResourceCapacity(**found.resource_capacity),
+        fits=found.fits,
+        remaining=found.remaining,
+        as_of=freshness.as_of,
+    )
+
+
+@router.post("/quotes", responses=problems(LocationNotFound, PanelUnavailable))
+async def quote(
+    body: QuoteRequest, query: Annotated[Freshness, Query()], caller: CanBrowse, roost: Roost
+) -> replies.Quotes:
+    """A whole price page: each plan in each location."""
+    await wait_for_poll(roost, caller, fresh=query.fresh)
+    views, freshness = await roost.views.all(body.locations)
+    freshness.require_fresh()
+    items = []
+    for plan in body.plans:
+        for view in views:
+            remaining = Survey(view.fleet, plan.to_want()).remaining()
+            items.append(
+                replies.Quote(
+                    plan=plan.name,
+                    location_id=view.location.id,
+                    fits=remaining > 0,
+                    remaining=remaining,
+                )
+            )
+            await asyncio.sleep(0)  # A large page must not keep sales waiting.
+    return replies.Quotes(items=items)

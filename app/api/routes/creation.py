@@ -1,0 +1,106 @@
+"""The routes that make reservations. Each takes an `Idempotency-Key`."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Query, Response
+from pydantic import BaseModel
+
+from app import errors
+from app.api import replies
+from app.api.access import CanReserve, wait_for_poll
+from app.api.bodies import JsonRoute
+from app.api.problems import problems
+from app.api.queries import Freshness
+from app.api.requests import Body, NewBatch, NewReservation, NewUpgrade
+from app.api.services import Roost, Services
+from app.keys.roles import Caller
+from app.reservations.commands.once import Made
+from app.reservations.idempotency import Attempt
+
+LONGEST_KEY = 255
+
+router = APIRouter(prefix="/v1", tags=["Reservations"], route_class=JsonRoute)
+
+
+async def _idempotency_key(
+    header: Annotated[
+        str | None,
+        Header(alias="Idempotency-Key", description="Makes a retry safe for 30 days."),
+    ] = None,
+) -> str | None:
+    if header is None:
+        return None
+    quoted = len(header) > 1 and header[0] == header[-1] == '"'
+    key = header[1:-1] if quoted else header
+    if not 1 <= len(key) <= LONGEST_KEY:
+        raise errors.InvalidRequest({"Idempotency-Key": f"must be 1 to {LONGEST_KEY} characters"})
+    return key
+
+
+Key = Annotated[str | None, Depends(_idempotency_key)]
+Fresh = Annotated[Freshness, Query()]
+
+
+def _answers(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[int | str, Any]:
+    replay = {"model": reply, "description": "A repeat, marked `Idempotent-Replayed: true`."}
+    shared = errors.NoCapacity, errors.TooManyHolds, errors.IdempotencyKeyReused
+    return {200: replay, **problems(*shared, *refusals, errors.PanelUnavailable)}
+
+
+@router.post(
+    "/reservations",
+    status_code=201,
+    responses=_answers(replies.Reservation, errors.LocationNotFound, errors.ExternalIdInUse),
+)
+async def create_reservation(
+    body: NewReservation, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
+) -> replies.Reservation:
+    """Hold room for one server until the hold is confirmed, is cancelled or expires."""
+    attempt = await _begin(roost, caller, key, body, query)
+    [hold] = _finish(await roost.sales.hold(caller.client, [body.to_order()], attempt), out)
+    return hold
+
+
+@router.post(
+    "/reservation-batches",
+    status_code=201,
+    responses=_answers(replies.Batch, errors.LocationNotFound, errors.ExternalIdInUse),
+)
+async def create_batch(
+    body: NewBatch, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
+) -> replies.Batch:
+    """Hold a whole cart, or none of it."""
+    attempt = await _begin(roost, caller, key, body, query)
+    orders = [item.to_order() for item in body.items]
+    return replies.Batch(items=_finish(await roost.sales.hold(caller.client, orders, attempt), out))
+
+
+@router.post(
+    "/upgrades",
+    status_code=201,
+    responses=_answers(replies.Reservation, errors.ServerNotFound, errors.InvalidState),
+)
+async def create_upgrade(
+    body: NewUpgrade, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
+) -> replies.Reservation:
+    """Hold the increase on the server's own node, until the panel shows the new size."""
+    attempt = await _begin(roost, caller, key, body, query)
+    [hold] = _finish(await roost.sales.upgrade(body.to_command(caller.client), attempt), out)
+    return hold
+
+
+async def _begin(
+    roost: Services, caller: Caller, key: str | None, body: Body, query: Freshness
+) -> Attempt | None:
+    attempt = Attempt(caller.client, key, body.fingerprint()) if key else None
+    # A repeat must be answered even while the panel is out.
+    fresh = query.fresh and not await roost.sales.has_answered(attempt)
+    await wait_for_poll(roost, caller, fresh=fresh)
+    return attempt
+
+
+def _finish(made: Made, response: Response) -> list[replies.Reservation]:
+    if made.replayed:
+        response.status_code = 200
+        response.headers["Idempotent-Replayed"] = "true"
+    return [replies.Reservation.of(hold) for hold in made.reservations]

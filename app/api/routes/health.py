@@ -1,0 +1,54 @@
+from datetime import datetime
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from app.api.problems import problems
+from app.api.services import Roost
+from app.errors import PanelUnavailable
+from app.inventory.freshness import Freshness, read_panel_state
+
+router = APIRouter(tags=["Health"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class PanelHealth(BaseModel):
+    kind: str | None
+    as_of: datetime | None
+    stale: bool
+    problem: str | None
+
+
+class Readiness(BaseModel):
+    status: Literal["ok", "degraded"]
+    panel: PanelHealth
+
+
+@router.get("/healthz")
+async def alive() -> Health:
+    """The process is running."""
+    return Health()
+
+
+@router.get("/readyz", responses={503: problems(PanelUnavailable)[503]})
+async def ready(roost: Roost) -> Readiness:
+    """The database answers, and the panel has been read once.
+
+    A later outage of the panel shows in the body but is still 200, because holds can still be
+    confirmed and cancelled.
+    """
+    async with roost.database.autocommit() as connection:
+        state = await read_panel_state(connection)
+    freshness = Freshness.of(state, roost.views.max_staleness)
+    if freshness.as_of is None:
+        raise PanelUnavailable(state.problem or "The panel has not been read yet.")
+    return Readiness(
+        status="degraded" if freshness.stale or state.problem else "ok",
+        panel=PanelHealth(
+            kind=state.kind, as_of=freshness.as_of, stale=freshness.stale, problem=state.problem
+        ),
+    )

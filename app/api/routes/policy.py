@@ -1,0 +1,55 @@
+import re
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Header, Response
+
+from app.api.access import CanAdminister, CanWatch
+from app.api.bodies import JsonRoute
+from app.api.problems import problems
+from app.api.services import Roost
+from app.errors import PolicyChanged
+from app.placement.policy import Policy
+from app.policy.store import StoredPolicy, current_policy
+from app.reservations.mirroring import replace_policy
+
+router = APIRouter(prefix="/v1/admin", tags=["Policy"], route_class=JsonRoute)
+
+_EXAMPLE = {
+    "defaults": {"cpu_threads": 32, "cpu_overallocate": 300},
+    "nodes": {"7": {"cpu_threads": 64}},
+}
+
+
+@router.get("/policy", responses=problems())
+async def get_policy(caller: CanWatch, roost: Roost, response: Response) -> dict[str, Any]:
+    """The keys that have been set, with the version in `ETag`."""
+    async with roost.database.autocommit() as connection:
+        return _tagged(await current_policy(connection), response)
+
+
+@router.put("/policy", responses=problems(PolicyChanged))
+async def put_policy(
+    policy: Annotated[Policy, Body(examples=[_EXAMPLE])],
+    caller: CanAdminister,
+    roost: Roost,
+    response: Response,
+    if_match: Annotated[str | None, Header(description="The `ETag` that you edited.")] = None,
+) -> dict[str, Any]:
+    """Replace the whole policy. It applies on every replica to the next request."""
+    stored = await replace_policy(
+        roost.books, policy, actor=caller.client, expected_versions=_versions(if_match)
+    )
+    return _tagged(stored, response)
+
+
+def _tagged(stored: StoredPolicy, response: Response) -> dict[str, Any]:
+    response.headers["ETag"] = f'"{stored.version}"'
+    return stored.document
+
+
+def _versions(if_match: str | None) -> set[int] | None:
+    if if_match is None or if_match == "*":
+        return None
+    # Proxies that compress a reply mark its tag as weak, and people drop the quotes.
+    tags = (re.fullmatch(r'\s*(?:W/)?"?([0-9]{1,18})"?\s*', tag) for tag in if_match.split(","))
+    return {int(tag[1]) for tag in tags if tag}

@@ -1,0 +1,37 @@
+"""What the routes work with, built once for each process."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from app.api.throttle import Throttle
+from app.db.engine import Database
+from app.events.trail import Feed
+from app.keys.keyring import Keyring
+from app.reservations.books import Books
+from app.reservations.sales import Sales
+from app.reservations.search import Search
+from app.reservations.views import Views
+from app.settings import Settings
+from app.sync.demands import Demands
+
+
+class Services:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self.database = database
+        self.keyring = Keyring(database, settings)
+        self.throttle = Throttle(settings)
+        self.views = Views(database, settings.max_staleness)
+        self.books = Books(database, self.views)
+        self.sales = Sales(database, self.views, self.books)
+        self.search = Search(database)
+        self.demands = Demands(database)
+        self.feed = Feed(database)
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Roost = Annotated[Services, Depends(_services)]

@@ -1,0 +1,89 @@
+"""`roost demo`: the real service, on a throw-away database and a simulated panel."""
+
+import asyncio
+import json
+import shlex
+
+from pydantic import SecretStr
+
+from app.cli.serving import address_of, bind, serve
+from app.db.embedded import throwaway_cluster
+from app.db.engine import Database
+from app.db.migrate import migrate
+from app.demo.fleet import DEMO_POLICY, populate
+from app.demo.panel import SimulatedPanel
+from app.keys.keyring import new_key
+from app.placement.policy import Policy
+from app.reservations.books import Books
+from app.reservations.mirroring import replace_policy
+from app.reservations.views import Views
+from app.settings import Settings
+from app.sync.leader import sync_once
+
+INSTALL_SECONDS = 5
+
+
+def run_demo(port: int) -> None:
+    # The demo must never touch a real panel or database, whatever is configured for them.
+    given = Settings.load(panel_url=None, panel_key=None, database_url=None)
+    admin_key = given.admin_key.get_secret_value() if given.admin_key else new_key()
+    store_key = given.store_key.get_secret_value() if given.store_key else new_key()
+    with (
+        bind("127.0.0.1", port) as listener,
+        throwaway_cluster() as database_url,
+        SimulatedPanel("pterodactyl") as panel,
+    ):
+        populate(panel)
+        panel.install_seconds = INSTALL_SECONDS
+        settings = given.model_copy(
+            update={
+                "panel_url": panel.url,
+                "panel_key": SecretStr(panel.key),
+                "admin_key": SecretStr(admin_key),
+                "store_key": SecretStr(store_key),
+            }
+        )
+        asyncio.run(_prepare(settings, database_url))
+        print(_welcome(address_of(listener), admin_key, store_key, panel), flush=True)
+        serve(settings, database_url, listener)
+
+
+async def _prepare(settings: Settings, database_url: str) -> None:
+    await migrate(database_url)
+    database = Database(database_url)
+    try:
+        books = Books(database, Views(database, settings.max_staleness))
+        policy = Policy.model_validate(DEMO_POLICY)
+        await replace_policy(books, policy, actor="demo", expected_versions=None)
+        await sync_once(database, books, settings, adopt=False)
+    finally:
+        await database.close()
+
+
+def _welcome(url: str, admin_key: str, store_key: str, panel: SimulatedPanel) -> str:
+    def curl(key: str, path: str, body: object = None) -> str:
+        words = ["curl", "-s", "-H", f"Authorization: Bearer {key}", url + path]
+        if body:
+            words += ["-H", "Content-Type: application/json", "-d", json.dumps(body)]
+        return shlex.join(words)
+
+    order = {"location": "eu", "memory": 4096, "disk": 20480, "cpu": 200}
+    return f"""
+Roost is running on a simulated panel with {len(panel.nodes)} made-up nodes.
+Nothing is kept. Ctrl-C stops it.
+
+  API and its docs  {url}/docs
+  Admin key         {admin_key}
+  Store key         {store_key}
+  Simulated panel   {panel.url}
+  Panel key         {panel.key}
+
+What is for sale?
+  {curl(store_key, "/v1/locations/eu/availability?memory=4096&disk=20480&cpu=200")}
+
+Hold room for a 4 GiB server:
+  {curl(store_key, "/v1/reservations", order)}
+
+See the hold on its node:
+  {curl(admin_key, "/v1/admin/locations/eu/nodes")}
+"""

@@ -1,0 +1,106 @@
+"""The commands."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from app.cli import keys, serving
+from app.cli.database import migrated_database, run_with_database
+from app.cli.demo import run_demo
+from app.db.engine import Database
+from app.errors import Refusal, SetupError
+from app.inventory.summary import Summary, summarise
+from app.logs import configure_logging
+from app.reservations.books import Books
+from app.reservations.views import Views
+from app.settings import Settings
+from app.sync.leader import sync_once
+
+roost = typer.Typer(
+    help="Capacity reservations for Pterodactyl and Pelican hosts. Start with `roost demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+roost.add_typer(keys.commands, name="keys")
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+
+
+@roost.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes to serve with.")] = 1,
+) -> None:
+    """Migrate, then serve the API and keep the mirror of the panel up to date."""
+    serving.exit_cleanly_on_signals()
+    configure_logging()
+    settings = Settings.load()
+    settings.panel()
+    with serving.bind(host, port) as listener, migrated_database(settings) as database_url:
+        serving.serve(settings, database_url, listener, workers)
+
+
+@roost.command()
+def demo(port: Port = 8000) -> None:
+    """Try Roost on a simulated panel and a throw-away database."""
+    serving.exit_cleanly_on_signals()
+    configure_logging(logging.WARNING)
+    run_demo(port)
+
+
+@roost.command()
+def migrate() -> None:
+    """Bring the database's schema up to date."""
+    with migrated_database(Settings.load()):
+        print("The database is up to date.")
+
+
+@roost.command()
+def sync(
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="Accept a different panel from the one mirrored.")
+    ] = False,
+) -> None:
+    """Read the whole panel once."""
+    settings = Settings.load()
+    settings.panel()
+
+    async def read(database: Database) -> Summary:
+        await sync_once(database, _books(database, settings), settings, adopt=adopt)
+        return await summarise(database)
+
+    summary = run_with_database(settings, read)
+    print(
+        f"Read {str(summary.kind).capitalize()}: "
+        f"{_count(summary.nodes, 'node')} and {_count(summary.servers, 'server')}."
+    )
+    for node_id in summary.unreadable_nodes:
+        print(f"Node {node_id} cannot be read, so nothing is sold on it.")
+
+
+@roost.command()
+def expire() -> None:
+    """Record the holds that have lapsed."""
+    settings = Settings.load()
+    expired = run_with_database(settings, lambda database: _books(database, settings).expire())
+    print(f"Expired {_count(expired, 'hold')}.")
+
+
+def _books(database: Database, settings: Settings) -> Books:
+    return Books(database, Views(database, settings.max_staleness))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def main() -> None:
+    configure_logging(logging.CRITICAL)  # A one-off command says what happened itself.
+    try:
+        roost(prog_name="roost")
+    except (SetupError, Refusal) as error:
+        sys.exit(f"roost: {error}")

@@ -1,0 +1,98 @@
+"""Running the service under uvicorn."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
+
+from app.errors import SetupError
+from app.logs import configure_logging
+from app.main import create_app
+from app.settings import Settings
+
+DRAIN_SECONDS = 20
+
+log = structlog.get_logger()
+
+
+def exit_cleanly_on_signals() -> None:
+    """Unwind, so that the embedded cluster is stopped. uvicorn calls this once it has drained."""
+
+    def leave(signal_number: int, frame: object) -> None:
+        for each in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(each, signal.SIG_IGN)
+        raise SystemExit(0)
+
+    signal.signal(signal.SIGTERM, leave)
+    signal.signal(signal.SIGINT, leave)
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Claim the port before any slow set-up. Until the service is up, callers are refused."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, UnicodeError) as error:
+        listener.close()
+        reason = getattr(error, "strerror", None) or error
+        raise SetupError(
+            f"Cannot listen on {host}:{port} ({reason}): choose another --port or --host."
+        ) from None
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@dataclass(frozen=True)
+class _Worker:
+    """Builds the app in a worker. It is pickled on the way, so secrets stay out of `ps`."""
+
+    settings: Settings
+    database_url: str
+    supervisor: int
+
+    def __call__(self) -> FastAPI:
+        if os.getpid() != self.supervisor:
+            configure_logging()
+            threading.Thread(target=self._leave_with_supervisor, daemon=True).start()
+        return create_app(self.settings, self.database_url)
+
+    def _leave_with_supervisor(self) -> None:
+        """After a `kill -9` of the supervisor, orphans would keep the port from its successor."""
+        while os.getppid() == self.supervisor:
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def serve(settings: Settings, database_url: str, listener: socket.socket, workers: int = 1) -> None:
+    config = uvicorn.Config(
+        _Worker(settings, database_url, os.getpid()),
+        factory=True,
+        workers=workers,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=bool(settings.trusted_proxies),
+        forwarded_allow_ips=list(settings.trusted_proxies),
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    log.info(f"Roost is serving at {address_of(listener)}")
+    with suppress(KeyboardInterrupt):
+        if workers > 1:
+            Multiprocess(config, sockets=[listener]).run()
+        else:
+            uvicorn.Server(config).run(sockets=[listener])

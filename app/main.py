@@ -1,0 +1,40 @@
+"""Wiring: one process of the service, with its routes and its background jobs."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from fastapi import FastAPI
+
+from app.api.application import build_api
+from app.api.services import Services
+from app.db.engine import Database
+from app.settings import Settings
+from app.sync.leader import keep_in_sync
+from app.sync.upkeep import TIDY_SECONDS, every, tidy
+
+
+def create_app(settings: Settings, database_url: str) -> FastAPI:
+    """The database must already be migrated."""
+    database = Database(database_url)
+    services = Services(database, settings)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        jobs = [
+            keep_in_sync(database, services.books, settings),
+            every(TIDY_SECONDS, partial(tidy, database)),
+        ]
+        if settings.sweep_interval:
+            jobs.append(every(settings.sweep_interval, services.books.expire))
+        tasks = [asyncio.create_task(job) for job in jobs]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await database.close()
+
+    return build_api(services, cors_origins=settings.cors_origins, lifespan=lifespan)
