@@ -1,0 +1,84 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from app.db.embedded import throwaway_cluster  # noqa: E402
+from app.demo.panel import SimulatedPanel  # noqa: E402
+from tests.support.client import ADMIN_KEY, STORE_KEY  # noqa: E402
+from tests.support.database import Cluster  # noqa: E402
+from tests.support.processes import Commands  # noqa: E402
+from tests.support.replica import Replica  # noqa: E402
+
+for name in [name for name in os.environ if name.startswith("ROOST_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with throwaway_cluster(durable=False) as url:
+        yield Cluster(url)
+
+
+@pytest.fixture
+def database(cluster):
+    database = cluster.migrated_database()
+    yield database
+    database.drop()
+
+
+@pytest.fixture
+def flavour():
+    """Parametrise this to run a test against Pelican too."""
+    return "pterodactyl"
+
+
+@pytest.fixture
+def panel(flavour):
+    with SimulatedPanel(flavour) as panel:
+        panel.rate_limit = None
+        yield panel
+
+
+@pytest.fixture
+def replicas():
+    return []
+
+
+@pytest.fixture
+def start(panel, database, replicas):
+    """Start a replica on the test's panel and database, and return a client for it."""
+
+    def start(ready=True, **settings):
+        replica = Replica(panel, database, **settings)
+        replicas.append(replica)
+        if ready:
+            replica.wait_until_ready()
+        return replica.api
+
+    yield start
+    for replica in replicas:
+        replica.stop()
+
+
+@pytest.fixture
+def commands(tmp_path):
+    """The command line, with nothing set but a data folder."""
+    commands = Commands(tmp_path)
+    yield commands
+    commands.stop_all()
+
+
+@pytest.fixture
+def roost(panel, database, commands):
+    """The command line, set up for the test's panel and database."""
+    commands.settings |= {
+        "panel_url": panel.url,
+        "panel_key": panel.key,
+        "database_url": database.url,
+        "admin_key": ADMIN_KEY,
+        "store_key": STORE_KEY,
+    }
+    yield commands
+    commands.stop_all()

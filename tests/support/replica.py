@@ -1,0 +1,51 @@
+"""A replica of Roost in a thread of this process, served over real HTTP."""
+
+import socket
+import threading
+import time
+
+import uvicorn
+
+from app.main import create_app
+from app.settings import Settings
+from tests.support.client import ADMIN_KEY, STORE_KEY, Api
+
+# Nothing happens in the background unless a test asks for it.
+QUIET = {
+    "sync_interval": 3600,
+    "full_sync_interval": 3600,
+    "max_staleness": 3600,
+    "sweep_interval": 0,
+    "panel_budget": 1_000_000,
+}
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+class Replica:
+    def __init__(self, panel, database, **settings):
+        keys = {"panel_key": panel.key, "admin_key": ADMIN_KEY, "store_key": STORE_KEY}
+        self.settings = Settings(**{"panel_url": panel.url, **keys, **QUIET, **settings})
+        self.app = create_app(self.settings, database.url)
+        listener = socket.create_server(("127.0.0.1", 0), backlog=512)
+        config = uvicorn.Config(
+            self.app, log_config=None, proxy_headers=False, ws="none", timeout_graceful_shutdown=1
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+        self.api = Api(f"http://127.0.0.1:{listener.getsockname()[1]}")
+
+    def wait_until_ready(self):
+        eventually(lambda: self.api.anyone.get("/readyz").status_code == 200)
+
+    def stop(self):
+        self.api.close()
+        self._server.should_exit = True
+        self._thread.join()
