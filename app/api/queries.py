@@ -1,9 +1,10 @@
 """Query strings and path parameters."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Path
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationError, WrapValidator, model_validator
 
 from app.api.requests import LocationName, NamesServer
 from app.db.paging import position_in
@@ -19,6 +20,15 @@ LocationPath = Annotated[
 ]
 ReservationPath = Annotated[str, Path(alias="id"), AfterValidator(scrubbed)]
 
+
+def _risk_filter(value: object, parse: Callable[[object], object]) -> object:
+    try:
+        return parse(value)
+    except ValidationError:
+        raise ValueError(f"must be true, false or one of {', '.join(Risk)}") from None
+
+
+RiskFilter = Annotated[Risk | bool, WrapValidator(_risk_filter)]
 Cursor = Annotated[str, Field(max_length=100)]
 Limit = Annotated[int, Field(ge=1, le=1000), Whole]
 
@@ -65,7 +75,7 @@ class AdminReservationQuery(ReservationQuery):
     client: Name | None = None
     location: LocationName | None = None
     node_id: Id | None = None
-    at_risk: Risk | bool | None = Field(None, description="`true` for any risk, or one by name.")
+    at_risk: RiskFilter | None = Field(None, description="`true` for any risk, or one by name.")
 
 
 class EventQuery(Parameters):

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import asyncpg
 
+from app.db.engine import Database
 from app.db.migrate import migrate
 
 _numbers = itertools.count()
@@ -92,3 +93,16 @@ class TestDatabase:
         return "\n".join(
             row[0] for (table,) in tables for row in self.sql(f"SELECT t::text FROM {table} t")
         )
+
+
+def with_database(database, work):
+    """Run `await work(Database)` as one of Roost's own jobs would."""
+
+    async def run():
+        engine = Database(database.url)
+        try:
+            return await work(engine)
+        finally:
+            await engine.close()
+
+    return asyncio.run(run())

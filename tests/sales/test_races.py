@@ -1,0 +1,187 @@
+"""Two replicas on one database. Each race is run twice: as shipped, and without its protection.
+
+Transactions linger between deciding and writing, so that the unprotected run loses every time.
+"""
+
+import asyncio
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Event
+
+import pytest
+
+from app.inventory import locations
+from app.reservations import books, mirroring
+from app.reservations.commands.confirm import Confirm
+from app.reservations.ledger import Ledger
+from tests.support.client import at_once, ok, refusal
+from tests.support.replica import eventually
+
+with_and_without = pytest.mark.parametrize("protected", [True, False], ids=["locked", "control"])
+
+
+async def merely_name(connection, ids):
+    return list(await locations.namings(connection) if ids is None else ids)
+
+
+@pytest.fixture
+def race(protected, monkeypatch, database):
+    write = Ledger.write
+
+    async def linger_then_write(ledger, connection):
+        await asyncio.sleep(0.1)
+        await write(ledger, connection)
+
+    monkeypatch.setattr(Ledger, "write", linger_then_write)
+    if not protected:
+        monkeypatch.setattr(books, "lock_locations", merely_name)
+        monkeypatch.setattr(mirroring, "lock_locations", merely_name)
+        for table in ("held_ports", "idempotency_keys", "location_changes"):
+            database.sql(f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey")
+
+
+@pytest.fixture
+def paused_confirm(monkeypatch):
+    """Stops a confirm after it has decided and before it writes, until `resume` is set."""
+    decided, resume, stopping = Event(), Event(), []
+    apply, write = Confirm.apply, Ledger.write
+
+    def apply_and_note(command, ledger):
+        stopping.append(ledger)
+        return apply(command, ledger)
+
+    async def wait_then_write(ledger, connection):
+        if ledger in stopping:
+            decided.set()
+            await asyncio.to_thread(resume.wait)
+        await write(ledger, connection)
+
+    monkeypatch.setattr(Confirm, "apply", apply_and_note)
+    monkeypatch.setattr(Ledger, "write", wait_then_write)
+    yield decided, resume
+    resume.set()
+
+
+def waits_for_a_lock(database):
+    waiting = "SELECT FROM pg_stat_activity WHERE datname = $1 AND wait_event_type = 'Lock'"
+    return bool(database.sql(waiting, database.name))
+
+
+@with_and_without
+def test_120_buyers_share_room_for_20(race, protected, panel, start):
+    for _ in range(4):
+        panel.add_node(memory=5 * 1024, ports=120)
+    replicas = start(), start()
+
+    answers = at_once([replicas[buyer % 2].reserve for buyer in range(120)])
+
+    outcomes = Counter(answer.json().get("code", "held") for answer in answers)
+    if not protected:
+        assert outcomes["held"] > 20
+        return
+    assert outcomes == {"held": 20, "no_capacity": 100}
+    assert len({hold["allocations"][0]["id"] for hold in replicas[0].reservations()}) == 20
+    for api in replicas:
+        assert [node["reserved"]["memory"] for node in api.nodes()] == [5 * 1024] * 4
+
+
+@with_and_without
+def test_40_clicks_with_one_key_make_one_hold(race, protected, panel, start):
+    panel.add_node()
+    replicas = start(), start()
+
+    answers = at_once([partial(replicas[click % 2].reserve, key="k") for click in range(40)])
+
+    holds = replicas[0].reservations()
+    if not protected:
+        assert len(holds) > 1
+        return
+    assert Counter(answer.status_code for answer in answers) == {201: 1, 200: 39}
+    assert {answer.json()["id"] for answer in answers} == {hold["id"] for hold in holds}
+
+
+@with_and_without
+def test_a_confirm_racing_its_deadline_never_oversells(
+    race, paused_confirm, protected, panel, start, database
+):
+    panel.add_node(memory=1024)
+    first, second = start(), start()
+    decided, resume = paused_confirm
+    hold = first.hold(ttl_seconds=2)
+
+    with ThreadPoolExecutor() as threads:
+        confirm = threads.submit(first.confirm, hold, external_id="1")
+        assert decided.wait(10)
+        eventually(lambda: second.get(hold)["status"] == "expired")
+        rival = threads.submit(second.reserve)
+        eventually(lambda: rival.done() or waits_for_a_lock(database))
+        resume.set()
+
+    assert ok(confirm.result())["status"] == "confirmed"
+    [(sold,)] = database.sql("SELECT sum(memory) FROM reservations WHERE status <> 'expired'")
+    assert (rival.result().status_code, sold) == ((409, 1024) if protected else (201, 2048))
+
+
+@with_and_without
+def test_a_server_that_appears_during_its_confirm_is_counted_once(
+    race, paused_confirm, protected, panel, start, database
+):
+    panel.add_node()
+    far = panel.add_node(location=panel.add_location("us"))
+    api = start()
+    decided, resume = paused_confirm
+    hold = api.hold()
+
+    with ThreadPoolExecutor() as threads:
+        threads.submit(api.confirm, hold, external_id="1")
+        assert decided.wait(10)
+        panel.add_server(far, external_id="1")
+        poll = threads.submit(api.poll)
+        eventually(lambda: poll.done() or waits_for_a_lock(database))
+        resume.set()
+
+    assert api.get(hold)["status"] == ("fulfilled" if protected else "confirmed")
+
+
+@pytest.mark.parametrize("protected", [True])
+@pytest.mark.parametrize("constrained", [True, False], ids=["constrained", "control"])
+def test_one_external_id_or_key_in_two_locations_at_once(race, constrained, panel, start, database):
+    for name in ("eu", "us"):
+        panel.add_node(location=panel.add_location(name))
+    api = start()
+    if not constrained:
+        database.sql("DROP INDEX reservations_one_live_external_id")
+        database.sql("ALTER TABLE idempotency_keys DROP CONSTRAINT idempotency_keys_pkey")
+
+    def outcomes(**shared):
+        orders = [{**shared}, {}, {**shared, "location": "us"}, {"location": "us"}]
+        answers = at_once([partial(api.reserve, **fields) for fields in orders * 2])
+        return Counter(answer.json().get("code", answer.status_code) for answer in answers)
+
+    by_id, by_key = outcomes(external_id="1"), outcomes(key="k")
+
+    if constrained:
+        assert by_id == {201: 5, "external_id_in_use": 3}
+        assert by_key == {201: 5, 200: 1, "idempotency_key_reused": 2}
+    else:
+        assert by_id[201] == by_key[201] == 6
+
+
+def test_a_lock_that_is_not_released_is_a_503_for_that_location_alone(paused_confirm, panel, start):
+    for name in ("eu", "us"):
+        panel.add_node(location=panel.add_location(name))
+    first, second = start(), start()
+    decided, resume = paused_confirm
+
+    with ThreadPoolExecutor() as threads:
+        confirm = threads.submit(first.confirm, first.hold(), external_id="1")
+        assert decided.wait(10)
+        second.hold(location="us")
+        assert second.availability()["has_capacity"]
+        blocked = at_once([second.reserve] * 3)
+        resume.set()
+
+    assert {refusal(answer) for answer in blocked} == {(503, "busy")}
+    assert blocked[0].headers["Retry-After"]
+    assert ok(confirm.result())["status"] == "confirmed"
