@@ -64,6 +64,14 @@ class ServerNotFound(Refusal):
     status, code, title = 404, "server_not_found", "No such server"
 
 
+class NodeNotFound(Refusal):
+    status, code, title = 404, "node_not_found", "No such node"
+
+
+class RuleNotFound(Refusal):
+    status, code, title = 404, "rule_not_found", "No such rule"
+
+
 class MethodNotAllowed(Refusal):
     status, code, title = 405, "method_not_allowed", "This route takes another method"
 
@@ -86,6 +94,10 @@ class ExternalIdInUse(Refusal):
 
 class TooManyHolds(Refusal):
     status, code, title = 409, "too_many_holds", "Too much is held and not yet paid for"
+
+
+class RuleConflict(Refusal):
+    status, code, title = 409, "rule_conflict", "The strict rules could not all be kept"
 
 
 class PolicyChanged(Refusal):

@@ -1,6 +1,5 @@
 """Settings, from `ROOST_*` variables and a `.env` file in the working folder."""
 
-import codecs
 import ipaddress
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -11,6 +10,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import SetupError
+from app.values import encoding_of
 
 ENV_FILE = Path(".env")
 SHORTEST_KEY = 24
@@ -43,7 +43,7 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, **overrides: Any) -> Self:
         try:
-            encoding = _encoding_of(ENV_FILE)
+            encoding = encoding_of(ENV_FILE.read_bytes() if ENV_FILE.is_file() else b"")
             settings = cls(_env_file=ENV_FILE, _env_file_encoding=encoding, **overrides)
         except ValidationError as error:
             first = error.errors()[0]
@@ -156,9 +156,3 @@ def _is_web_address(url: str) -> bool:
         and url.isprintable()
         and not any(mark in url for mark in " @?#")
     )
-
-
-def _encoding_of(file: Path) -> str:
-    """Windows editors save UTF-16, or UTF-8 behind a byte-order mark."""
-    start = file.read_bytes()[:2] if file.is_file() else b""
-    return "utf-16" if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"

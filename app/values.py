@@ -1,13 +1,17 @@
 """Scalars as PHP sends them: lenient about spelling, strict about meaning."""
 
+import codecs
+import json
 import math
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 MAX_AMOUNT = 2**31 - 1
 MAX_ID = 2**53
+LARGEST_OBJECT = 16 * 1024  # bytes of free-form JSON
 
 _DIGITS = re.compile(r"\s*(-?[0-9]{1,30})(?:\.0+)?\s*")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -26,11 +30,44 @@ def whole_number(value: object) -> int:
     raise ValueError("must be a whole number")
 
 
+def number(value: object) -> float:
+    if isinstance(value, int | float | str) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(parsed := float(value)):
+                return parsed
+    raise ValueError("must be a finite number")
+
+
 def storable(text: str) -> str:
     """Refuse the two things that Postgres cannot keep in text."""
     if _UNSTORABLE.search(text):
         raise ValueError("must not contain a NUL or a lone surrogate")
     return text
+
+
+def storable_json(document: dict[str, Any]) -> dict[str, Any]:
+    try:
+        text = json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except ValueError:
+        raise ValueError("has a number that is too large") from None
+    except TypeError:
+        raise ValueError("has a date or a time: put it in quotes") from None
+    # JSON escapes a NUL, and an escaped backslash may be followed by the same five characters.
+    storable(text.replace("\\\\", "").replace("\\u0000", "\x00"))
+    if len(text.encode()) > LARGEST_OBJECT:
+        raise ValueError(f"must be at most {LARGEST_OBJECT} bytes as JSON")
+    return document
+
+
+def encoding_of(content: bytes) -> str:
+    """Windows editors save UTF-16, or UTF-8 behind a byte-order mark."""
+    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if 0 in content[:2]:  # UTF-16 without its mark
+        return "utf-16-be" if content[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
 
 
 def scrubbed(text: str) -> str:
@@ -64,6 +101,7 @@ def external_key(external_id: str) -> str:
 
 
 Whole = BeforeValidator(whole_number)
+Number = BeforeValidator(number)
 Textual = BeforeValidator(text_or_number)
 Table = BeforeValidator(empty_list_as_object)
 
@@ -71,14 +109,5 @@ Amount = Annotated[int, Field(ge=0, le=MAX_AMOUNT), Whole]
 PositiveAmount = Annotated[int, Field(ge=1, le=MAX_AMOUNT), Whole]
 Id = Annotated[int, Field(ge=1, le=MAX_ID), Whole]
 Name = Annotated[str, Field(min_length=1, max_length=191), Textual, AfterValidator(not_blank)]
-
-
-class Document(BaseModel):
-    """An object that a user wrote. Unknown fields are refused, so a typo is never ignored."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _accept_php(cls, value: Any) -> Any:
-        return empty_list_as_object(value)
+Labels = Annotated[tuple[Name, ...], Field(max_length=100)]
+JsonObject = Annotated[dict[str, Any], Table, AfterValidator(storable_json)]

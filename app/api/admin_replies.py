@@ -54,7 +54,11 @@ class Node(BaseModel):
     available: Amounts
     utilization: Percentages
     server_count: int
+    hold_count: int
     free_ports: int
+    labels: list[str]
+    load: dict[str, float] = Field(description="As last reported; empty after 120 seconds.")
+    recent_failures: int = Field(description="In the circuit's window.")
 
     @classmethod
     def of(cls, node: placement.Node) -> Self:
@@ -72,7 +76,11 @@ class Node(BaseModel):
             available=Amounts.of(node.available),
             utilization=Percentages.of(node.committed, node.limit),
             server_count=node.machine.server_count,
+            hold_count=node.hold_count,
             free_ports=node.ports.free_count,
+            labels=sorted(node.labels),
+            load=dict(node.health.load),
+            recent_failures=len(node.health.failures),
         )
 
 

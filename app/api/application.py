@@ -11,7 +11,16 @@ from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
 from app.api.problems import Problem, answer_errors_as_problems
-from app.api.routes import admin, availability, creation, health, policy, reservations
+from app.api.routes import (
+    admin,
+    availability,
+    creation,
+    health,
+    placement,
+    policy,
+    reservations,
+    rules,
+)
 from app.api.services import Services
 
 DESCRIPTION = """
@@ -39,7 +48,7 @@ def build_api(
         swagger_ui_parameters={"validatorUrl": None},  # which would call another site
     )
     app.state.services = services
-    for routes in (availability, creation, reservations, admin, policy, health):
+    for routes in (availability, creation, reservations, admin, policy, placement, rules, health):
         app.include_router(routes.router)
     answer_errors_as_problems(app)
     _describe_problems(app)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -11,22 +11,11 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from app import errors
+from app.documents import reasons_by_field
 from app.errors import Refusal
 from app.values import scrubbed
 
 MEDIA_TYPE = "application/problem+json"
-MOST_REASONS = 20
-
-_REASONS = {
-    "missing": "is required",
-    "extra_forbidden": "is not a known field",
-    "model_type": "must be an object",
-    "model_attributes_type": "must be an object",
-    "dict_type": "must be an object",
-    "tuple_type": "must be a list",
-    "list_type": "must be a list",
-    "string_unicode": "must not contain a lone surrogate",
-}
 
 
 class FieldError(BaseModel):
@@ -41,6 +30,7 @@ class Problem(BaseModel):
     code: str = Field(description="Permanent: match on this, not on the wording.")
     detail: str
     errors: list[FieldError] | None = Field(None, description="With `invalid_request`.")
+    conflicts: list[str] | None = Field(None, description="Rule ids, with `rule_conflict`.")
     limited_by: list[str] | None = Field(None, description="With `no_capacity`.")
 
 
@@ -92,7 +82,7 @@ def answer_errors_as_problems(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        return render(errors.InvalidRequest(_reasons(error.errors()[:MOST_REASONS])))
+        return render(errors.InvalidRequest(reasons_by_field(error.errors(), skip=1)))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
@@ -106,15 +96,3 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def failed(request: Request, error: Exception) -> Response:
         return render(errors.InternalError("This is a fault in Roost. Its log has the details."))
-
-
-def _reasons(failures: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    reasons: dict[str, str] = {}
-    for failure in failures:
-        source, *path = (str(step)[:100] for step in failure["loc"] if step != "[key]")
-        if isinstance(nested := failure.get("ctx", {}).get("error"), errors.FieldConflict):
-            path.append(nested.field)
-        message = failure["msg"].removeprefix("Value error, ")
-        reason = _REASONS.get(failure["type"]) or message.replace("Input should", "must")
-        reasons.setdefault(".".join(path) or source, reason)
-    return reasons

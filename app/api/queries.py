@@ -8,9 +8,12 @@ from pydantic import AfterValidator, Field, ValidationError, WrapValidator, mode
 
 from app.api.requests import LocationName, NamesServer
 from app.db.paging import position_in
+from app.documents import Document
+from app.placement.sizes import Size
+from app.placement.want import Ask
 from app.reservations.model import Risk, Status
 from app.reservations.search import Filters
-from app.values import Amount, Document, Id, Name, PositiveAmount, Whole, scrubbed
+from app.values import Amount, Id, Name, PositiveAmount, Whole, scrubbed
 
 # Scrubbed, not refused: a path that cannot be stored names nothing, which is a 404.
 LocationPath = Annotated[
@@ -50,6 +53,13 @@ class AvailabilityQuery(Freshness):
     cpu: Amount | None = None
     disk: Amount | None = None
     exclude: Name | None = Field(None, description="One of your holds, to be counted as free.")
+    labels: Name | None = Field(None, description="Comma-separated; as in a hold.")
+    egg: Id | None = None
+
+    def to_ask(self) -> Ask:
+        size = Size(self.memory or 1, self.cpu or 0, 1 if self.disk is None else self.disk)
+        labels = list(filter(str.strip, (self.labels or "").split(",")))
+        return Ask(size, labels=labels, egg=self.egg)
 
 
 class ServerQuery(Parameters, NamesServer):

@@ -81,6 +81,9 @@ class Reservation(BaseModel):
     cpu: int
     disk: int
     allocations: list[Allocation]
+    labels: list[str]
+    prefer_labels: list[str]
+    egg: int | None
     external_id: str | None
     customer: str | None
     metadata: dict[str, Any]
@@ -96,6 +99,8 @@ class Reservation(BaseModel):
         shaped = {
             **hold.size._asdict(),
             "allocations": [allocation._asdict() for allocation in hold.allocations],
+            "labels": sorted(hold.labels),
+            "prefer_labels": sorted(hold.prefer_labels),
             **more,
         }
         return cls(

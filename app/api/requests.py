@@ -3,54 +3,38 @@
 import hashlib
 import json
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainSerializer,
-    PlainValidator,
     model_validator,
 )
 
+from app.documents import Document
 from app.errors import FieldConflict
-from app.placement.ports import PortRange, PortRequest
+from app.placement.policy import LoadPercent
+from app.placement.port_keys import Ports
+from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
-from app.placement.survey import Want
-from app.reservations.commands.hold import Order
+from app.placement.want import Ask
+from app.reservations.commands.hold import Hold, Order
 from app.reservations.commands.upgrade import ServerReference, Upgrade
-from app.reservations.model import DEFAULT_TTL, LONGEST_LIFE
+from app.reservations.model import DEFAULT_TTL, LONGEST_LIFE, Colocation
 from app.values import (
     Amount,
-    Document,
     Id,
+    JsonObject,
+    Labels,
     Name,
     PositiveAmount,
-    Table,
     Textual,
     Whole,
-    storable,
-    text_or_number,
 )
 
-LARGEST_METADATA = 16 * 1024
 LARGEST_CART = 20
-MOST_PORTS = 100
 MOST_PLANS = 100
-
-
-def _storable_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
-    try:
-        text = json.dumps(metadata, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    except ValueError:
-        raise ValueError("has a number that is too large") from None
-    # JSON escapes a NUL, and an escaped backslash may be followed by the same five characters.
-    storable(text.replace("\\\\", "").replace("\\u0000", "\x00"))
-    if len(text.encode()) > LARGEST_METADATA:
-        raise ValueError(f"must be at most {LARGEST_METADATA} bytes as JSON")
-    return metadata
 
 
 def _moment(value: object) -> datetime:
@@ -63,54 +47,20 @@ def _moment(value: object) -> datetime:
     return moment
 
 
-Metadata = Annotated[dict[str, Any], Table, AfterValidator(_storable_metadata)]
 Ttl = Annotated[int, Field(ge=1, le=int(LONGEST_LIFE.total_seconds())), Whole]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 LocationName = Annotated[str, Field(min_length=1, max_length=255), Textual]
-Range = Annotated[
-    PortRange,
-    PlainValidator(
-        lambda value: PortRange.parse(text_or_number(value)), json_schema_input_type=str
-    ),
-    PlainSerializer(str, return_type=str),
-]
 DEFAULT_TTL_SECONDS = int(DEFAULT_TTL.total_seconds())
 
 
 class Body(Document):
-    @model_validator(mode="before")
-    @classmethod
-    def _null_means_left_out(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
-
-    def fingerprint(self) -> str:
+    def fingerprint(self, route: str) -> str:
         """Equal for requests that mean the same. Fields added later leave it as it is."""
-        meaning = [type(self).__name__, self.model_dump(mode="json", exclude_defaults=True)]
-        return hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()
+        text = json.dumps([route, self.meaning()], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
 
-
-class Ports(Body):
-    """All ports share one IP, and the first is the server's primary."""
-
-    count: Annotated[int, Field(ge=0, le=MOST_PORTS), Whole] = 1
-    ranges: tuple[Range, ...] = Field((), max_length=MOST_PORTS, examples=[["25565-25600"]])
-    adjacent: bool = Field(False, description="Consecutive port numbers.")
-    per_range: bool = Field(False, description="One port from each range, in place of `count`.")
-    dedicated_ip: bool = Field(False, description="An IP that no other server or hold uses.")
-
-    @model_validator(mode="after")
-    def _can_be_met(self) -> Self:
-        if self.per_range and not self.ranges:
-            raise FieldConflict("ranges", "is required with per_range")
-        if self.dedicated_ip and not self.per_range and self.count == 0:
-            raise FieldConflict("count", "must be 1 or more with dedicated_ip")
-        return self
-
-    def to_request(self) -> PortRequest:
-        count = len(self.ranges) if self.per_range else self.count
-        return PortRequest(count, self.ranges, self.adjacent, self.per_range, self.dedicated_ip)
+    def meaning(self) -> object:
+        return self.model_dump(mode="json", exclude_defaults=True)
 
 
 class Sized(Body):
@@ -118,9 +68,23 @@ class Sized(Body):
     disk: Amount = Field(description="MiB; 0 is unlimited.")
     cpu: Amount = Field(0, description="Percent of one thread; 0 is unlimited.")
     ports: Ports = Ports()
+    labels: Labels = Field((), description="The node must have all of these.")
+    prefer_labels: Labels = Field((), description="Nodes with more of these are preferred.")
+    egg: Id | None = Field(None, description="Brings in the policy's `eggs.<id>`.")
 
-    def to_want(self) -> Want:
-        return Want(Size(self.memory, self.cpu, self.disk), self.ports.to_request())
+    @model_validator(mode="after")
+    def _ports_can_be_met(self) -> Self:
+        if self.egg is None:  # With an egg, the policy may yet fill the gaps.
+            self.ports.to_request()
+        return self
+
+    def meaning(self) -> object:
+        """With an egg, a key of `ports` that is spelt out differs from one left to the policy."""
+        return super().meaning(), sorted(self.ports.model_fields_set if self.egg else ())
+
+    def to_ask(self) -> Ask:
+        size = Size(self.memory, self.cpu, self.disk)
+        return Ask(size, self.ports, self.labels, self.prefer_labels, self.egg)
 
 
 def _example(**fields: object) -> ConfigDict:
@@ -134,13 +98,20 @@ class NewReservation(Sized):
     ttl_seconds: Ttl = DEFAULT_TTL_SECONDS
     external_id: Name | None = Field(None, description="What the panel's server will be given.")
     customer: Name | None = None
-    metadata: Metadata = Field(default_factory=dict)
+    metadata: JsonObject = Field(default_factory=dict)
 
     def to_order(self) -> Order:
         ttl = timedelta(seconds=self.ttl_seconds)
         return Order(
-            self.location, self.to_want(), ttl, self.external_id, self.customer, self.metadata
+            self.location, self.to_ask(), ttl, self.external_id, self.customer, self.metadata
         )
+
+
+class CartRule(Body):
+    """Keeps a cart's items on one node or on different ones, in later edits and moves too."""
+
+    kind: Literal["together", "separate"]
+    strict: bool = True
 
 
 class NewBatch(Body):
@@ -152,6 +123,15 @@ class NewBatch(Body):
     )
 
     items: list[NewReservation] = Field(min_length=1, max_length=LARGEST_CART)
+    colocation: CartRule | None = None
+
+    def meaning(self) -> object:
+        return super().meaning(), [item.meaning() for item in self.items]
+
+    def to_command(self, client: str) -> Hold:
+        rule = self.colocation
+        colocation = Colocation(RuleKind(rule.kind), rule.strict) if rule else None
+        return Hold(client, [item.to_order() for item in self.items], colocation)
 
 
 class Plan(Sized):
@@ -206,7 +186,7 @@ class Amendment(Body):
     cpu: Amount | None = None
     ports: Ports | None = None
     external_id: Name | None = None
-    metadata: Metadata | None = None
+    metadata: JsonObject | None = None
 
     @property
     def amounts(self) -> dict[str, int]:
@@ -217,6 +197,17 @@ class Relocation(Body):
     model_config = _example(failed=True)
 
     failed: bool = Field(False, description="The node failed to create the server.")
+
+
+class LoadReport(Body):
+    """Measured percentages."""
+
+    model_config = _example(cpu=63.5, memory=71)
+
+    cpu: LoadPercent | None = None
+    memory: LoadPercent | None = None
+    disk: LoadPercent | None = None
+    network: LoadPercent | None = None
 
 
 class NamesServer(Body):
@@ -244,7 +235,7 @@ class NewUpgrade(NamesServer):
     disk: Amount
     ttl_seconds: Ttl = DEFAULT_TTL_SECONDS
     customer: Name | None = None
-    metadata: Metadata = Field(default_factory=dict)
+    metadata: JsonObject = Field(default_factory=dict)
 
     def to_command(self, client: str) -> Upgrade:
         size, ttl = Size(self.memory, self.cpu, self.disk), timedelta(seconds=self.ttl_seconds)

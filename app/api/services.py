@@ -9,6 +9,7 @@ from app.db.engine import Database
 from app.events.trail import Feed
 from app.keys.keyring import Keyring
 from app.reservations.books import Books
+from app.reservations.rulekeeper import RuleKeeper
 from app.reservations.sales import Sales
 from app.reservations.search import Search
 from app.reservations.views import Views
@@ -24,6 +25,7 @@ class Services:
         self.views = Views(database, settings.max_staleness)
         self.books = Books(database, self.views)
         self.sales = Sales(database, self.views, self.books)
+        self.rules = RuleKeeper(database, self.books)
         self.search = Search(database)
         self.demands = Demands(database)
         self.feed = Feed(database)

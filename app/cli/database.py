@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import asyncpg
 
-from app.db.embedded import default_data_dir, embedded_cluster
+from app.db.embedded import cluster_exists, default_data_dir, embedded_cluster
 from app.db.engine import Database
 from app.db.migrate import migrate
 from app.errors import DatabaseUnavailable, SetupError
@@ -31,6 +31,11 @@ def migrated_database(settings: Settings) -> Iterator[str]:
             yield url
         except DatabaseUnavailable as error:
             raise SetupError(_diagnosis(error.__cause__)) from None
+
+
+def has_database(settings: Settings) -> bool:
+    """Whether there is one to use without making it."""
+    return bool(settings.database_url) or cluster_exists(settings.data_dir or default_data_dir())
 
 
 def run_with_database(settings: Settings, work: Callable[[Database], Awaitable[T]]) -> T:

@@ -13,9 +13,8 @@ from app.db.migrate import migrate
 from app.demo.fleet import DEMO_POLICY, populate
 from app.demo.panel import SimulatedPanel
 from app.keys.keyring import new_key
-from app.placement.policy import Policy
 from app.reservations.books import Books
-from app.reservations.mirroring import replace_policy
+from app.reservations.policy_change import replace_policy
 from app.reservations.views import Views
 from app.settings import Settings
 from app.sync.leader import sync_once
@@ -53,8 +52,7 @@ async def _prepare(settings: Settings, database_url: str) -> None:
     database = Database(database_url)
     try:
         books = Books(database, Views(database, settings.max_staleness))
-        policy = Policy.model_validate(DEMO_POLICY)
-        await replace_policy(books, policy, actor="demo", expected_versions=None)
+        await replace_policy(books, DEMO_POLICY, actor="demo")
         await sync_once(database, books, settings, adopt=False)
     finally:
         await database.close()

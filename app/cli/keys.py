@@ -1,13 +1,12 @@
 """`roost keys`."""
 
+from datetime import datetime
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from app.cli.database import run_with_database
+from app.cli.output import print_table
 from app.errors import SetupError
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
@@ -39,12 +38,10 @@ def list_keys() -> None:
     if not records:
         print("There are no keys yet. Make one with `roost keys create`.")
         return
-    table = Table("ID", "Begins", "Role", "Client", "Created", "Revoked", box=None, pad_edge=False)
-    for key in records:
-        revoked = f"{key.revoked_at:%Y-%m-%d}" if key.revoked_at else "-"
-        cells = key.id, key.hint, key.role, key.client, f"{key.created_at:%Y-%m-%d}", revoked
-        table.add_row(*(Text(str(cell)) for cell in cells))
-    Console(width=LONGEST_CLIENT * 2 + 60).print(table)
+    print_table(
+        ["ID", "Begins", "Role", "Client", "Created", "Revoked"],
+        [(k.id, k.hint, k.role, k.client, _day(k.created_at), _day(k.revoked_at)) for k in records],
+    )
 
 
 @commands.command()
@@ -57,3 +54,7 @@ def revoke(
     if record is None:
         raise SetupError("There is no such key: give an ID from `roost keys list`.")
     print(f"Revoked key {record.id}, the {record.role} key of {record.client}.")
+
+
+def _day(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d}" if moment else "-"

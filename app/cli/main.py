@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from app.cli import keys, serving
+from app.cli import keys, policy, serving
 from app.cli.database import migrated_database, run_with_database
 from app.cli.demo import run_demo
+from app.cli.output import count
 from app.db.engine import Database
 from app.errors import Refusal, SetupError
 from app.inventory.summary import Summary, summarise
@@ -25,6 +26,7 @@ roost = typer.Typer(
     pretty_exceptions_enable=False,
 )
 roost.add_typer(keys.commands, name="keys")
+roost.add_typer(policy.commands, name="policy")
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 
@@ -76,7 +78,7 @@ def sync(
     summary = run_with_database(settings, read)
     print(
         f"Read {str(summary.kind).capitalize()}: "
-        f"{_count(summary.nodes, 'node')} and {_count(summary.servers, 'server')}."
+        f"{count(summary.nodes, 'node')} and {count(summary.servers, 'server')}."
     )
     for node_id in summary.unreadable_nodes:
         print(f"Node {node_id} cannot be read, so nothing is sold on it.")
@@ -87,15 +89,11 @@ def expire() -> None:
     """Record the holds that have lapsed."""
     settings = Settings.load()
     expired = run_with_database(settings, lambda database: _books(database, settings).expire())
-    print(f"Expired {_count(expired, 'hold')}.")
+    print(f"Expired {count(expired, 'hold')}.")
 
 
 def _books(database: Database, settings: Settings) -> Books:
     return Books(database, Views(database, settings.max_staleness))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def main() -> None:

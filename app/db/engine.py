@@ -41,6 +41,7 @@ class Mutex(IntEnum):
     MIGRATION = 0x726F6F737401
     MIRROR = 0x726F6F737402
     EVENT_FEED = 0x726F6F737403
+    RULES = 0x726F6F737404
 
 
 class Database:

@@ -159,6 +159,23 @@ allocations = Table(
     _required("assigned", Boolean),
 )
 
+node_loads = Table(
+    "node_loads",
+    metadata,
+    Column("node_id", BigInteger, primary_key=True, autoincrement=False),
+    _required("figures", JSONB),
+    _required("reported_at", Time),
+)
+
+node_failures = Table(
+    "node_failures",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _required("node_id", BigInteger),
+    _required("at", Time),
+    Index("node_failures_by_node", "node_id"),
+)
+
 # Sales
 
 reservations = Table(
@@ -177,6 +194,12 @@ reservations = Table(
     _required("disk", BigInteger),
     _required("ports", JSONB),
     _required("allocations", JSONB),
+    _required("labels", ARRAY(Text)),
+    _required("prefer_labels", ARRAY(Text)),
+    Column("egg", BigInteger),
+    Column("cart_id", Text),  # these three only for a cart with a colocation
+    Column("colocation", Text),
+    Column("colocation_strict", Boolean),
     Column("external_id", Text),
     Column("external_key", Text),
     Column("customer", Text),
@@ -215,7 +238,7 @@ reservations = Table(
     Index("reservations_by_client", "client", "number"),
     *(
         Index(f"reservations_by_{name}", name, postgresql_where=text(f"{name} IS NOT NULL"))
-        for name in ("external_key", "customer", "server_id", "kept_ip")
+        for name in ("external_key", "customer", "server_id", "kept_ip", "cart_id")
     ),
 )
 
@@ -265,6 +288,15 @@ policies = Table(
     _required("document", JSON),
     _required("actor", Text),
     _required("created_at", Time),
+)
+
+rules = Table(
+    "rules",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("document", JSONB),
+    _required("member_keys", ARRAY(Text)),
+    Index("rules_by_member", "member_keys", postgresql_using="gin"),
 )
 
 api_keys = Table(

@@ -9,7 +9,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
 from app.db.tables import allocations, nodes, servers
+from app.inventory.health import read_health
 from app.inventory.rows import NodeRow, Server, Tally, read_nodes, tally_servers
+from app.placement.health import Health
 from app.placement.node import Machine
 from app.placement.ports import Address, Allocation, PortPool
 from app.placement.sizes import Limits, Size
@@ -22,6 +24,7 @@ async def read_machines(
     chosen = [] if node_ids is None else [among(nodes.c.id, node_ids)]
     rows = await read_nodes(connection, nodes.c.location_id == location_id, *chosen)
     tallies = await tally_servers(connection, among(servers.c.node_id, rows))
+    health = await read_health(connection, rows)
 
     port = allocations.c
     by_ip = (
@@ -35,12 +38,12 @@ async def read_machines(
         addresses[node_id].append(Address.of(ip, zip(*columns, strict=True)))
 
     return [
-        _machine(row, tallies.get(row.id, Tally()), PortPool(addresses[row.id]))
+        _machine(row, tallies.get(row.id, Tally()), PortPool(addresses[row.id]), health[row.id])
         for row in rows.values()
     ]
 
 
-def _machine(row: NodeRow, tally: Tally, ports: PortPool) -> Machine:
+def _machine(row: NodeRow, tally: Tally, ports: PortPool, health: Health) -> Machine:
     return Machine(
         id=row.id,
         name=row.name,
@@ -56,6 +59,9 @@ def _machine(row: NodeRow, tally: Tally, ports: PortPool) -> Machine:
         polled_sum=Size(*row.polled_sum) if row.polled_sum else None,
         unreconciled_since=row.unreconciled_since,
         problem=row.problem,
+        tags=tuple(row.tags),
+        eggs=tally.eggs,
+        health=health,
     )
 
 

@@ -86,6 +86,7 @@ class Tally:
     count: int = 0
     sum: Size = field(default_factory=Size)
     unlimited: Size = field(default_factory=Size)
+    eggs: frozenset[int] = frozenset()
 
 
 async def tally_servers(
@@ -96,6 +97,7 @@ async def tally_servers(
         select(
             servers.c.node_id,
             func.count(),
+            func.array_agg(servers.c.egg.distinct()),
             *(func.sum(limit) for limit in limits),
             *(func.count().filter(limit == 0) for limit in limits),
         )
@@ -103,6 +105,8 @@ async def tally_servers(
         .group_by(servers.c.node_id)
     )
     return {
-        node_id: Tally(count, Size(*map(int, figures[:3])), Size(*figures[3:]))
-        for node_id, count, *figures in rows
+        node_id: Tally(
+            count, Size(*map(int, figures[:3])), Size(*figures[3:]), frozenset(filter(None, eggs))
+        )
+        for node_id, count, eggs, *figures in rows
     }

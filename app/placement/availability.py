@@ -1,10 +1,13 @@
 """What a location has for sale, as aggregates that name no node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.placement.fleet import Fleet
 from app.placement.sizes import RESOURCES, Limits, Size
-from app.placement.survey import Survey, Want
+from app.placement.survey import Survey
+from app.placement.want import Want
+
+A_LITTLE = Want(Size(1, 1, 1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,26 +16,24 @@ class Availability:
     node_count: int
     largest: Limits
     resource_capacity: dict[str, bool]
-    fits: bool | None
-    remaining: int | None
+    fits: bool
+    remaining: int
 
 
-def has_capacity(fleet: Fleet) -> bool:
+def has_capacity(fleet: Fleet, want: Want = A_LITTLE) -> bool:
     """Whether one sellable node has some of everything, a port included."""
-    return Survey(fleet, Want(Size(1, 1, 1))).fits
+    return Survey(fleet, replace(want, size=A_LITTLE.size)).fits
 
 
-def availability(
-    fleet: Fleet, *, memory: int | None, cpu: int | None, disk: int | None
-) -> Availability:
-    size = Size(memory or 1, cpu or 0, 1 if disk is None else disk)
-    survey = Survey(fleet, Want(size))
+def availability(fleet: Fleet, want: Want) -> Availability:
+    survey = Survey(fleet, want)
     some_left = [bool(left.any(where=survey.considered)) for left in fleet.available]
+    remaining = survey.remaining()
     return Availability(
-        has_capacity=has_capacity(fleet),
+        has_capacity=has_capacity(fleet, want),
         node_count=int(survey.considered.sum()),
         largest=survey.largest(),
         resource_capacity=dict(zip(RESOURCES, some_left, strict=True)),
-        fits=None if memory is None else survey.fits,
-        remaining=None if memory is None else survey.remaining(),
+        fits=remaining > 0,
+        remaining=remaining,
     )

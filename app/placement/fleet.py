@@ -1,50 +1,83 @@
 """A location's nodes, laid out in columns so that one pass of NumPy can scan them all."""
 
 import copy
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.placement.node import Node
 from app.placement.sizes import NOTHING
+from app.placement.strategy import Strategy
 
-Figures = NDArray[np.int64]
+# Floats hold every amount exactly, and give "unchecked" a natural value: infinity.
+Figures = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Columns = NDArray[np.intp]
 
-UNCHECKED = 2**62  # stands in for an available amount that has no limit
 NO_SIZE = -1
 
 
-def _figures(node: Node) -> list[int]:
+def _figures(node: Node, strategy: Strategy) -> list[float]:
+    available = node.available
     # An unchecked resource is scored against the node's size, and may go below zero.
     scales, rooms = [], []
-    for limit, size, used in zip(node.limit, node.size, node.committed, strict=True):
-        if limit is not None:
-            scales.append(limit)
-            rooms.append(max(0, limit - used))
-        else:
-            scales.append(NO_SIZE if size is None else size)
-            rooms.append((size or 0) - used)
+    for limit, left, size, used in zip(
+        node.limit, available, node.size, node.committed, strict=True
+    ):
+        scales.append(next(scale for scale in (limit, size, NO_SIZE) if scale is not None))
+        rooms.append((size or 0) - used if left is None else left)
+    policy, health = node.policy, node.health
+    mean_load = health.mean_load(strategy.policy.load_weights) if health.load else None
     return [
-        *(UNCHECKED if left is None else left for left in node.available),
+        *(math.inf if left is None else left for left in available),
         *scales,
         *rooms,
-        *node.policy.charge(NOTHING),
+        *policy.charge(NOTHING),
         node.committed.memory,
         node.ports.free_count,
+        node.free_slots,
         node.sellable,
+        bool(node.only_for),
+        policy.priority,
+        policy.weight,
+        math.nan if policy.cost is None else policy.cost,
+        math.nan if mean_load is None else mean_load,
+        bool(health.over(policy.max_load)),
+        len(health.failures),
     ]
 
 
 class Fleet:
     """Immutable. Nodes are in id order; a three-row figure is memory, cpu and disk."""
 
-    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+    def __init__(self, nodes: Iterable[Node] = (), strategy: Strategy | None = None) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.id)
+        self.strategy = strategy or Strategy()
         self._columns = {node.id: column for column, node in enumerate(self.nodes)}
-        rows = np.array([_figures(node) for node in self.nodes], dtype=np.int64)
-        self._table: Figures = np.ascontiguousarray(rows.reshape(-1, 15).T)
+        self._table: Figures = np.empty((23, len(self.nodes)))
+        for column, node in enumerate(self.nodes):
+            self._table[:, column] = _figures(node, self.strategy)
+        self._name_rows()
+
+    def _name_rows(self) -> None:
+        self.available: Figures = self._table[0:3]
+        self.scale: Figures = self._table[3:6]  # what a share of the node is measured against
+        self.room: Figures = self._table[6:9]  # what is left of `scale`
+        self.unlimited_charge: Figures = self._table[9:12]
+        rows: Iterator[Figures] = iter(self._table[12:])
+        self.committed_memory = next(rows)
+        self.free_ports = next(rows)
+        self.free_slots = next(rows)
+        self.sellable: Mask = next(rows) > 0
+        self.exclusive: Mask = next(rows) > 0  # has `only_for`
+        self.priority = next(rows)
+        self.weight = next(rows)
+        self.cost = next(rows)  # NaN if it has none
+        self.mean_load = next(rows)  # NaN without a report
+        self.overloaded: Mask = next(rows) > 0
+        self.failures = next(rows)
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes)
@@ -59,41 +92,19 @@ class Fleet:
     def column_of(self, node_id: int | None) -> int | None:
         return None if node_id is None else self._columns.get(node_id)
 
+    def each(self, figure: Callable[[Node], float]) -> Figures:
+        """A figure that depends on the request, and so has no row of its own."""
+        return np.fromiter(map(figure, self.nodes), np.float64, len(self.nodes))
+
+    def among(self, node_ids: Collection[int]) -> Mask:
+        return self.each(lambda node: node.id in node_ids) > 0
+
     def replacing(self, *nodes: Node) -> "Fleet":
         """This fleet with newer states of some of its nodes."""
         fleet = copy.copy(self)
         fleet.nodes, fleet._table = self.nodes.copy(), self._table.copy()
         for node in nodes:
             column = self._columns[node.id]
-            fleet.nodes[column], fleet._table[:, column] = node, _figures(node)
+            fleet.nodes[column], fleet._table[:, column] = node, _figures(node, self.strategy)
+        fleet._name_rows()
         return fleet
-
-    @property
-    def available(self) -> Figures:
-        return self._table[0:3]
-
-    @property
-    def scale(self) -> Figures:
-        """What a share of the node is measured against."""
-        return self._table[3:6]
-
-    @property
-    def room(self) -> Figures:
-        """What is left of `scale`."""
-        return self._table[6:9]
-
-    @property
-    def unlimited_charge(self) -> Figures:
-        return self._table[9:12]
-
-    @property
-    def committed_memory(self) -> Figures:
-        return self._table[12, :]
-
-    @property
-    def free_ports(self) -> Figures:
-        return self._table[13, :]
-
-    @property
-    def sellable(self) -> Mask:
-        return self._table[14, :] > 0

@@ -1,12 +1,15 @@
 """One node's arithmetic: its limits, what is taken, and what is left."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from app.placement.health import Health
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortPool
 from app.placement.sizes import NOTHING, RESOURCES, Limits, Size
+from app.placement.want import Want, label_set
 
 UNCHECKED_OVERALLOCATE = -1
 LARGEST_LIMIT = 2**53  # keeps a fleet's sums exact in NumPy and in JavaScript
@@ -30,6 +33,9 @@ class Machine:
     polled_sum: Size | None = None  # the panel's own sums, while they differ from `server_sum`
     unreconciled_since: datetime | None = None
     problem: str | None = None
+    tags: tuple[str, ...] = ()
+    eggs: frozenset[int] = frozenset()
+    health: Health = field(default_factory=Health)
 
 
 class Claim(NamedTuple):
@@ -38,6 +44,7 @@ class Claim(NamedTuple):
     size: Size
     allocations: tuple[Allocation, ...] = ()
     dedicated_ip: str | None = None
+    servers: int = 1  # towards `max_servers`
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +55,11 @@ class Node:
     limit: Limits
     allocated: Size
     ports: PortPool
+    labels: frozenset[str]
+    only_for: frozenset[str]
+    health: Health
     reserved: Size = NOTHING
+    hold_count: int = 0
     stale: bool = False
 
     @classmethod
@@ -57,7 +68,18 @@ class Node:
         if policy.cpu_threads:
             size = size._replace(cpu=policy.cpu_threads * 100)
         limit = Limits(*(_limit(name, size, machine.overallocate, policy) for name in RESOURCES))
-        return cls(machine, policy, size, limit, _allocated(machine, policy), machine.ports)
+        return cls(
+            machine,
+            policy,
+            size,
+            limit,
+            _allocated(machine, policy),
+            machine.ports,
+            # A node that is only for a label has it, or no request could ever land there.
+            labels=label_set(machine.tags, policy.labels, policy.only_for),
+            only_for=label_set(policy.only_for),
+            health=machine.health,
+        )
 
     @property
     def id(self) -> int:
@@ -93,6 +115,18 @@ class Node:
         pairs = zip(self.limit, self.committed, strict=True)
         return Limits(*(None if limit is None else max(0, limit - used) for limit, used in pairs))
 
+    @property
+    def free_slots(self) -> float:
+        if self.policy.max_servers is None:
+            return math.inf
+        return max(0, self.policy.max_servers - self.machine.server_count - self.hold_count)
+
+    def suits(self, labels: frozenset[str]) -> bool:
+        return self.only_for <= labels <= self.labels
+
+    def claim(self, want: Want, ports: tuple[Allocation, ...]) -> Claim:
+        return Claim(self.policy.charge(want.size), ports, want.ports.dedicated_ip_of(ports))
+
     def short_of(self, charge: Size) -> list[str]:
         """The resources that cannot cover this charge. Empty means that it fits."""
         amounts = zip(RESOURCES, charge, self.available, strict=True)
@@ -109,11 +143,13 @@ class Node:
 
     def holding(self, claim: Claim) -> "Node":
         ports = self.ports.holding(claim.allocations, claim.dedicated_ip)
-        return replace(self, reserved=self.reserved.plus(claim.size), ports=ports)
+        reserved, count = self.reserved.plus(claim.size), self.hold_count + claim.servers
+        return replace(self, reserved=reserved, hold_count=count, ports=ports)
 
     def releasing(self, claim: Claim) -> "Node":
         ports = self.ports.releasing(claim.allocations, claim.dedicated_ip)
-        return replace(self, reserved=self.reserved.beyond(claim.size), ports=ports)
+        reserved, count = self.reserved.beyond(claim.size), self.hold_count - claim.servers
+        return replace(self, reserved=reserved, hold_count=count, ports=ports)
 
 
 def _limit(resource: str, sizes: Limits, overallocates: Size, policy: NodePolicy) -> int | None:

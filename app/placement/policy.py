@@ -1,14 +1,31 @@
 """The placement policy: its keys, their defaults, and how they are layered."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, PlainValidator, field_validator
+from pydantic import Field, PlainValidator, ValidationError, field_validator, model_validator
 
+from app.documents import Document, reasons_by_field
+from app.errors import FieldConflict
+from app.placement.port_keys import Ports
 from app.placement.sizes import RESOURCES, Size
-from app.values import MAX_AMOUNT, Amount, Document, Id, Name, Table, Whole, whole_number
+from app.values import (
+    MAX_AMOUNT,
+    Amount,
+    Id,
+    JsonObject,
+    Labels,
+    Name,
+    Number,
+    Table,
+    Whole,
+    whole_number,
+)
 
 FALLBACK_LOCATION = "default"
+LONGEST_WINDOW = 86_400
+
+Layered = TypeVar("Layered", bound=Document)
 
 
 def _amount_or_auto(value: object) -> object:
@@ -27,6 +44,9 @@ Kept = Annotated[
     PlainValidator(_amount_or_auto, json_schema_input_type=int | Literal["auto"]),
 ]
 Overallocate = Annotated[int, Field(ge=-1, le=100_000), Whole]
+Weight = Annotated[float, Field(ge=0, le=10**6), Number]
+Percent = Annotated[float, Field(ge=0, le=100), Number]
+LoadPercent = Annotated[float, Field(ge=0, le=1000), Number]  # a load average can pass 100
 
 
 class Reserve(Document):
@@ -45,6 +65,13 @@ class Charge(Document):
     disk: Amount = 0
 
 
+class MaxLoad(Document):
+    cpu: LoadPercent = 80
+    memory: LoadPercent = 90
+    disk: LoadPercent = 80
+    network: LoadPercent = 90
+
+
 class NodePolicy(Document):
     """The keys that may be set for every node, for a location's nodes, or for one node."""
 
@@ -55,13 +82,20 @@ class NodePolicy(Document):
     reserve: Reserve = Reserve()
     infrastructure: bool = False
     unlimited_server: Charge = Charge()
+    max_servers: Amount | None = None
     drain: bool = False
     sell_private: bool = False
+    labels: Labels = ()
+    only_for: Labels = ()
+    priority: Annotated[int, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT), Whole] = 0
+    weight: Annotated[float, Field(ge=-100, le=100), Number] = 0
+    cost: Annotated[float, Field(ge=0, le=10**12), Number] | None = None
+    max_load: MaxLoad = MaxLoad()
 
     @field_validator("reserve", mode="before", json_schema_input_type=Reserve | Literal["auto"])
     @classmethod
     def _spell_out_auto(cls, value: object) -> object:
-        if isinstance(value, str) and value != "auto":
+        if isinstance(value, str | int | float) and value != "auto":
             raise ValueError('must be "auto" or a table of memory, cpu and disk')
         return dict.fromkeys(RESOURCES, "auto") if value == "auto" else value
 
@@ -73,23 +107,94 @@ class NodePolicy(Document):
         )
 
 
+class ResourceWeights(Document):
+    memory: Weight = 0.50
+    cpu: Weight = 0.15
+    disk: Weight = 0.35
+
+
+class LoadWeights(Document):
+    cpu: Weight = 1
+    memory: Weight = 1
+    disk: Weight = 1
+    network: Weight = 1
+
+
+class Circuit(Document):
+    failures: Amount = 3  # 0 turns it off
+    window_seconds: Annotated[int, Field(ge=1, le=LONGEST_WINDOW), Whole] = 300
+
+
+class PlacementPolicy(Document):
+    """How one node is chosen among those that fit."""
+
+    resource_weights: ResourceWeights = ResourceWeights()
+    scorers: Annotated[dict[Name, Weight], Table] = Field(default_factory=lambda: {"headroom": 1.0})
+    filters: tuple[Name, ...] = ()
+    pick: Literal["best", "uniform", "weighted"] = "best"
+    top: Annotated[int, Field(ge=1, le=MAX_AMOUNT), Whole] = 1
+    circuit: Circuit = Circuit()
+    load_weights: LoadWeights = LoadWeights()
+
+    @field_validator("resource_weights", "scorers", "load_weights")
+    @classmethod
+    def _not_all_zero(cls, weights: Any) -> Any:
+        if not any(dict(weights).values()):
+            raise ValueError("must give something a weight above 0")
+        return weights
+
+
+class LocationPolicy(NodePolicy):
+    placement: PlacementPolicy = PlacementPolicy()
+
+
+class EggPolicy(Document):
+    labels: Labels = ()
+    prefer_labels: Labels = ()
+    ports: Ports = Ports()
+
+    @model_validator(mode="after")
+    def _ports_can_be_met(self) -> Self:
+        self.ports.to_request()
+        return self
+
+
+class AlertPolicy(Document):
+    warning_percent: Percent = 80
+    critical_percent: Percent = 95
+    stuck_after_seconds: Amount = 900
+
+
 class Policy(Document):
     location_tags: tuple[Name, ...] = ()
-    max_pending_per_customer: Amount | None = 20
-    max_pending_percent: Annotated[float, Field(ge=0, le=100, strict=True)] = 100
+    max_pending_per_customer: Amount = 20
+    max_pending_percent: Percent = 100
     defaults: NodePolicy = NodePolicy()
-    locations: Annotated[dict[Name, NodePolicy], Table] = Field(default_factory=dict)
+    locations: Annotated[dict[Name, LocationPolicy], Table] = Field(default_factory=dict)
     nodes: Annotated[dict[Id, NodePolicy], Table] = Field(default_factory=dict)
+    placement: PlacementPolicy = PlacementPolicy()
+    plugins: Annotated[dict[Name, JsonObject], Table] = Field(default_factory=dict)
+    eggs: Annotated[dict[Id, EggPolicy], Table] = Field(default_factory=dict)
+    alerts: AlertPolicy = AlertPolicy()
+
+    @model_validator(mode="after")
+    def _layers_add_up(self) -> Self:
+        for location in self.locations:
+            try:
+                self.placement_for(location, location)
+            except ValidationError as error:
+                key, reason = next(iter(reasons_by_field(error.errors()).items()))
+                raise FieldConflict(f"locations.{location}.placement.{key}", reason) from None
+        return self
 
     def for_node(self, node_id: int, location_id: str, location_name: str) -> NodePolicy:
         """The defaults, overlaid by the location's keys and then by the node's."""
         layers = [self._for_location(location_id, location_name), self.nodes.get(node_id)]
-        if not any(layers):
-            return self.defaults
-        keys: dict[str, Any] = {}
-        for layer in filter(None, [self.defaults, *layers]):
-            keys = _overlay(keys, layer.model_dump(exclude_unset=True))
-        return NodePolicy.model_validate(keys)
+        return _layered(self.defaults, filter(None, layers))
+
+    def placement_for(self, location_id: str, location_name: str) -> PlacementPolicy:
+        location = self._for_location(location_id, location_name)
+        return _layered(self.placement, [location.placement] if location else [])
 
     def location_of(self, tags: Sequence[str]) -> str:
         """Pelican has no locations, so one of a node's tags stands in."""
@@ -98,16 +203,19 @@ class Policy(Document):
             tags = [listed[tag.casefold()] for tag in tags if tag.casefold() in listed]
         return tags[0] if tags else FALLBACK_LOCATION
 
-    def _for_location(self, location_id: str, name: str) -> NodePolicy | None:
-        by_name = (
-            keys for ref, keys in self.locations.items() if ref.casefold() == name.casefold()
-        )
-        return self.locations.get(location_id) or next(by_name, None)
+    def _for_location(self, location_id: str, name: str) -> LocationPolicy | None:
+        named = (keys for ref, keys in self.locations.items() if ref.casefold() == name.casefold())
+        return self.locations.get(location_id) or next(named, None)
 
 
-def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge key by key; anything else replaces."""
-    merged = dict(base)
-    for key, value in top.items():
-        merged[key] = _overlay(base.get(key, {}), value) if isinstance(value, dict) else value
-    return merged
+def _layered(base: Layered, layers: Iterable[Document]) -> Layered:
+    """Tables merge key by key. Anything else replaces, and so does the table of scorers."""
+    tops = [layer.model_dump(exclude_unset=True, exclude={"placement"}) for layer in layers]
+    if not any(tops):
+        return base
+    keys = base.model_dump(exclude_unset=True)
+    for top in tops:
+        for key, value in top.items():
+            merges = isinstance(value, dict) and key != "scorers"
+            keys[key] = {**keys.get(key, {}), **value} if merges else value
+    return base.model_validate(keys)

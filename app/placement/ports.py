@@ -149,17 +149,6 @@ class PortPool:
                 ids = address.allocation_ids
                 yield tuple(Allocation(ids[port], address.ip, port) for port in ports)
 
-    def how_many(self, request: PortRequest, most: int) -> int:
-        """How many such requests could be served one after another, counting up to `most`."""
-        if request.takes_any:
-            return min(most, self.free_count) if request.count else most
-        pool = self
-        for served in range(most):
-            if (ports := pool.pick(request)) is None:
-                return served
-            pool = pool.holding(ports, request.dedicated_ip_of(ports))
-        return most
-
     def holding(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
         if not (address := self._address_of(ports, dedicated_ip)):
             return self

@@ -1,40 +1,44 @@
-"""The filter. Availability, quotes, holds and carts all start here, so they cannot disagree."""
+"""Step 1, the filter. Availability, quotes, holds, carts and explain all start here."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from app.placement.fleet import UNCHECKED, Figures, Fleet, Mask
-from app.placement.ports import PortRequest
-from app.placement.sizes import RESOURCES, Limits, Size
+from app.placement.fleet import Figures, Fleet, Mask
+from app.placement.node import Node
+from app.placement.rules import UNBOUND, Bounds
+from app.placement.sizes import RESOURCES, Limits
+from app.placement.strategy import Verdict, is_exclusion
+from app.placement.want import Want
 
 MOST_REMAINING = 100
 
 
-@dataclass(frozen=True, slots=True)
-class Want:
-    """One server to be. An amount of 0 means unlimited, and is charged as the policy says."""
-
-    size: Size
-    ports: PortRequest = field(default_factory=PortRequest)
-
-
 class Survey:
-    """How each node of a fleet stands towards one want."""
+    """How each node of a fleet stands towards one want. Nothing here is ever relaxed."""
 
-    def __init__(self, fleet: Fleet, want: Want, *, avoid: int | None = None) -> None:
-        self.fleet, self.want = fleet, want
-        self.considered = fleet.sellable
+    def __init__(
+        self, fleet: Fleet, want: Want, bounds: Bounds = UNBOUND, *, avoid: int | None = None
+    ) -> None:
+        self.fleet, self.want, self.bounds = fleet, want, bounds
+        self.considered = fleet.sellable.copy()
         if (column := fleet.column_of(avoid)) is not None:
             self.considered[column] = False
 
-        asked = np.array(want.size, dtype=np.int64)[:, np.newaxis]
+        asked = np.array(want.size, dtype=np.float64)[:, np.newaxis]
         self.charge: Figures = np.where(asked > 0, asked, fleet.unlimited_charge)
         self.turned_away: dict[str, Mask] = {
             **dict(zip(RESOURCES, self.charge > fleet.available, strict=True)),
+            "max_servers": fleet.free_slots < 1,
             "ports": self._lacks_ports(),
         }
+        if want.labels or fleet.exclusive.any():
+            self.turned_away["labels"] = fleet.each(lambda node: node.suits(want.labels)) == 0
+        if bounds is not UNBOUND:
+            self.turned_away["rules"] = fleet.each(lambda node: bounds.permits(node.id)) == 0
+        self.verdicts = {name: self._ask_filter(name) for name in fleet.strategy.filters}
+        for name, verdicts in self.verdicts.items():
+            self.turned_away[name] = np.array([is_exclusion(v) for v in verdicts], dtype=bool)
 
     @cached_property
     def eligible(self) -> Mask:
@@ -55,26 +59,38 @@ class Survey:
     def largest(self) -> Limits:
         """For each resource, the most that one node could grant with the rest of the want."""
         amounts = (
-            int(available.max(where=self._passing(but_for=resource), initial=0))
+            available.max(where=self._passing(but_for=resource), initial=0)
             for resource, available in zip(RESOURCES, self.fleet.available, strict=True)
         )
-        return Limits(*(None if amount == UNCHECKED else amount for amount in amounts))
+        return Limits(*(None if np.isinf(amount) else int(amount) for amount in amounts))
 
     def remaining(self) -> int:
         """How many such wants could be held, one after another, up to `MOST_REMAINING`."""
-        each = np.where(self.charge > 0, self.fleet.available, UNCHECKED) // self.charge.clip(min=1)
-        by_size = each.min(axis=0, initial=MOST_REMAINING) * self.eligible
-        ports = self.want.ports
-        if ports.takes_any:
-            by_node = np.minimum(by_size, self.fleet.free_ports) if ports.count else by_size
+        fleet, ports = self.fleet, self.want.ports
+        unbounded = np.full_like(self.charge, np.inf)
+        each = np.divide(fleet.available, self.charge, out=unbounded, where=self.charge > 0)
+        by_node = np.minimum(np.floor(each.min(axis=0, initial=MOST_REMAINING)), fleet.free_slots)
+        if ports.count:
+            by_node = np.minimum(by_node, fleet.free_ports)
+        by_node *= self.eligible
+        if ports.takes_any and not self.verdicts:
             return min(int(by_node.sum()), MOST_REMAINING)
         count = 0
-        for column in np.flatnonzero(by_size):
-            most = min(int(by_size[column]), MOST_REMAINING - count)
-            count += self.fleet.nodes[column].ports.how_many(ports, most)
+        for column in np.flatnonzero(by_node):
+            most = min(int(by_node[column]), MOST_REMAINING - count)
+            count += self._fill(fleet.nodes[column], most)
             if count == MOST_REMAINING:
                 break
         return count
+
+    def _fill(self, node: Node, most: int) -> int:
+        """Arithmetic cannot foresee particular ports or a plug-in, so try hold after hold."""
+        for count in range(most):
+            ports = node.ports.pick(self.want.ports)
+            if ports is None or self.fleet.strategy.excludes(node, self.want):
+                return count
+            node = node.holding(node.claim(self.want, ports))
+        return most
 
     def _passing(self, *, but_for: str | None) -> Mask:
         passing = self.considered.copy()
@@ -90,3 +106,8 @@ class Survey:
             for column in np.flatnonzero(self.considered & ~lacking):
                 lacking[column] = self.fleet.nodes[column].ports.pick(request) is None
         return lacking
+
+    def _ask_filter(self, name: str) -> list[Verdict]:
+        verdict = self.fleet.strategy.verdict
+        nodes = zip(self.fleet, self.considered, strict=True)
+        return [verdict(name, node, self.want) if asked else None for node, asked in nodes]

@@ -3,23 +3,38 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
 from sqlalchemy import insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import now
 from app.db.tables import policies
+from app.documents import reasons_by_field
+from app.errors import InvalidRequest
 from app.events.trail import Event, record
 from app.placement.policy import Policy
+from app.policy.plugins import require_working_plugins
 
 
 @dataclass(frozen=True, slots=True)
 class StoredPolicy:
     version: int
-    document: dict[str, Any]  # only the keys that the host set
+    document: dict[str, Any]  # as the host wrote it
 
     @property
     def policy(self) -> Policy:
         return Policy.model_validate(self.document)
+
+
+def checked_policy(document: Any) -> Policy:
+    """Judge a new policy whole, its plug-ins included."""
+    try:
+        policy = Policy.model_validate(document)
+    except ValidationError as error:
+        reasons = reasons_by_field(error.errors())
+        raise InvalidRequest({key or "policy": reason for key, reason in reasons.items()}) from None
+    require_working_plugins(policy)
+    return policy
 
 
 async def current_policy(connection: AsyncConnection) -> StoredPolicy:
@@ -29,9 +44,9 @@ async def current_policy(connection: AsyncConnection) -> StoredPolicy:
 
 
 async def save_policy(
-    connection: AsyncConnection, policy: Policy, *, after: StoredPolicy, actor: str
+    connection: AsyncConnection, document: dict[str, Any], *, after: StoredPolicy, actor: str
 ) -> StoredPolicy:
-    stored = StoredPolicy(after.version + 1, policy.model_dump(mode="json", exclude_unset=True))
+    stored = StoredPolicy(after.version + 1, document)
     at = await now(connection)
     await connection.execute(
         insert(policies).values(

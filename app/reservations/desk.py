@@ -10,7 +10,8 @@ from sqlalchemy.exc import IntegrityError
 
 from app.errors import Refusal, TryLater
 from app.reservations.books import Books
-from app.reservations.ledger import Ledger, Needs, NeedsLocation
+from app.reservations.facts import Needs, NeedsLocation
+from app.reservations.ledger import Ledger
 
 LARGEST_BATCH = 100
 
@@ -112,7 +113,7 @@ class Desk:
         outcomes: list[object] = []
         async with self._books.transaction() as transaction:
             ledger = await transaction.open_ledger(locations)
-            await ledger.fetch(transaction.connection, needs)
+            await ledger.facts.fetch(transaction.connection, needs)
             for command in commands:
                 try:
                     outcomes.append(command.apply(ledger))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from app.inventory.machines import Whereabouts
 from app.inventory.rows import Server
+from app.placement.node import Node
 from app.placement.sizes import NOTHING
 from app.reservations.ledger import SYSTEM, Ledger
 from app.reservations.model import Fallback, Reservation, Status
@@ -69,8 +70,12 @@ def give_back(ledger: Ledger, hold: Reservation, vanished: Server) -> None:
         if (node := view.node(node_id))
     }
     own = nodes.get(fallback.node_id)
-    own_has_room = own and not own[1].short_of(own[1].policy.charge(hold.size))
-    if seat := own if own_has_room else nodes.get(vanished.node_id, own):
+    permitted = ledger.facts.ties([back]).bounds(0, {}).permits(fallback.node_id)
+    if (
+        seat := own
+        if own and permitted and _has_room(own[1], hold)
+        else nodes.get(vanished.node_id, own)
+    ):
         location_id, node = seat
         keep = fallback.allocations if node.id == fallback.node_id else hold.allocations
         ports = node.ports.pick(hold.ports, keep) or ()
@@ -79,10 +84,14 @@ def give_back(ledger: Ledger, hold: Reservation, vanished: Server) -> None:
         back = replace(back, allocations=())
 
     back = ledger.save(back, "reverted", SYSTEM, vanished_server_id=vanished.id)
-    if successor := ledger.server_named(back.external_key):  # the billing system tried again
+    if successor := ledger.facts.server_named(back.external_key):  # the billing system tried again
         fulfil(ledger, back, successor, SYSTEM)
     elif back.has_lapsed(ledger.now):
         ledger.save(back.as_of(ledger.now), "expired", SYSTEM)
+
+
+def _has_room(node: Node, hold: Reservation) -> bool:
+    return node.free_slots >= 1 and not node.short_of(node.policy.charge(hold.size))
 
 
 def following(upgrade: Reservation, found: Whereabouts) -> Reservation:

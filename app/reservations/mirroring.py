@@ -5,19 +5,14 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from app.db.engine import Mutex, acquire
-from app.errors import PolicyChanged
 from app.inventory.change import Edit, MirrorChange
-from app.inventory.comparison import compare_tags
-from app.inventory.freshness import read_panel_state
 from app.inventory.locations import Touched, lock_locations, new_version
 from app.inventory.machines import Whereabouts
 from app.inventory.rows import Server
-from app.panel.records import PanelKind
-from app.placement.policy import Policy
-from app.policy.store import StoredPolicy, current_policy, save_policy
 from app.reservations.books import Books, Transaction
+from app.reservations.facts import Needs
 from app.reservations.handover import following, fulfil, fulfil_if_grown, give_back, ip_to_keep
-from app.reservations.ledger import SYSTEM, Ledger, Needs
+from app.reservations.ledger import SYSTEM, Ledger
 from app.reservations.model import Kind, Reservation, Status
 
 
@@ -50,35 +45,18 @@ async def apply_change(
         external_keys={key for key in keys if key},
         server_ids={edit.before.id for edit in change.servers if edit.before},
     )
-    await ledger.fetch(connection, needs)
+    await ledger.facts.fetch(connection, needs)
 
     _follow_nodes(ledger, change)
     # Arrivals first: what they release must be free before a hold that comes back looks for room.
     for key in sorted(needs.external_keys):
-        if (hold := ledger.holder_of(key)) and (found := ledger.server_named(key)):
+        if (hold := ledger.facts.holder_of(key)) and (found := ledger.facts.server_named(key)):
             fulfil(ledger, hold, found, SYSTEM)
     for edit in change.servers:
         _follow_server(ledger, edit)
     node_ids = None if new_policy or change.locations else change.node_ids
     for view in ledger.views.values():
         ledger.reassess(view, node_ids)
-
-
-async def replace_policy(
-    books: Books, policy: Policy, *, actor: str, expected_versions: set[int] | None
-) -> StoredPolicy:
-    async with mirror_transaction(books) as transaction:
-        connection = transaction.connection
-        current = await current_policy(connection)
-        if expected_versions is not None and current.version not in expected_versions:
-            raise PolicyChanged(
-                f"The policy is now at version {current.version}. Read it again, and redo the edit."
-            )
-        stored = await save_policy(connection, policy, after=current, actor=actor)
-        pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
-        change = await compare_tags(connection, policy) if pelican else MirrorChange()
-        await apply_change(transaction, change, new_policy=True)
-    return stored
 
 
 def _follow_nodes(ledger: Ledger, change: MirrorChange) -> None:
@@ -97,14 +75,14 @@ def _follow_nodes(ledger: Ledger, change: MirrorChange) -> None:
 def _follow_server(ledger: Ledger, edit: Edit[Server]) -> None:
     if (before := edit.before) is None:
         return
-    found = ledger.server(before.id)
-    for hold in ledger.reservations_of(before.id):
+    found = ledger.facts.server(before.id)
+    for hold in ledger.facts.reservations_of(before.id):
         if hold.kind is Kind.UPGRADE:
             if hold.is_live:
                 _follow_with_upgrade(ledger, hold, found)
         elif found is None:
             failed_install = before.status == "installing" and hold.fallback
-            if failed_install and not ledger.holder_of(hold.external_key):
+            if failed_install and not ledger.facts.holder_of(hold.external_key):
                 give_back(ledger, hold, before)
             else:
                 ledger.save(replace(hold, kept_ip=None, fallback=None), None, SYSTEM)

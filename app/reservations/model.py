@@ -9,8 +9,9 @@ from typing import Any
 from app.placement.node import Claim
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortRequest
+from app.placement.rules import RuleKind
 from app.placement.sizes import NOTHING, Size
-from app.placement.survey import Want
+from app.placement.want import Want
 from app.values import external_key
 
 DEFAULT_TTL = timedelta(minutes=15)
@@ -47,6 +48,15 @@ class Fallback:
     expires_at: datetime | None
 
 
+@dataclass(frozen=True, slots=True)
+class Colocation:
+    """A rule on the items of one cart. It binds them for as long as they last."""
+
+    kind: RuleKind
+    strict: bool
+    cart_id: str = field(default_factory=lambda: f"cart_{secrets.token_hex(12)}")
+
+
 def _new_id() -> str:
     return f"res_{secrets.token_hex(12)}"
 
@@ -63,6 +73,10 @@ class Reservation:
     size: Size  # for an upgrade, the new totals
     ports: PortRequest
     allocations: tuple[Allocation, ...] = ()
+    labels: frozenset[str] = frozenset()
+    prefer_labels: frozenset[str] = frozenset()
+    egg: int | None = None
+    colocation: Colocation | None = None
     external_id: str | None = None
     customer: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -90,16 +104,21 @@ class Reservation:
         return external_key(self.external_id) if self.external_id else None
 
     @property
+    def member(self) -> str:
+        """What rules know it by. No external id can contain a NUL."""
+        return self.external_key or f"\0{self.id}"
+
+    @property
     def want(self) -> Want:
-        return Want(self.size, self.ports)
+        return Want(self.size, self.ports, self.labels, self.prefer_labels, self.egg)
 
     def claim(self, policy: NodePolicy) -> Claim:
         """What it takes from a node that has this policy."""
         if not self.is_live:
-            return Claim(NOTHING, dedicated_ip=self.kept_ip)
+            return Claim(NOTHING, dedicated_ip=self.kept_ip, servers=0)
         charge = policy.charge(self.size)
         if self.server_size is not None:
-            charge = charge.beyond(policy.charge(self.server_size))
+            return Claim(charge.beyond(policy.charge(self.server_size)), servers=0)
         return Claim(charge, self.allocations, self.ports.dedicated_ip_of(self.allocations))
 
     def has_lapsed(self, now: datetime) -> bool:

@@ -1,6 +1,5 @@
 """The sales service: works out which locations a command needs, and hands it to the desk."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from app.db.engine import Database
@@ -10,7 +9,7 @@ from app.inventory.machines import Whereabouts, locate_servers
 from app.placement.sizes import Limits
 from app.reservations.books import Books
 from app.reservations.commands.change import Change
-from app.reservations.commands.hold import Hold, Order
+from app.reservations.commands.hold import Hold
 from app.reservations.commands.once import Made, Once
 from app.reservations.commands.upgrade import (
     ServerReference,
@@ -31,19 +30,21 @@ class Sales:
         self._search = Search(database)
         self._desk = Desk(books)
 
-    async def hold(self, client: str, orders: Sequence[Order], attempt: Attempt | None) -> Made:
+    async def hold(self, command: Hold, attempt: Attempt | None) -> Made:
         """Hold every order, or none."""
         try:
             ids = {
                 reference: (await self._views.find(reference))[0].id
-                for reference in dict.fromkeys(order.location for order in orders)
+                for reference in dict.fromkeys(order.location for order in command.orders)
             }
         except LocationNotFound:
             if not await self.has_answered(attempt):
                 raise
             ids = {}  # A replay needs no location, and this one may have been deleted since.
-        located = [replace(order, location=ids.get(order.location, "")) for order in orders]
-        return await self._desk.submit(Once(Hold(client, located), attempt), ids.values())
+        located = [replace(order, location=ids.get(order.location, "")) for order in command.orders]
+        return await self._desk.submit(
+            Once(replace(command, orders=located), attempt), ids.values()
+        )
 
     async def upgrade(self, upgrade: Upgrade, attempt: Attempt | None) -> Made:
         found = await self._locate(upgrade.server)

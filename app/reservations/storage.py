@@ -11,8 +11,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import among
 from app.db.tables import OptionalJson, held_ports, reservations
 from app.placement.ports import Allocation, PortRange, PortRequest
+from app.placement.rules import RuleKind
 from app.placement.sizes import Size
-from app.reservations.model import Fallback, Kind, Reservation, Risk, Status
+from app.reservations.model import Colocation, Fallback, Kind, Reservation, Risk, Status
 
 SELECT = select(*(column for column in reservations.c if column.name != "decision"))
 
@@ -24,6 +25,7 @@ _PLAIN = (
     "ordered_location_id",
     "node_id",
     "external_id",
+    "egg",
     "customer",
     "metadata",
     "server_id",
@@ -86,6 +88,10 @@ def from_row(row: Row[*tuple[Any, ...]]) -> Reservation:
         size=Size(row.memory, row.cpu, row.disk),
         ports=PortRequest(**{**row.ports, "ranges": ranges}),
         allocations=_allocations(row.allocations),
+        labels=frozenset(row.labels),
+        prefer_labels=frozenset(row.prefer_labels),
+        colocation=row.cart_id
+        and Colocation(RuleKind(row.colocation), row.colocation_strict, row.cart_id),
         server_size=Size(*row.server_size) if row.server_size else None,
         fallback=_fallback(row.fallback) if row.fallback else None,
         at_risk=Risk(row.at_risk) if row.at_risk else None,
@@ -105,6 +111,11 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         "status": hold.status,
         "ports": asdict(hold.ports),
         "allocations": hold.allocations,
+        "labels": sorted(hold.labels),
+        "prefer_labels": sorted(hold.prefer_labels),
+        "cart_id": hold.colocation and hold.colocation.cart_id,
+        "colocation": hold.colocation and hold.colocation.kind,
+        "colocation_strict": hold.colocation and hold.colocation.strict,
         "external_key": hold.external_key,
         "server_size": hold.server_size and list(hold.server_size),
         "fallback": fallback,

@@ -10,6 +10,7 @@ from app.inventory.locations import Location
 from app.placement.fleet import Fleet
 from app.placement.node import Claim, Machine, Node
 from app.placement.policy import NodePolicy, Policy
+from app.policy.plugins import strategy_for
 from app.reservations.model import Reservation, Status
 
 AT_ONCE = datetime.min.replace(tzinfo=UTC)
@@ -26,9 +27,10 @@ class LocationView:
         self.at_risk: set[str] = set()
         self.pending_by_customer: Counter[tuple[str, str]] = Counter()
         self._max_staleness = timedelta(seconds=max_staleness)
-        self._fleet = Fleet()
+        self._fleet = Fleet(strategy=strategy_for(policy, location.id, location.name))
+        self._circuit_window = timedelta(seconds=self._fleet.strategy.policy.circuit.window_seconds)
         self._edited: dict[int, Node] = {}  # not yet in `_fleet`
-        self._next_deadline = NEVER  # no later than the next expiry, or node going stale
+        self._next_deadline = NEVER  # no later than the next thing that time changes
         self._advanced: LocationView | None = None
 
     def copy(self) -> "LocationView":
@@ -84,20 +86,28 @@ class LocationView:
             self._edited.update(nodes)
         else:
             staying = (node for node in self.fleet if node.id not in instead_of)
-            self._fleet = Fleet([*staying, *nodes.values()])
-        if any(node.machine.unreconciled_since for node in nodes.values()):
+            self._fleet = Fleet([*staying, *nodes.values()], self._fleet.strategy)
+        if any(map(self._deadlines_of, nodes.values())):
+            self._next_deadline = AT_ONCE
+
+    def add_failure(self, node_id: int, at: datetime) -> None:
+        if node := self.node(node_id):
+            health = replace(node.health, failures=(*node.health.failures, at))
+            self._edited[node_id] = replace(node, health=health)
             self._next_deadline = AT_ONCE
 
     def advance(self, now: datetime) -> list[Reservation]:
-        """Let time pass: mark nodes that have gone stale, and return the holds that have lapsed."""
+        """Let time pass for the nodes, and return the holds that have lapsed."""
         if now < self._next_deadline:
             return []
         deadlines = [hold.expires_at for hold in self.holds.values() if hold.expires_at]
         for node in self.fleet:
-            if (since := node.machine.unreconciled_since) and not node.stale:
-                deadlines.append(since + self._max_staleness)
-                if deadlines[-1] <= now:
-                    self._edited[node.id] = replace(node, stale=True)
+            deadlines += (own := self._deadlines_of(node))
+            if own and min(own) <= now:
+                since = node.machine.unreconciled_since
+                stale = since is not None and since + self._max_staleness <= now
+                health = node.health.at(now, self._circuit_window)
+                self._edited[node.id] = replace(node, stale=stale, health=health)
         self._next_deadline = min((at for at in deadlines if at > now), default=NEVER)
         return [hold for hold in self.holds.values() if hold.has_lapsed(now)]
 
@@ -109,6 +119,12 @@ class LocationView:
             for hold in view.advance(now):
                 view.discard(hold.id)
         return view
+
+    def _deadlines_of(self, node: Node) -> list[datetime]:
+        deadlines = node.health.deadlines(self._circuit_window)
+        if node.machine.unreconciled_since and not node.stale:
+            deadlines.append(node.machine.unreconciled_since + self._max_staleness)
+        return deadlines
 
     def _count(self, hold: Reservation, change: Callable[[Node, Claim], Node], step: int) -> None:
         if node := self.node(hold.node_id):

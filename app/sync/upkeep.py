@@ -8,6 +8,7 @@ import structlog
 from app.db.engine import Database
 from app.errors import TryLater
 from app.events.trail import Feed
+from app.inventory.health import forget_old_health
 from app.inventory.locations import trim_journal
 from app.reservations.idempotency import forget_old_receipts
 
@@ -32,3 +33,4 @@ async def tidy(database: Database) -> None:
     async with database.autocommit() as connection:
         await trim_journal(connection)
         await forget_old_receipts(connection)
+        await forget_old_health(connection)

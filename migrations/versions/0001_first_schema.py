@@ -85,6 +85,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("locations_pkey")),
     )
     op.create_table(
+        "node_failures",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("node_id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("node_failures_pkey")),
+    )
+    op.create_index("node_failures_by_node", "node_failures", ["node_id"], unique=False)
+    op.create_table(
+        "node_loads",
+        sa.Column("node_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("figures", postgresql.JSONB(), nullable=False),
+        sa.Column("reported_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("node_id", name=op.f("node_loads_pkey")),
+    )
+    op.create_table(
         "panel_requests",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
@@ -112,6 +127,16 @@ def upgrade() -> None:
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("version", name=op.f("policies_pkey")),
+    )
+    op.create_table(
+        "rules",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("document", postgresql.JSONB(), nullable=False),
+        sa.Column("member_keys", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("rules_pkey")),
+    )
+    op.create_index(
+        "rules_by_member", "rules", ["member_keys"], unique=False, postgresql_using="gin"
     )
     op.create_table(
         "servers",
@@ -180,6 +205,12 @@ def upgrade() -> None:
         sa.Column("disk", sa.BigInteger(), nullable=False),
         sa.Column("ports", postgresql.JSONB(), nullable=False),
         sa.Column("allocations", postgresql.JSONB(), nullable=False),
+        sa.Column("labels", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("prefer_labels", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("egg", sa.BigInteger(), nullable=True),
+        sa.Column("cart_id", sa.Text(), nullable=True),
+        sa.Column("colocation", sa.Text(), nullable=True),
+        sa.Column("colocation_strict", sa.Boolean(), nullable=True),
         sa.Column("external_id", sa.Text(), nullable=True),
         sa.Column("external_key", sa.Text(), nullable=True),
         sa.Column("customer", sa.Text(), nullable=True),
@@ -209,6 +240,13 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("reservations_pkey")),
         sa.UniqueConstraint("number", name=op.f("reservations_number_key")),
+    )
+    op.create_index(
+        "reservations_by_cart_id",
+        "reservations",
+        ["cart_id"],
+        unique=False,
+        postgresql_where=sa.text("cart_id IS NOT NULL"),
     )
     op.create_index("reservations_by_client", "reservations", ["client", "number"], unique=False)
     op.create_index(
@@ -298,9 +336,12 @@ def downgrade() -> None:
         "nodes",
         "sync_lease",
         "servers",
+        "rules",
         "policies",
         "panel_state",
         "panel_requests",
+        "node_loads",
+        "node_failures",
         "locations",
         "location_changes",
         "idempotency_keys",

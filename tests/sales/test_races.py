@@ -1,13 +1,15 @@
 """Two replicas on one database. Each race is run twice: as shipped, and without its protection.
 
-Transactions linger between deciding and writing, so that the unprotected run loses every time.
+A transaction that has decided to sell waits a moment for a rival to do the same, so that the
+unprotected run loses every time.
 """
 
 import asyncio
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from threading import Event
+from threading import Barrier, BrokenBarrierError, Event
 
 import pytest
 
@@ -26,14 +28,20 @@ async def merely_name(connection, ids):
 
 
 @pytest.fixture
-def race(protected, monkeypatch, database):
-    write = Ledger.write
+def race(monkeypatch):
+    write, rivals = Ledger.write, Barrier(2, timeout=1.5)
 
     async def linger_then_write(ledger, connection):
-        await asyncio.sleep(0.1)
+        if any(hold.created_at == ledger.now for hold in ledger.facts.saved.values()):
+            with suppress(BrokenBarrierError):
+                await asyncio.to_thread(rivals.wait)
         await write(ledger, connection)
 
     monkeypatch.setattr(Ledger, "write", linger_then_write)
+
+
+@pytest.fixture
+def locks(protected, monkeypatch, database):
     if not protected:
         monkeypatch.setattr(books, "lock_locations", merely_name)
         monkeypatch.setattr(mirroring, "lock_locations", merely_name)
@@ -69,7 +77,7 @@ def waits_for_a_lock(database):
 
 
 @with_and_without
-def test_120_buyers_share_room_for_20(race, protected, panel, start):
+def test_120_buyers_share_room_for_20(race, locks, protected, panel, start):
     for _ in range(4):
         panel.add_node(memory=5 * 1024, ports=120)
     replicas = start(), start()
@@ -87,7 +95,7 @@ def test_120_buyers_share_room_for_20(race, protected, panel, start):
 
 
 @with_and_without
-def test_40_clicks_with_one_key_make_one_hold(race, protected, panel, start):
+def test_40_clicks_with_one_key_make_one_hold(race, locks, protected, panel, start):
     panel.add_node()
     replicas = start(), start()
 
@@ -103,7 +111,7 @@ def test_40_clicks_with_one_key_make_one_hold(race, protected, panel, start):
 
 @with_and_without
 def test_a_confirm_racing_its_deadline_never_oversells(
-    race, paused_confirm, protected, panel, start, database
+    locks, paused_confirm, protected, panel, start, database
 ):
     panel.add_node(memory=1024)
     first, second = start(), start()
@@ -125,7 +133,7 @@ def test_a_confirm_racing_its_deadline_never_oversells(
 
 @with_and_without
 def test_a_server_that_appears_during_its_confirm_is_counted_once(
-    race, paused_confirm, protected, panel, start, database
+    locks, paused_confirm, protected, panel, start, database
 ):
     panel.add_node()
     far = panel.add_node(location=panel.add_location("us"))
@@ -144,7 +152,6 @@ def test_a_server_that_appears_during_its_confirm_is_counted_once(
     assert api.get(hold)["status"] == ("fulfilled" if protected else "confirmed")
 
 
-@pytest.mark.parametrize("protected", [True])
 @pytest.mark.parametrize("constrained", [True, False], ids=["constrained", "control"])
 def test_one_external_id_or_key_in_two_locations_at_once(race, constrained, panel, start, database):
     for name in ("eu", "us"):
@@ -155,17 +162,27 @@ def test_one_external_id_or_key_in_two_locations_at_once(race, constrained, pane
         database.sql("ALTER TABLE idempotency_keys DROP CONSTRAINT idempotency_keys_pkey")
 
     def outcomes(**shared):
-        orders = [{**shared}, {}, {**shared, "location": "us"}, {"location": "us"}]
-        answers = at_once([partial(api.reserve, **fields) for fields in orders * 2])
-        return Counter(answer.json().get("code", answer.status_code) for answer in answers)
+        answers = at_once([partial(api.reserve, location=name, **shared) for name in ("eu", "us")])
+        return Counter(answer.json().get("code", "held") for answer in answers)
 
     by_id, by_key = outcomes(external_id="1"), outcomes(key="k")
 
     if constrained:
-        assert by_id == {201: 5, "external_id_in_use": 3}
-        assert by_key == {201: 5, 200: 1, "idempotency_key_reused": 2}
+        assert by_id == {"held": 1, "external_id_in_use": 1}
+        assert by_key == {"held": 1, "idempotency_key_reused": 1}
     else:
-        assert by_id[201] == by_key[201] == 6
+        assert by_id == by_key == {"held": 2}
+
+
+def test_one_commands_failure_is_not_shared_by_its_transaction(panel, start, database):
+    panel.add_node()
+    api = start()
+    database.sql("ALTER TABLE reservations ADD CHECK (memory <> 13)")
+
+    answers = at_once([partial(api.reserve, memory=memory) for memory in range(5, 21)])
+
+    assert Counter(answer.status_code for answer in answers) == {201: 15, 500: 1}
+    assert sum(node["reserved"]["memory"] for node in api.nodes()) == sum(range(5, 21)) - 13
 
 
 def test_a_lock_that_is_not_released_is_a_503_for_that_location_alone(paused_confirm, panel, start):

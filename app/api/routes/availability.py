@@ -55,15 +55,15 @@ async def get_availability(
     fleet = view.fleet
     if query.exclude:
         fleet = view.fleet_without((await roost.search.one(query.exclude, caller)).id)
-    found = availability(fleet, memory=query.memory, cpu=query.cpu, disk=query.disk)
+    found = availability(fleet, query.to_ask().under(view.policy))
     return replies.Availability(
         location_id=view.location.id,
         has_capacity=found.has_capacity,
         node_count=found.node_count,
         **replies.Maxima.fields_of(found.largest),
         resource_capacity=replies.ResourceCapacity(**found.resource_capacity),
-        fits=found.fits,
-        remaining=found.remaining,
+        fits=found.fits if query.memory else None,
+        remaining=found.remaining if query.memory else None,
         as_of=freshness.as_of,
     )
 
@@ -79,7 +79,7 @@ async def quote(
     items = []
     for plan in body.plans:
         for view in views:
-            remaining = Survey(view.fleet, plan.to_want()).remaining()
+            remaining = Survey(view.fleet, plan.to_ask().under(view.policy)).remaining()
             items.append(
                 replies.Quote(
                     plan=plan.name,

@@ -11,9 +11,10 @@ from app.api.access import CanReserve, wait_for_poll
 from app.api.bodies import JsonRoute
 from app.api.problems import problems
 from app.api.queries import Freshness
-from app.api.requests import Body, NewBatch, NewReservation, NewUpgrade
+from app.api.requests import NewBatch, NewReservation, NewUpgrade
 from app.api.services import Roost, Services
 from app.keys.roles import Caller
+from app.reservations.commands.hold import Hold
 from app.reservations.commands.once import Made
 from app.reservations.idempotency import Attempt
 
@@ -56,8 +57,8 @@ async def create_reservation(
     body: NewReservation, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Reservation:
     """Hold room for one server until the hold is confirmed, is cancelled or expires."""
-    attempt = await _begin(roost, caller, key, body, query)
-    [hold] = _finish(await roost.sales.hold(caller.client, [body.to_order()], attempt), out)
+    attempt = await _begin(roost, caller, key, body.fingerprint("hold"), query)
+    [hold] = _finish(await roost.sales.hold(Hold(caller.client, [body.to_order()]), attempt), out)
     return hold
 
 
@@ -70,9 +71,9 @@ async def create_batch(
     body: NewBatch, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Batch:
     """Hold a whole cart, or none of it."""
-    attempt = await _begin(roost, caller, key, body, query)
-    orders = [item.to_order() for item in body.items]
-    return replies.Batch(items=_finish(await roost.sales.hold(caller.client, orders, attempt), out))
+    attempt = await _begin(roost, caller, key, body.fingerprint("cart"), query)
+    made = await roost.sales.hold(body.to_command(caller.client), attempt)
+    return replies.Batch(items=_finish(made, out))
 
 
 @router.post(
@@ -84,15 +85,15 @@ async def create_upgrade(
     body: NewUpgrade, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Reservation:
     """Hold the increase on the server's own node, until the panel shows the new size."""
-    attempt = await _begin(roost, caller, key, body, query)
+    attempt = await _begin(roost, caller, key, body.fingerprint("upgrade"), query)
     [hold] = _finish(await roost.sales.upgrade(body.to_command(caller.client), attempt), out)
     return hold
 
 
 async def _begin(
-    roost: Services, caller: Caller, key: str | None, body: Body, query: Freshness
+    roost: Services, caller: Caller, key: str | None, fingerprint: str, query: Freshness
 ) -> Attempt | None:
-    attempt = Attempt(caller.client, key, body.fingerprint()) if key else None
+    attempt = Attempt(caller.client, key, fingerprint) if key else None
     # A repeat must be answered even while the panel is out.
     fresh = query.fresh and not await roost.sales.has_answered(attempt)
     await wait_for_poll(roost, caller, fresh=fresh)

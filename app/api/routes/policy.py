@@ -1,7 +1,7 @@
 import re
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Header, Response
+from fastapi import APIRouter, Body, Header, Request, Response
 
 from app.api.access import CanAdminister, CanWatch
 from app.api.bodies import JsonRoute
@@ -10,7 +10,7 @@ from app.api.services import Roost
 from app.errors import PolicyChanged
 from app.placement.policy import Policy
 from app.policy.store import StoredPolicy, current_policy
-from app.reservations.mirroring import replace_policy
+from app.reservations.policy_change import replace_policy
 
 router = APIRouter(prefix="/v1/admin", tags=["Policy"], route_class=JsonRoute)
 
@@ -32,12 +32,17 @@ async def put_policy(
     policy: Annotated[Policy, Body(examples=[_EXAMPLE])],
     caller: CanAdminister,
     roost: Roost,
+    request: Request,
     response: Response,
     if_match: Annotated[str | None, Header(description="The `ETag` that you edited.")] = None,
 ) -> dict[str, Any]:
     """Replace the whole policy. It applies on every replica to the next request."""
+    # `policy` has been validated; what is stored is the document as the host wrote it.
     stored = await replace_policy(
-        roost.books, policy, actor=caller.client, expected_versions=_versions(if_match)
+        roost.books,
+        await request.json(),
+        actor=caller.client,
+        expected_versions=_versions(if_match),
     )
     return _tagged(stored, response)
 

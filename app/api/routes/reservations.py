@@ -79,8 +79,7 @@ async def edit(
     held: ReservationPath, body: Amendment, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
     """A cart edit. Shrinking always passes, and after a refusal the old hold stands."""
-    ports = body.ports.to_request() if body.ports else None
-    command = Edit(held, caller, body.amounts, ports, body.external_id, body.metadata)
+    command = Edit(held, caller, body.amounts, body.ports, body.external_id, body.metadata)
     return replies.Reservation.of(await roost.sales.change(command))
 
 

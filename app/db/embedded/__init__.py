@@ -1,7 +1,13 @@
 """A private Postgres cluster, for when no database is configured."""
 
 from app.db.embedded.programs import postgres_program
-from app.db.embedded.sharing import default_data_dir, embedded_cluster
+from app.db.embedded.sharing import cluster_exists, default_data_dir, embedded_cluster
 from app.db.embedded.throwaway import throwaway_cluster
 
-__all__ = ["default_data_dir", "embedded_cluster", "postgres_program", "throwaway_cluster"]
+__all__ = [
+    "cluster_exists",
+    "default_data_dir",
+    "embedded_cluster",
+    "postgres_program",
+    "throwaway_cluster",
+]

@@ -18,6 +18,11 @@ def default_data_dir() -> Path:
     return user_data_path("roost")
 
 
+def cluster_exists(data_dir: Path) -> bool:
+    with _explaining_failure(data_dir):
+        return Cluster(data_dir.expanduser()).home.exists()
+
+
 @contextmanager
 def embedded_cluster(data_dir: Path, *, durable: bool = True) -> Iterator[str]:
     """Create, start or join the cluster in `data_dir`, and give its URL."""

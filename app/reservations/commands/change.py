@@ -7,7 +7,8 @@ from typing import Any
 from app.keys.roles import Caller
 from app.placement.choice import place
 from app.placement.survey import Survey
-from app.reservations.ledger import Ledger, Needs
+from app.reservations.facts import Needs
+from app.reservations.ledger import Ledger
 from app.reservations.model import Reservation
 
 
@@ -32,8 +33,9 @@ def placed_again(
     """Find the hold room, on the same node and ports if they will do. Also returns why there."""
     ledger.freshness.require_fresh()
     fleet = ledger.view(hold.ordered_location_id).fleet_without(hold.id)
-    survey = Survey(fleet, hold.want, avoid=hold.node_id if elsewhere else None)
-    placement = place(survey, prefer=hold.node_id, keep=hold.allocations)
+    bounds = ledger.facts.ties([hold]).bounds(0, {})
+    survey = Survey(fleet, hold.want, bounds, avoid=hold.node_id if elsewhere else None)
+    placement = place(survey, ledger.random, prefer=hold.node_id, keep=hold.allocations)
     placed = replace(
         hold,
         location_id=hold.ordered_location_id,
@@ -41,3 +43,10 @@ def placed_again(
         allocations=placement.allocations,
     )
     return placed, placement.decision
+
+
+def breaks_a_rule(ledger: Ledger, hold: Reservation, renamed: Reservation) -> bool:
+    """A new external id can make a hold the member of a strict rule that its node is against."""
+    if renamed.external_key == hold.external_key:
+        return False
+    return not ledger.facts.ties([renamed]).bounds(0, {}).permits(hold.node_id)

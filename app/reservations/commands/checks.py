@@ -20,7 +20,7 @@ def require_live(hold: Reservation) -> None:
 
 
 def require_own_external_id(ledger: Ledger, hold: Reservation) -> None:
-    rival = ledger.holder_of(hold.external_key) if hold.kind is Kind.CREATE else None
+    rival = ledger.facts.holder_of(hold.external_key) if hold.kind is Kind.CREATE else None
     if rival and rival.id != hold.id:
         raise ExternalIdInUse(f"Another live hold has the external_id {hold.external_id!r}.")
 

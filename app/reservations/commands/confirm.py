@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 from app.errors import InvalidRequest, InvalidState, NoCapacity
-from app.reservations.commands.change import Change, placed_again
+from app.reservations.commands.change import Change, breaks_a_rule, placed_again
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow
+from app.reservations.facts import Needs
 from app.reservations.handover import following, fulfil, fulfil_if_grown
-from app.reservations.ledger import Ledger, Needs
+from app.reservations.ledger import Ledger
 from app.reservations.model import Kind, Reservation, Risk, Status
 from app.values import external_key
 
@@ -62,11 +63,11 @@ class Confirm(Change):
     ) -> Reservation:
         require_own_external_id(ledger, paid)
         # The server may have come before the id did.
-        if found := ledger.server_named(paid.external_key):
+        if found := ledger.facts.server_named(paid.external_key):
             return fulfil(ledger, paid, found, self.caller.client, after="confirmed")
         # While the panel is out, a payment is still taken down; the hold stays flagged.
         homeless = hold.at_risk is Risk.NODE_GONE and not ledger.freshness.stale
-        if hold.status is Status.EXPIRED or homeless:
+        if hold.status is Status.EXPIRED or homeless or breaks_a_rule(ledger, hold, paid):
             paid, decision = placed_again(ledger, paid)
             event = "moved" if hold.status is Status.CONFIRMED else "confirmed"
             return ledger.save(
@@ -78,10 +79,10 @@ class Confirm(Change):
         if hold.status is Status.CONFIRMED:
             return hold
         if hold.status is Status.EXPIRED:
-            found = ledger.server(hold.server_id)
+            found = ledger.facts.server(hold.server_id)
             if found is None:
                 raise InvalidState("The server has been deleted.")
-            if ledger.upgrade_of(found.server.id):
+            if ledger.facts.upgrade_of(found.server.id):
                 raise InvalidState("The server has another live upgrade.")
             paid = following(paid, found)
             require_room_to_grow(ledger, paid)

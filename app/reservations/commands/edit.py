@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from app.errors import InvalidRequest, InvalidState
+from app.errors import InvalidRequest, InvalidState, NoCapacity
+from app.placement.port_keys import Ports
 from app.placement.ports import PortRequest
-from app.reservations.commands.change import Change, placed_again
+from app.placement.want import Ask
+from app.reservations.commands.change import Change, breaks_a_rule, placed_again
 from app.reservations.commands.checks import (
     require_live,
     require_no_hoarding,
     require_own_external_id,
 )
 from app.reservations.commands.upgrade import require_room_to_grow
+from app.reservations.facts import Needs
 from app.reservations.handover import fulfil, fulfil_if_grown
-from app.reservations.ledger import Ledger, Needs
+from app.reservations.ledger import Ledger
 from app.reservations.model import Kind, Reservation, Risk
 from app.values import external_key
 
@@ -24,7 +27,7 @@ class Edit(Change):
     """A field that is None, or an amount that is left out, stays as it is."""
 
     amounts: Mapping[str, int] = field(default_factory=dict)
-    ports: PortRequest | None = None
+    ports: Ports | None = None
     external_id: str | None = None
     metadata: dict[str, Any] | None = None
 
@@ -46,19 +49,25 @@ class Edit(Change):
 
         require_own_external_id(ledger, named)
         # The server may have come before the id did.
-        if found := ledger.server_named(named.external_key):
+        if found := ledger.facts.server_named(named.external_key):
             return fulfil(ledger, named, found, self.caller.client, after="changed")
 
-        edited, decision = replace(resized, ports=self.ports or hold.ports), None
-        if self._only_shrinks(ledger, hold, edited):
+        edited, decision = replace(resized, ports=self._ports_for(ledger, hold)), None
+        if self._only_shrinks(ledger, hold, edited) and not breaks_a_rule(ledger, hold, edited):
             edited = replace(edited, allocations=hold.allocations[: edited.ports.count])
         else:
             edited, decision = placed_again(ledger, edited)
             require_no_hoarding(ledger.view(edited.location_id), [edited])
         return self._save(ledger, hold, edited, decision)
 
+    def _ports_for(self, ledger: Ledger, hold: Reservation) -> PortRequest:
+        if self.ports is None:
+            return hold.ports
+        ask = Ask(hold.size, self.ports, egg=hold.egg)
+        return ask.under(ledger.view(hold.location_id).policy).ports
+
     def _only_shrinks(self, ledger: Ledger, hold: Reservation, edited: Reservation) -> bool:
-        if self.ports == hold.ports and hold.at_risk is Risk.PORTS_LOST:
+        if self.ports and edited.ports == hold.ports and hold.at_risk is Risk.PORTS_LOST:
             return False  # Asking again is how lost ports are replaced.
         view = ledger.view(hold.location_id)
         smaller = view.claim_of(edited).size.within(view.claim_of(hold).size)
@@ -93,7 +102,12 @@ class Move(Change):
         require_live(hold)
         if hold.kind is Kind.UPGRADE:
             raise InvalidState("An upgrade stays on its server's node.")
-        moved, decision = placed_again(ledger, hold, elsewhere=True)
+        try:
+            moved, decision = placed_again(ledger, hold, elsewhere=True)
+        except NoCapacity:
+            self._count_failure(ledger, hold)  # The node failed, whether or not another has room.
+            raise
+        self._count_failure(ledger, hold)
         return ledger.save(
             replace(moved, shortfall_at=None),
             "moved",
@@ -102,3 +116,7 @@ class Move(Change):
             from_node_id=hold.node_id,
             failed=self.failed,
         )
+
+    def _count_failure(self, ledger: Ledger, hold: Reservation) -> None:
+        if self.failed:
+            ledger.count_failure(hold)

@@ -1,24 +1,28 @@
 """Holding room for new servers. A single hold is a cart of one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
 from app.errors import ExternalIdInUse, NoCapacity
 from app.placement.cart import place_cart
 from app.placement.choice import Placement
-from app.placement.survey import Want
+from app.placement.want import Ask
 from app.reservations.commands.checks import require_no_hoarding
-from app.reservations.ledger import Ledger, Needs
-from app.reservations.model import DEFAULT_TTL, Reservation
+from app.reservations.facts import Needs
+from app.reservations.ledger import Ledger
+from app.reservations.model import DEFAULT_TTL, Colocation, Reservation
 from app.values import external_key
+
+UNPLACED = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Order:
     location: str  # an id or a name; the service hands commands only ids
-    want: Want
+    ask: Ask
     ttl: timedelta = DEFAULT_TTL
     external_id: str | None = None
     customer: str | None = None
@@ -29,6 +33,7 @@ class Order:
 class Hold:
     client: str
     orders: Sequence[Order]
+    colocation: Colocation | None = None
 
     def declare(self, needs: Needs) -> None:
         needs.external_keys.update(map(external_key, self._external_ids))
@@ -36,10 +41,11 @@ class Hold:
     def apply(self, ledger: Ledger) -> list[Reservation]:
         ledger.freshness.require_fresh()
         self._require_unused_external_ids(ledger)
-        placements = self._place(ledger)
+        items = [self._item(ledger, order) for order in self.orders]
+        placements = self._place(ledger, items)
         holds = [
-            self._reservation(ledger, order, placement)
-            for order, placement in zip(self.orders, placements, strict=True)
+            replace(item, node_id=placement.node_id, allocations=placement.allocations)
+            for item, placement in zip(items, placements, strict=True)
         ]
         for location_id in {hold.location_id for hold in holds}:
             here = [hold for hold in holds if hold.location_id == location_id]
@@ -59,36 +65,58 @@ class Hold:
             key = external_key(external_id)
             if key in in_cart:
                 raise ExternalIdInUse(f"Two items have the external_id {external_id!r}.")
-            if ledger.holder_of(key):
+            if ledger.facts.holder_of(key):
                 raise ExternalIdInUse(f"Another live hold has the external_id {external_id!r}.")
-            if ledger.server_named(key):
+            if ledger.facts.server_named(key):
                 raise ExternalIdInUse(f"A panel server has the external_id {external_id!r}.")
             in_cart.add(key)
 
-    def _place(self, ledger: Ledger) -> list[Placement]:
-        placed: dict[int, Placement] = {}
-        for location_id in dict.fromkeys(order.location for order in self.orders):
-            wants = {i: o.want for i, o in enumerate(self.orders) if o.location == location_id}
-            try:
-                placements = place_cart(ledger.view(location_id).fleet, list(wants.values()))
-            except NoCapacity as refusal:
-                refusal.members["location_id"] = location_id
-                raise
-            placed.update(zip(wants, placements, strict=True))
-        return [placed[index] for index in range(len(self.orders))]
-
-    def _reservation(self, ledger: Ledger, order: Order, placement: Placement) -> Reservation:
+    def _item(self, ledger: Ledger, order: Order) -> Reservation:
+        want = order.ask.under(ledger.view(order.location).policy)
         return Reservation(
             client=self.client,
             location_id=order.location,
             ordered_location_id=order.location,
-            node_id=placement.node_id,
-            size=order.want.size,
-            ports=order.want.ports,
-            allocations=placement.allocations,
+            node_id=UNPLACED,
+            size=want.size,
+            ports=want.ports,
+            labels=want.labels,
+            prefer_labels=want.prefer_labels,
+            egg=want.egg,
+            colocation=self.colocation,
             external_id=order.external_id,
             customer=order.customer,
             metadata=order.metadata,
             expires_at=ledger.now + order.ttl,
             created_at=ledger.now,
         )
+
+    def _place(self, ledger: Ledger, items: list[Reservation]) -> list[Placement]:
+        if self.colocation and not self.colocation.strict:
+            # Placed in turn, an early item could take a node that leaves the wish no way to be met.
+            wish = replace(self.colocation, strict=True)
+            with suppress(NoCapacity):
+                return _place_by_location(ledger, [replace(i, colocation=wish) for i in items])
+        return _place_by_location(ledger, items)
+
+
+def _place_by_location(ledger: Ledger, items: list[Reservation]) -> list[Placement]:
+    ties = ledger.facts.ties(items)
+    placed: dict[str, Placement] = {}
+    for location_id in dict.fromkeys(item.location_id for item in items):
+        here = [item for item in items if item.location_id == location_id]
+        seats = {item.member: placed[item.id].node_id for item in items if item.id in placed}
+        try:
+            placements = place_cart(
+                ledger.view(location_id).fleet,
+                [item.want for item in here],
+                replace(
+                    ties, seats={**ties.seats, **seats}, members=[item.member for item in here]
+                ),
+                ledger.random,
+            )
+        except NoCapacity as refusal:
+            refusal.members["location_id"] = location_id
+            raise
+        placed.update(zip((item.id for item in here), placements, strict=True))
+    return [placed[item.id] for item in items]

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from app.reservations.desk import Command
+from app.reservations.facts import Needs
 from app.reservations.idempotency import Attempt
-from app.reservations.ledger import Ledger, Needs
+from app.reservations.ledger import Ledger
 from app.reservations.model import Reservation
 
 
@@ -25,7 +26,7 @@ class Once:
             needs.attempts.add(self.attempt)
 
     def apply(self, ledger: Ledger) -> Made:
-        if self.attempt and (earlier := ledger.replay(self.attempt)):
+        if self.attempt and (earlier := ledger.facts.replay(self.attempt)):
             return Made(earlier, replayed=True)
         made = self.command.apply(ledger)
         if self.attempt:

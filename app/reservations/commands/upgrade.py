@@ -11,8 +11,9 @@ from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.sizes import NOTHING, Limits, Size
 from app.reservations.commands.checks import require_no_hoarding
+from app.reservations.facts import Needs
 from app.reservations.handover import fulfil_if_grown
-from app.reservations.ledger import Ledger, Needs
+from app.reservations.ledger import Ledger
 from app.reservations.model import DEFAULT_TTL, Kind, Reservation
 from app.reservations.view import LocationView
 from app.values import external_key
@@ -52,13 +53,13 @@ class Upgrade:
 
     def apply(self, ledger: Ledger) -> list[Reservation]:
         ledger.freshness.require_fresh()
-        found = ledger.server(self.server.server_id) or ledger.server_named(
+        found = ledger.facts.server(self.server.server_id) or ledger.facts.server_named(
             next(iter(self.server.external_keys), None)
         )
         if found is None:
             raise self.server.not_found()
         view = ledger.view(location_of(found))
-        if ledger.upgrade_of(found.server.id):
+        if ledger.facts.upgrade_of(found.server.id):
             raise InvalidState("The server already has a live upgrade. Edit or cancel that one.")
         upgrade = Reservation(
             client=self.client,

@@ -1,0 +1,82 @@
+"""Seeing and steering placement: explain, reported load, and the strategies on offer."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Header, Path, Response
+from pydantic import BaseModel, Field
+
+from app.api.access import CanAdminister, CanWatch
+from app.api.admin_replies import Dated
+from app.api.bodies import JsonRoute
+from app.api.problems import problems
+from app.api.requests import LoadReport, NewReservation
+from app.api.services import Roost
+from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable
+from app.inventory.health import report_load
+from app.placement.explanation import NodeExplanation, explain
+from app.placement.health import LOAD_LIFE
+from app.placement.survey import Survey
+from app.policy.catalogue import catalogue
+from app.values import Id
+
+router = APIRouter(prefix="/v1/admin", tags=["Placement"], route_class=JsonRoute)
+
+
+class Explanation(Dated):
+    location_id: str
+    node_id: int | None = Field(description="The best node; `null` when none fits.")
+    nodes: list[NodeExplanation] = Field(description="Every node, best first.")
+
+
+class Load(BaseModel):
+    node_id: int
+    load: dict[str, float]
+    expires_at: datetime
+
+
+class Strategy(BaseModel):
+    name: str
+    kind: Literal["filter", "scorer"]
+    title: str
+    built_in: bool
+    problem: str | None = Field(description="Why a plug-in cannot be loaded.")
+
+
+class Strategies(BaseModel):
+    items: list[Strategy]
+
+
+@router.post("/explain", responses=problems(LocationNotFound, PanelUnavailable))
+async def explain_placement(body: NewReservation, caller: CanWatch, roost: Roost) -> Explanation:
+    """Where a reservation would go, and why. Nothing is held and nothing is drawn."""
+    view, freshness = await roost.views.one(body.location)
+    bounds = await roost.rules.bounds(body.external_id)
+    explanation = explain(Survey(view.fleet, body.to_ask().under(view.policy), bounds))
+    return Explanation(
+        location_id=view.location.id,
+        node_id=explanation.node_id,
+        nodes=explanation.nodes,
+        as_of=freshness.as_of,
+        stale=freshness.stale,
+    )
+
+
+@router.put("/nodes/{id}/load", responses=problems(NodeNotFound))
+async def put_load(
+    node_id: Annotated[Id, Path(alias="id")], body: LoadReport, caller: CanAdminister, roost: Roost
+) -> Load:
+    """Report a node's measured load. It replaces the last report, and is forgotten after 120 s."""
+    figures = body.model_dump(exclude_none=True)
+    reported_at = await report_load(roost.database, node_id, figures)
+    return Load(node_id=node_id, load=figures, expires_at=reported_at + LOAD_LIFE)
+
+
+@router.get("/strategies", responses=problems())
+async def list_strategies(
+    caller: CanWatch, response: Response, accept_language: Annotated[str, Header()] = ""
+) -> Strategies:
+    """The built-in and installed filters and scorers, titled in the caller's language."""
+    response.headers["Vary"] = "Accept-Language"
+    entries = catalogue(accept_language)
+    return Strategies(items=[Strategy.model_validate(e, from_attributes=True) for e in entries])

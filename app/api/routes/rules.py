@@ -1,0 +1,62 @@
+from typing import Annotated, Self
+
+from fastapi import APIRouter, Body, Path
+from pydantic import BaseModel, Field
+
+from app.api.access import CanAdminister, CanWatch
+from app.api.bodies import JsonRoute
+from app.api.problems import problems
+from app.api.services import Roost
+from app.errors import InvalidRequest, NodeNotFound, RuleConflict, RuleNotFound
+from app.policy.rules import RuleDocument
+from app.reservations.rulekeeper import Standing
+from app.values import Name
+
+router = APIRouter(prefix="/v1/admin", tags=["Rules"], route_class=JsonRoute)
+
+RuleId = Annotated[Name, Path(alias="id", examples=["proxies-of-c-77"])]
+_EXAMPLE = {"kind": "separate", "members": ["1101", "1102"]}
+
+
+class Rule(RuleDocument):
+    """A rule as it is read may be sent back as it is; `violations` is then ignored."""
+
+    id: Name | None = None
+    violations: tuple[Name, ...] = Field((), description="Members that sit against it today.")
+
+    @classmethod
+    def of(cls, standing: Standing) -> Self:
+        more = {"id": standing.id, "violations": standing.violations}
+        return cls.model_validate(standing.rule.model_dump() | more)
+
+
+class Rules(BaseModel):
+    items: list[Rule]
+
+
+@router.get("/rules", responses=problems())
+async def list_rules(caller: CanWatch, roost: Roost) -> Rules:
+    return Rules(items=[Rule.of(standing) for standing in await roost.rules.all()])
+
+
+@router.get("/rules/{id}", responses=problems(RuleNotFound))
+async def get_rule(rule_id: RuleId, caller: CanWatch, roost: Roost) -> Rule:
+    return Rule.of(await roost.rules.one(rule_id))
+
+
+@router.put("/rules/{id}", responses=problems(RuleConflict, NodeNotFound))
+async def put_rule(
+    rule_id: RuleId,
+    rule: Annotated[Rule, Body(examples=[_EXAMPLE])],
+    caller: CanAdminister,
+    roost: Roost,
+) -> Rule:
+    """Make or replace a rule. It steers later placements, and moves nothing that is placed."""
+    if rule.id not in (None, rule_id):
+        raise InvalidRequest({"id": "differs from the id in the path"})
+    return Rule.of(await roost.rules.save(rule_id, rule, caller.client))
+
+
+@router.delete("/rules/{id}", status_code=204, responses=problems(RuleNotFound))
+async def delete_rule(rule_id: RuleId, caller: CanAdminister, roost: Roost) -> None:
+    await roost.rules.delete(rule_id, caller.client)

@@ -1,0 +1,73 @@
+"""Objects that users write, and how their mistakes are put into words."""
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from app.errors import FieldConflict
+from app.values import empty_list_as_object, scrubbed
+
+MOST_REASONS = 20
+
+_REASONS = {
+    "missing": "is required",
+    "model_type": "must be an object",
+    "model_attributes_type": "must be an object",
+    "dict_type": "must be an object",
+    "tuple_type": "must be a list",
+    "list_type": "must be a list",
+    "string_unicode": "must not contain a lone surrogate",
+}
+
+
+class Document(BaseModel):
+    """Unknown fields are refused, so a typo is never ignored. `null` is the same as left out."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        value = empty_list_as_object(value)
+        if isinstance(value, dict):
+            value = {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
+        try:
+            return validate(value)
+        except ValidationError as error:
+            reworded = [cls._reword(failure) for failure in error.errors()[:MOST_REASONS]]
+            raise ValidationError.from_exception_data(cls.__name__, reworded) from None
+
+    @classmethod
+    def _reword(cls, failure: Mapping[str, Any]) -> InitErrorDetails:
+        path, reason = _path(failure), _reason(failure)
+        if failure["type"] == "extra_forbidden":
+            reason = f"is not a known field{suggestion(str(path[-1]), cls.model_fields)}"
+        error = PydanticCustomError("refused", "{reason}", {"reason": scrubbed(reason)})
+        return {"type": error, "loc": path, "input": None}
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(name[:100].lower(), list(valid), n=1, cutoff=0.5)
+    return f"; did you mean {nearest[0]}?" if nearest else ""
+
+
+def reasons_by_field(failures: Iterable[Mapping[str, Any]], *, skip: int = 0) -> dict[str, str]:
+    """Pydantic's errors as {dotted field: reason}. `skip` drops the first steps of each path."""
+    reasons: dict[str, str] = {}
+    for failure in failures:
+        path = [str(step)[:100] for step in _path(failure) if step != "[key]"]
+        reasons.setdefault(".".join(path[skip:] or path), _reason(failure))
+    return reasons
+
+
+def _path(failure: Mapping[str, Any]) -> tuple[int | str, ...]:
+    cause = failure.get("ctx", {}).get("error")
+    return (*failure["loc"], *([cause.field] if isinstance(cause, FieldConflict) else []))
+
+
+def _reason(failure: Mapping[str, Any]) -> str:
+    message: str = failure["msg"].removeprefix("Value error, ")
+    return _REASONS.get(failure["type"]) or message.replace("Input should", "must")

@@ -1,0 +1,37 @@
+"""What has been reported of a node lately. It can demote the node, but never exclude it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from app.placement.policy import LoadWeights, MaxLoad
+
+LOAD_LIFE = timedelta(seconds=120)
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    load: Mapping[str, float] = field(default_factory=dict)  # percent
+    load_reported_at: datetime | None = None
+    failures: tuple[datetime, ...] = ()
+
+    def at(self, now: datetime, window: timedelta) -> "Health":
+        """Without what has aged out."""
+        failures = tuple(at for at in self.failures if at + window > now)
+        if self.load_reported_at and self.load_reported_at + LOAD_LIFE > now:
+            return Health(self.load, self.load_reported_at, failures)
+        return Health(failures=failures)
+
+    def deadlines(self, window: timedelta) -> list[datetime]:
+        """When something ages out."""
+        reports = [self.load_reported_at + LOAD_LIFE] if self.load_reported_at else []
+        return [*reports, *(at + window for at in self.failures)]
+
+    def over(self, max_load: MaxLoad) -> dict[str, float]:
+        """The figures that have reached their thresholds."""
+        return {name: load for name, load in self.load.items() if load >= getattr(max_load, name)}
+
+    def mean_load(self, weights: LoadWeights) -> float | None:
+        weight: dict[str, float] = {name: getattr(weights, name) for name in self.load}
+        whole = sum(weight.values())
+        return sum(weight[name] * self.load[name] for name in weight) / whole if whole else None

@@ -1,0 +1,45 @@
+"""How ports are asked for, in a request or in the policy for an egg."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator
+
+from app.documents import Document
+from app.errors import FieldConflict
+from app.placement.ports import PortRange, PortRequest
+from app.values import Whole, text_or_number
+
+MOST_PORTS = 100
+
+
+def _range(value: object) -> PortRange:
+    return PortRange.parse(text_or_number(value))
+
+
+Range = Annotated[
+    PortRange,
+    PlainValidator(_range, json_schema_input_type=str),
+    PlainSerializer(str, return_type=str),
+]
+
+
+class Ports(Document):
+    """All ports share one IP, and the first is the server's primary."""
+
+    count: Annotated[int, Field(ge=0, le=MOST_PORTS), Whole] = 1
+    ranges: tuple[Range, ...] = Field((), max_length=MOST_PORTS, examples=[["25565-25600"]])
+    adjacent: bool = Field(False, description="Consecutive port numbers.")
+    per_range: bool = Field(False, description="One port from each range, in place of `count`.")
+    dedicated_ip: bool = Field(False, description="An IP that no other server or hold uses.")
+
+    def over(self, base: Self) -> Self:
+        """These keys, with `base` for those that were left out."""
+        return base.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+
+    def to_request(self) -> PortRequest:
+        if self.per_range and not self.ranges:
+            raise FieldConflict("ports.ranges", "is required with per_range")
+        count = len(self.ranges) if self.per_range else self.count
+        if self.dedicated_ip and count == 0:
+            raise FieldConflict("ports.count", "must be 1 or more with dedicated_ip")
+        return PortRequest(count, self.ranges, self.adjacent, self.per_range, self.dedicated_ip)

@@ -1,0 +1,86 @@
+"""Steps 2 to 4: prefer, score and pick among the nodes that passed the filter."""
+
+from collections.abc import Iterator
+from random import Random
+
+import numpy as np
+
+from app.placement import scorers
+from app.placement.fleet import Columns, Figures, Mask
+from app.placement.rules import UNBOUND
+from app.placement.strategy import Failure
+from app.placement.survey import Survey
+from app.plugins import Demote
+
+LEAST_CHANCE = 0.01  # a weighted draw's weight for a score at or below 0
+
+
+class Ranking:
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self._policy = survey, survey.fleet.strategy.policy
+        self.set_aside: dict[str, Mask] = {}  # by the preference that did it
+        self.scorer_failures: dict[tuple[str, int], Failure] = {}  # by scorer and column
+
+        candidates = survey.eligible
+        for preference, merit in self._preferences():
+            best = candidates & (merit == merit.max(where=candidates, initial=-np.inf))
+            if (dropped := candidates & ~best).any():
+                self.set_aside[preference] = dropped
+            candidates = best
+        self.candidates = candidates
+
+        weights = {name: weight for name, weight in self._policy.scorers.items() if weight}
+        self.shares = {name: weight / sum(weights.values()) for name, weight in weights.items()}
+        self.values = {name: self._values(name) for name in weights}
+        mean = sum(self.shares[name] * values for name, values in self.values.items())
+        # Rounded, so that float noise cannot decide what the tie-breaks should.
+        self.scores: Figures = np.round(mean, 9)
+
+    def best_first(self, among: Mask | None = None) -> Columns:
+        columns = np.flatnonzero(self.candidates if among is None else among)
+        committed = self.survey.fleet.committed_memory
+        # The sort is stable and columns are in id order, so the lowest id wins a full tie.
+        return columns[np.lexsort((committed[columns], -self.scores[columns]))]
+
+    def every_eligible(self) -> Columns:
+        """The candidates, then the tiers that were set aside, the most nearly preferred first."""
+        tiers = [self.candidates, *reversed(self.set_aside.values())]
+        return np.concatenate([self.best_first(tier) for tier in tiers])
+
+    def pick(self, order: Columns, random: Random | None) -> int:
+        """One of the `top` of `order`; without a source of chance, the first."""
+        top: list[int] = order[: self._policy.top].tolist()
+        if random is None or self._policy.pick == "best":
+            return top[0]
+        if self._policy.pick == "uniform":
+            return random.choice(top)
+        return random.choices(top, np.maximum(self.scores[top], LEAST_CHANCE).tolist())[0]
+
+    def _preferences(self) -> Iterator[tuple[str, Figures]]:
+        """In order of precedence. Each keeps the best of what the one before it left."""
+        fleet, want, bounds = self.survey.fleet, self.survey.want, self.survey.bounds
+        demoted = fleet.overloaded.copy()
+        if limit := self._policy.circuit.failures:
+            demoted |= fleet.failures >= limit
+        for verdicts in self.survey.verdicts.values():
+            demoted |= np.array([isinstance(verdict, Demote) for verdict in verdicts], dtype=bool)
+        yield "demoted", -demoted.astype(np.float64)
+        if bounds is not UNBOUND:
+            yield "rule_priority", fleet.each(lambda node: bounds.priority(node.id))
+            yield "loose_rules", -fleet.each(lambda node: len(bounds.loosely_against(node.id)))
+        if want.prefer_labels:
+            yield "prefer_labels", fleet.each(lambda node: len(want.prefer_labels & node.labels))
+        yield "priority", fleet.priority
+
+    def _values(self, name: str) -> Figures:
+        if built_in := scorers.BUILT_IN.get(name):
+            return built_in(self.survey, self.candidates)
+        fleet = self.survey.fleet
+        values = np.zeros(len(fleet))
+        for column in np.flatnonzero(self.survey.eligible).tolist():
+            score = fleet.strategy.score(name, fleet.nodes[column], self.survey.want)
+            if isinstance(score, Failure):
+                self.scorer_failures[name, column] = score
+            else:
+                values[column] = score
+        return values

@@ -1,0 +1,149 @@
+"""Colocation rules, and what they leave open to one member."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class RuleKind(StrEnum):
+    TOGETHER = "together"
+    SEPARATE = "separate"
+    NODE = "node"
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    id: str
+    kind: RuleKind
+    members: frozenset[str]
+    nodes: Mapping[int, int] = field(default_factory=dict)  # each listed node's priority
+    strict: bool = True
+
+
+Seats = Mapping[str, int]  # the node of each member that has a server or a live hold
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """One rule's say: a member belongs on `nodes`, or with `keep_off` anywhere else."""
+
+    rule_id: str
+    nodes: frozenset[int]
+    keep_off: bool = False
+
+    def is_broken_on(self, node_id: int) -> bool:
+        return (node_id in self.nodes) == self.keep_off
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    strict: tuple[Bound, ...] = ()
+    loose: tuple[Bound, ...] = ()
+    node_rules: tuple[Rule, ...] = ()
+
+    def permits(self, node_id: int) -> bool:
+        return not any(bound.is_broken_on(node_id) for bound in self.strict)
+
+    def strictly_against(self, node_id: int) -> list[str]:
+        return [bound.rule_id for bound in self.strict if bound.is_broken_on(node_id)]
+
+    def loosely_against(self, node_id: int) -> list[str]:
+        return [bound.rule_id for bound in self.loose if bound.is_broken_on(node_id)]
+
+    def priority(self, node_id: int) -> int:
+        return sum(rule.nodes.get(node_id, -1) for rule in self.node_rules)
+
+
+UNBOUND = Bounds()
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Members that together rules join, directly or through one another."""
+
+    members: frozenset[str]
+    rule_ids: frozenset[str] = frozenset()
+
+    def homes(self, seats: Seats, but_for: str | None = None) -> frozenset[int]:
+        """The nodes that have the most of its members."""
+        counts = Counter(seats[name] for name in self.members if name in seats and name != but_for)
+        most = max(counts.values(), default=0)
+        return frozenset(node_id for node_id, count in counts.items() if count == most)
+
+
+class RuleBook:
+    """The enabled rules, with together rules of equal strictness merged."""
+
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        self.rules = sorted(rules, key=lambda rule: rule.id)
+        self._by_member: dict[str, list[Rule]] = defaultdict(list)
+        for rule in self.rules:
+            for member in rule.members:
+                self._by_member[member].append(rule)
+        self._groups = {strict: self._merge(strict) for strict in (True, False)}
+
+    def binds(self, member: str | None) -> bool:
+        return member in self._by_member
+
+    def group(self, member: str, *, strict: bool = True) -> Group:
+        return self._groups[strict].get(member) or Group(frozenset([member]))
+
+    def rules_on(self, members: Iterable[str], kind: RuleKind) -> list[Rule]:
+        found = {rule.id: rule for name in members for rule in self._by_member.get(name, ())}
+        return [found[key] for key in sorted(found) if found[key].kind is kind]
+
+    def bounds(self, member: str | None, seats: Seats) -> Bounds:
+        """A group inherits its members' rules. What it gets through a loose tie is loose."""
+        if member is None or not self.binds(member):
+            return UNBOUND
+        group = self.group(member)
+        loose_groups = {self.group(name, strict=False) for name in group.members}
+        circle = self._with_their_groups(name for each in loose_groups for name in each.members)
+        strict: list[Bound] = []
+        loose: list[Bound] = []
+
+        def is_binding(rule: Rule) -> bool:
+            return rule.strict and not rule.members.isdisjoint(group.members)
+
+        for each in (group, *sorted(loose_groups, key=lambda each: sorted(each.rule_ids))):
+            if each.rule_ids and (homes := each.homes(seats, but_for=member)):
+                (strict if each is group else loose).append(Bound(min(each.rule_ids), homes))
+        for rule in self.rules_on(circle, RuleKind.SEPARATE):
+            direct = not rule.members.isdisjoint(group.members)
+            others = self._with_their_groups(rule.members - (group.members if direct else circle))
+            taken = frozenset(seats[name] for name in others if name in seats)
+            (strict if is_binding(rule) else loose).append(Bound(rule.id, taken, keep_off=True))
+        node_rules = self.rules_on(circle, RuleKind.NODE)
+        strict += [Bound(rule.id, frozenset(rule.nodes)) for rule in node_rules if is_binding(rule)]
+        return Bounds(tuple(strict), tuple(loose), tuple(node_rules))
+
+    def violations(self, rule: Rule, seats: Seats) -> set[str]:
+        """The rule's own members that sit against it."""
+        placed = {member: seats[member] for member in rule.members if member in seats}
+        if rule.kind is RuleKind.NODE:
+            return {member for member, node_id in placed.items() if node_id not in rule.nodes}
+        if rule.kind is RuleKind.TOGETHER:
+            homes = self.group(min(rule.members), strict=rule.strict).homes(seats)
+            return {member for member, node_id in placed.items() if homes != {node_id}}
+        return {
+            member
+            for member, node_id in placed.items()
+            for other in self._with_their_groups(rule.members - {member}) - {member}
+            if seats.get(other) == node_id
+        }
+
+    def _with_their_groups(self, members: Iterable[str]) -> frozenset[str]:
+        return frozenset().union(*(self.group(member).members for member in members))
+
+    def _merge(self, strict: bool) -> dict[str, Group]:
+        groups: dict[str, Group] = {}
+        for rule in self.rules:
+            if rule.kind is RuleKind.TOGETHER and rule.strict == strict:
+                joined = {groups[member] for member in rule.members if member in groups}
+                merged = Group(
+                    rule.members.union(*(group.members for group in joined)),
+                    frozenset([rule.id]).union(*(group.rule_ids for group in joined)),
+                )
+                groups.update(dict.fromkeys(merged.members, merged))
+        return groups

@@ -1,0 +1,50 @@
+"""The built-in scorers. Each gives every node a value from 0 to 1; higher wins."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from app.placement.fleet import NO_SIZE, Figures, Mask
+from app.placement.survey import Survey
+
+
+def headroom(survey: Survey, candidates: Mask) -> Figures:
+    """The weighted share left free. It goes below 0 if an unchecked resource is past its size."""
+    fleet, chosen = survey.fleet, survey.fleet.strategy.policy.resource_weights
+    weights = np.array([chosen.memory, chosen.cpu, chosen.disk])
+    without_scale = (fleet.scale == NO_SIZE) * 1.0
+    share = np.divide(fleet.room - survey.charge, fleet.scale, without_scale, where=fleet.scale > 0)
+    return np.asarray(weights / weights.sum() @ share)
+
+
+def pack(survey: Survey, candidates: Mask) -> Figures:
+    return np.minimum(1, 1 - headroom(survey, candidates))
+
+
+def load(survey: Survey, candidates: Mask) -> Figures:
+    return np.nan_to_num(np.maximum(0, 1 - survey.fleet.mean_load / 100), nan=0.5)
+
+
+def cost(survey: Survey, candidates: Mask) -> Figures:
+    costs = survey.fleet.cost
+    cheapest = costs.min(where=candidates & ~np.isnan(costs), initial=np.inf)
+    ratio: Figures = np.divide(cheapest, costs, (costs == 0) * 1.0, where=costs > 0)
+    return np.minimum(1, ratio)
+
+
+def weight(survey: Survey, candidates: Mask) -> Figures:
+    return (survey.fleet.weight + 100) / 200
+
+
+def failures(survey: Survey, candidates: Mask) -> Figures:
+    return 1 / (1 + survey.fleet.failures)
+
+
+def egg_locality(survey: Survey, candidates: Mask) -> Figures:
+    return survey.fleet.each(lambda node: survey.want.egg in node.machine.eggs)
+
+
+BUILT_IN: dict[str, Callable[[Survey, Mask], Figures]] = {
+    scorer.__name__: scorer
+    for scorer in (headroom, pack, load, cost, weight, failures, egg_locality)
+}

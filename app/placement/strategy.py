@@ -1,0 +1,96 @@
+"""One location's way of choosing: its placement policy, with the plug-ins that it names."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from app import plugins
+from app.placement.node import Node
+from app.placement.policy import PlacementPolicy
+from app.placement.want import Want
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """What a plug-in that broke gave instead of an answer."""
+
+    reason: str
+
+
+Verdict = plugins.Exclude | plugins.Demote | Failure | None
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """A plug-in that could not be loaded is a `Failure`, and fails in that way for every node."""
+
+    policy: PlacementPolicy = field(default_factory=PlacementPolicy)
+    filters: Mapping[str, plugins.Filter | Failure] = field(default_factory=dict)
+    scorers: Mapping[str, plugins.Scorer | Failure] = field(default_factory=dict)
+    on_failure: Callable[[str, Failure], None] = lambda name, failure: None
+
+    def verdict(self, name: str, node: Node, want: Want) -> Verdict:
+        plugin = self.filters[name]
+        if isinstance(plugin, Failure):
+            return self._failed(name, plugin)
+        try:
+            verdict: object = plugin.check(_node_facts(node), _request_facts(want))
+            if isinstance(verdict, plugins.Exclude | plugins.Demote):
+                return type(verdict)(str(verdict.reason))
+            if verdict is not None:
+                raise TypeError("check() must return Exclude, Demote or None")
+        except (Exception, SystemExit) as error:
+            return self._failed(name, failure_from(error))
+        return None
+
+    def excludes(self, node: Node, want: Want) -> bool:
+        return any(is_exclusion(self.verdict(name, node, want)) for name in self.filters)
+
+    def score(self, name: str, node: Node, want: Want) -> float | Failure:
+        plugin = self.scorers[name]
+        if isinstance(plugin, Failure):
+            return self._failed(name, plugin)
+        try:
+            score = plugin.score(_node_facts(node), _request_facts(want))
+            if not math.isfinite(score):
+                raise ValueError("score() must return a number from 0 to 1")
+            return min(1.0, max(0.0, float(score)))
+        except (Exception, SystemExit) as error:
+            return self._failed(name, failure_from(error))
+
+    def _failed(self, name: str, failure: Failure) -> Failure:
+        self.on_failure(name, failure)
+        return failure
+
+
+def is_exclusion(verdict: Verdict) -> bool:
+    return isinstance(verdict, plugins.Exclude | Failure)
+
+
+def failure_from(error: BaseException) -> Failure:
+    return Failure(f"{type(error).__name__}: {error}"[:300])
+
+
+def _node_facts(node: Node) -> plugins.Node:
+    machine = node.machine
+    return plugins.Node(
+        id=node.id,
+        name=machine.name,
+        fqdn=machine.fqdn,
+        labels=node.labels,
+        limit=plugins.Ceilings(*node.limit),
+        available=plugins.Ceilings(*node.available),
+        allocated=plugins.Amounts(*node.allocated),
+        reserved=plugins.Amounts(*node.reserved),
+        servers=machine.server_count,
+        holds=node.hold_count,
+        free_ports=node.ports.free_count,
+        eggs=machine.eggs,
+        load=dict(node.health.load),
+        recent_failures=len(node.health.failures),
+    )
+
+
+def _request_facts(want: Want) -> plugins.Request:
+    size = plugins.Amounts(*want.size)
+    return plugins.Request(size, want.ports.count, want.labels, want.prefer_labels, want.egg)

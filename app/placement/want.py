@@ -1,0 +1,49 @@
+"""What a buyer asks for, before and after the policy has had its say."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from app.errors import FieldConflict, InvalidRequest
+from app.placement.policy import EggPolicy, Policy
+from app.placement.port_keys import Ports
+from app.placement.ports import PortRequest
+from app.placement.sizes import Size
+
+_ANY_EGG = EggPolicy()
+
+
+def label_set(*labels: Iterable[str]) -> frozenset[str]:
+    """Labels are compared without letter case."""
+    return frozenset(label.strip().casefold() for each in labels for label in each)
+
+
+@dataclass(frozen=True, slots=True)
+class Want:
+    """One server to be. An amount of 0 means unlimited, and is charged as the policy says."""
+
+    size: Size
+    ports: PortRequest = field(default_factory=PortRequest)
+    labels: frozenset[str] = frozenset()
+    prefer_labels: frozenset[str] = frozenset()
+    egg: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """A want as it was sent, without what the policy adds for its egg."""
+
+    size: Size
+    ports: Ports = field(default_factory=Ports)
+    labels: Collection[str] = ()
+    prefer_labels: Collection[str] = ()
+    egg: int | None = None
+
+    def under(self, policy: Policy) -> Want:
+        egg = policy.eggs.get(self.egg or 0, _ANY_EGG)
+        try:
+            ports = (self.ports if egg is _ANY_EGG else self.ports.over(egg.ports)).to_request()
+        except FieldConflict as conflict:
+            raise InvalidRequest({conflict.field: str(conflict)}) from None
+        labels = label_set(self.labels, egg.labels)
+        preferred = label_set(self.prefer_labels, egg.prefer_labels)
+        return Want(self.size, ports, labels, preferred, self.egg)

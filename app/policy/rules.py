@@ -1,0 +1,86 @@
+"""The stored colocation rules."""
+
+from collections.abc import Collection
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+from sqlalchemy import delete, select
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.tables import rules
+from app.documents import Document
+from app.errors import FieldConflict
+from app.placement.rules import Rule, RuleKind
+from app.values import Id, Name, Whole, external_key
+
+MOST_MEMBERS = 500
+
+
+class RuleNode(Document):
+    id: Id
+    priority: Annotated[int, Field(ge=-(10**6), le=10**6), Whole] = 0
+
+
+class RuleDocument(Document):
+    kind: RuleKind
+    members: tuple[Name, ...] = Field(
+        min_length=1, max_length=MOST_MEMBERS, description="`external_id`s, present or future."
+    )
+    nodes: tuple[RuleNode, ...] = Field((), max_length=10_000, description="For a `node` rule.")
+    strict: bool = True
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _suits_its_kind(self) -> Self:
+        if self.kind is RuleKind.NODE:
+            if not self.nodes:
+                raise FieldConflict("nodes", "is required for a node rule")
+            if len({node.id for node in self.nodes}) < len(self.nodes):
+                raise FieldConflict("nodes", "lists a node twice")
+        elif self.nodes:
+            raise FieldConflict("nodes", "belongs only in a node rule")
+        elif len(self.member_keys) < 2:
+            raise FieldConflict("members", f"must be two or more different ids for {self.kind}")
+        return self
+
+    @property
+    def member_keys(self) -> frozenset[str]:
+        return frozenset(map(external_key, self.members))
+
+    def to_rule(self, rule_id: str) -> Rule:
+        priorities = {node.id: node.priority for node in self.nodes}
+        return Rule(rule_id, self.kind, self.member_keys, priorities, self.strict)
+
+
+async def read_rules(connection: AsyncConnection, *where: Any) -> dict[str, RuleDocument]:
+    rows = await connection.execute(
+        select(rules.c.id, rules.c.document).where(*where).order_by(rules.c.id)
+    )
+    return {row.id: RuleDocument.model_validate(row.document) for row in rows}
+
+
+async def rules_reaching(connection: AsyncConnection, member_keys: Collection[str]) -> list[Rule]:
+    """The enabled rules on these members, and on the members of those rules, and so on."""
+    found: dict[str, Rule] = {}
+    seen: set[str] = set()
+    new = set(member_keys)
+    while new:
+        seen |= new
+        stored = await read_rules(connection, rules.c.member_keys.overlap(sorted(new)))
+        found |= {key: rule.to_rule(key) for key, rule in stored.items() if rule.enabled}
+        new = {member for rule in found.values() for member in rule.members} - seen
+    return list(found.values())
+
+
+async def save_rule(connection: AsyncConnection, rule_id: str, rule: RuleDocument) -> None:
+    values = {
+        "document": rule.model_dump(mode="json", include=set(RuleDocument.model_fields)),
+        "member_keys": sorted(rule.member_keys),
+    }
+    statement = insert(rules).values(id=rule_id, **values)
+    await connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_=values))
+
+
+async def delete_rule(connection: AsyncConnection, rule_id: str) -> bool:
+    return (await connection.execute(delete(rules).where(rules.c.id == rule_id))).rowcount == 1

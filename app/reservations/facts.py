@@ -1,0 +1,151 @@
+"""What one transaction has looked up beyond its views: reservations, servers, rules and keys."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import or_
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.engine import Mutex, acquire, among
+from app.db.tables import IS_LIVE, reservations
+from app.inventory.machines import Whereabouts, locate_servers
+from app.placement.cart import Ties
+from app.placement.rules import Rule, RuleBook
+from app.policy.rules import rules_reaching
+from app.reservations import storage
+from app.reservations.idempotency import Attempt, Receipt, read_receipts
+from app.reservations.model import Kind, Reservation
+from app.reservations.seating import cart_rules, seats_of
+
+_column = reservations.c
+
+
+class NeedsLocation(Exception):
+    """A command reached into a location that is not locked. It is run again with that one too."""
+
+    def __init__(self, location_id: str) -> None:
+        self.location_id = location_id
+
+
+@dataclass(slots=True)
+class Needs:
+    """What commands will look up, so that it can be fetched for all of them at once."""
+
+    attempts: set[Attempt] = field(default_factory=set)
+    reservation_ids: set[str] = field(default_factory=set)
+    external_keys: set[str] = field(default_factory=set)
+    server_ids: set[int] = field(default_factory=set)
+
+
+class Facts:
+    def __init__(self, now: datetime) -> None:
+        self._now = now
+        self.reservations: dict[str, Reservation] = {}
+        self.saved: dict[str, Reservation] = {}  # those that this transaction has changed
+        self.receipts: dict[tuple[str, str], Receipt] = {}
+        self._servers: list[Whereabouts] = []
+        self._rules: list[Rule] = []
+
+    async def fetch(self, connection: AsyncConnection, needs: Needs) -> None:
+        """Fetch what was asked for, and the servers, rules and rival holds that it points to."""
+        self.receipts = await read_receipts(connection, needs.attempts)
+        replayed = (held for receipt in self.receipts.values() for held in receipt.reservation_ids)
+        if ids := {*needs.reservation_ids, *replayed}:
+            await self._learn(connection, among(_column.id, ids))
+        if needs.server_ids:
+            await self._learn(connection, among(_column.server_id, needs.server_ids))
+
+        involved = [
+            hold
+            for hold in self.reservations.values()
+            if hold.id in needs.reservation_ids or hold.server_id in needs.server_ids
+        ]
+        keys = needs.external_keys | _keys_of(involved)
+        self._rules = await rules_reaching(connection, keys)
+        if self._rules or any(hold.colocation for hold in involved):
+            involved += await self._fetch_fellow_members(connection, keys, involved)
+            keys |= _keys_of(involved).union(*(rule.members for rule in self._rules))
+
+        server_ids = needs.server_ids | {hold.server_id for hold in involved if hold.server_id}
+        self._servers = await locate_servers(connection, server_ids, keys)
+        if keys or self._servers:
+            of_server = among(_column.server_id, (found.server.id for found in self._servers))
+            await self._learn(
+                connection, IS_LIVE, or_(among(_column.external_key, keys), of_server)
+            )
+
+    async def _fetch_fellow_members(
+        self, connection: AsyncConnection, keys: set[str], holds: list[Reservation]
+    ) -> list[Reservation]:
+        """Everything that rules and carts tie to these, however indirectly."""
+        # Members may be arriving in other locations, whose locks this transaction lacks.
+        await acquire(connection, Mutex.RULES)
+        while True:
+            keys = keys.union(*(rule.members for rule in self._rules))
+            carts = {hold.colocation.cart_id for hold in holds if hold.colocation}
+            named = among(_column.external_key, keys) & or_(IS_LIVE, _column.cart_id.is_not(None))
+            holds = await self._learn(connection, or_(named, among(_column.cart_id, carts)))
+            found_carts = {hold.colocation.cart_id for hold in holds if hold.colocation}
+            if _keys_of(holds) <= keys and found_carts <= carts:
+                return holds
+            keys |= _keys_of(holds)
+            self._rules = await rules_reaching(connection, keys)
+
+    async def _learn(self, connection: AsyncConnection, *where: Any) -> list[Reservation]:
+        found = await storage.read(connection, *where)
+        self.reservations |= {hold.id: self.saved.get(hold.id, hold) for hold in found}
+        return found
+
+    def note(self, hold: Reservation) -> None:
+        self.reservations[hold.id] = self.saved[hold.id] = hold
+
+    def holder_of(self, external_key: str | None) -> Reservation | None:
+        """The live hold that is waiting for the server with this external id."""
+        return self._live(
+            hold
+            for hold in self.reservations.values()
+            if external_key and hold.kind is Kind.CREATE and hold.external_key == external_key
+        )
+
+    def upgrade_of(self, server_id: int) -> Reservation | None:
+        return self._live(self.reservations_of(server_id))
+
+    def reservations_of(self, server_id: int) -> list[Reservation]:
+        return [hold for hold in self.reservations.values() if hold.server_id == server_id]
+
+    def server(self, server_id: int | None) -> Whereabouts | None:
+        return next((found for found in self._servers if found.server.id == server_id), None)
+
+    def server_named(self, external_key: str | None) -> Whereabouts | None:
+        named = (found for found in self._servers if found.server.external_key == external_key)
+        return next(named, None) if external_key else None
+
+    def replay(self, attempt: Attempt) -> list[Reservation] | None:
+        if (receipt := self.receipts.get(attempt.slot)) is None:
+            return None
+        return [self.reservations[held].as_of(self._now) for held in receipt.replay(attempt)]
+
+    def ties(self, items: Sequence[Reservation]) -> Ties:
+        """The rules on these holds, which are about to be placed and so have no seat yet."""
+        if not self._rules and not any(item.colocation for item in items):
+            return Ties()
+        placing = {item.id for item in items}
+        others = [hold for hold in self.reservations.values() if hold.id not in placing]
+        book = RuleBook([*self._rules, *cart_rules([*others, *items])])
+        for hold in others:
+            if book.binds(hold.member):
+                self._live([hold])
+        return Ties(book, seats_of(others, self._servers), [item.member for item in items])
+
+    def _live(self, holds: Iterable[Reservation]) -> Reservation | None:
+        hold = next((hold for hold in holds if hold.is_live), None)
+        # Only its own location's lock can settle that it has expired, and is not being confirmed.
+        if hold and hold.has_lapsed(self._now):
+            raise NeedsLocation(hold.location_id)
+        return hold
+
+
+def _keys_of(holds: Collection[Reservation]) -> set[str]:
+    return {hold.external_key for hold in holds if hold.external_key}
