@@ -10,6 +10,10 @@ from fastapi import FastAPI
 from app.api.application import build_api
 from app.api.services import Services
 from app.db.engine import Database
+from app.gateway.enforcer import Enforcer
+from app.gateway.observer import Observer
+from app.gateway.routes import gateway_router
+from app.gateway.upstream import Upstream
 from app.settings import Settings
 from app.sync.leader import keep_in_sync
 from app.sync.upkeep import TIDY_SECONDS, every, tidy
@@ -19,6 +23,7 @@ def create_app(settings: Settings, database_url: str) -> FastAPI:
     """The database must already be migrated."""
     database = Database(database_url)
     services = Services(database, settings)
+    upstream = Upstream(settings.panel()[0]) if settings.gateway != "off" else None
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -35,6 +40,11 @@ def create_app(settings: Settings, database_url: str) -> FastAPI:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            if upstream:
+                await upstream.close()
             await database.close()
 
-    return build_api(services, cors_origins=settings.cors_origins, lifespan=lifespan)
+    app = build_api(services, cors_origins=settings.cors_origins, lifespan=lifespan)
+    mode = Enforcer if settings.gateway == "enforce" else Observer
+    app.include_router(gateway_router(mode(services, upstream) if upstream else None))
+    return app

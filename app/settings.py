@@ -2,7 +2,7 @@
 
 import ipaddress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import limits
@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     panel_budget: Annotated[int, Field(ge=10)] = 120
     max_staleness: Seconds = 60
     sweep_interval: Annotated[float, Field(ge=0, le=10**7, allow_inf_nan=False)] = 10
+    gateway: Literal["off", "observe", "enforce"] = "off"
     cors_origins: CommaSeparated = ()
     trusted_proxies: CommaSeparated = ()
     public_rate_limit: str | None = "600/minute"

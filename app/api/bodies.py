@@ -22,7 +22,7 @@ class JsonRoute(APIRoute):
 
         async def read_then_handle(request: Request) -> Response:
             if request.method not in ("GET", "HEAD"):
-                request = _Parsed(request, parse(await _bounded_body(request)))
+                request = _Parsed(request, parse(await bounded_body(request, LARGEST_BODY)))
             return await handle(request)
 
         return read_then_handle
@@ -41,15 +41,17 @@ class _Parsed(Request):
         return self._document
 
 
-async def _bounded_body(request: Request) -> bytes:
-    too_large = RequestTooLarge(f"The body is over the limit of 1 MiB ({LARGEST_BODY} bytes).")
-    if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
+async def bounded_body(request: Request, limit: int) -> bytes:
+    too_large = RequestTooLarge(
+        f"The body is over the limit of {limit // 2**20} MiB ({limit} bytes)."
+    )
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > LARGEST_BODY:
+            if len(body) > limit:
                 raise too_large
     except ClientDisconnect:
         raise MalformedRequest("The body broke off.") from None

@@ -10,6 +10,7 @@ from app.cli.output import print_table
 from app.errors import SetupError
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
+from app.reservations.model import GATEWAY
 from app.settings import Settings
 
 LONGEST_CLIENT = 100
@@ -26,6 +27,10 @@ def create(
     client = client.strip()
     if not client.isprintable() or not 1 <= len(client) <= LONGEST_CLIENT:
         raise SetupError(f"--client must be a name of 1 to {LONGEST_CLIENT} printable characters.")
+    if client == GATEWAY:
+        raise SetupError(
+            "--client gateway is kept for the gateway's own holds: choose another name."
+        )
     settings = Settings.load()
     print(run_with_database(settings, lambda db: Keyring(db, settings).create(role, client)))
 

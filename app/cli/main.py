@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import keys, policy, serving
+from app.cli import gateway, keys, policy, serving
 from app.cli.database import migrated_database, run_with_database
 from app.cli.demo import run_demo
 from app.cli.output import count
@@ -27,6 +27,7 @@ roost = typer.Typer(
 )
 roost.add_typer(keys.commands, name="keys")
 roost.add_typer(policy.commands, name="policy")
+roost.add_typer(gateway.commands, name="gateway")
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 

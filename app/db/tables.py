@@ -157,6 +157,7 @@ allocations = Table(
     _required("ip", Text),
     _required("port", Integer),
     _required("assigned", Boolean),
+    Index("allocations_by_id", "id"),
 )
 
 node_loads = Table(
@@ -208,6 +209,8 @@ reservations = Table(
     Column("server_size", ARRAY(BigInteger)),  # memory, cpu, disk
     Column("kept_ip", Text),
     Column("fallback", OptionalJson),
+    Column("settle_at", Time),  # these two while the gateway's call for it is unsettled
+    Column("in_flight", Boolean),
     Column("decision", OptionalJson),
     Column("at_risk", Text),
     Column("shortfall_at", Time),
@@ -238,7 +241,7 @@ reservations = Table(
     Index("reservations_by_client", "client", "number"),
     *(
         Index(f"reservations_by_{name}", name, postgresql_where=text(f"{name} IS NOT NULL"))
-        for name in ("external_key", "customer", "server_id", "kept_ip", "cart_id")
+        for name in ("external_key", "customer", "server_id", "kept_ip", "cart_id", "settle_at")
     ),
 )
 
@@ -261,6 +264,18 @@ idempotency_keys = Table(
     _required("reservation_ids", ARRAY(Text)),
     _required("created_at", Time),
     Index("idempotency_keys_by_age", "created_at"),
+)
+
+gateway_shadows = Table(
+    "gateway_shadows",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _required("location_id", Text),
+    _required("node_id", BigInteger),
+    _required("size", ARRAY(BigInteger)),  # memory, cpu, disk
+    _required("allocations", JSONB),
+    Column("external_key", Text),
+    _required("expires_at", Time),
 )
 
 # Records

@@ -75,15 +75,14 @@ class MirrorChange:
         )
         if dropped := [{"node": p.node_id, "allocation": p.id} for p in self.dropped_ports]:
             await connection.execute(delete(allocations).where(one_port), dropped)
-        # A transfer may be learnt of before its new node is read; its port is taken all the same.
+        # A server may be learnt of before its node is read. Its port is taken all the same.
         if primaries := [
             {"node": edit.after.node_id, "allocation": edit.after.allocation_id}
             for edit in self.servers
-            if edit.after and edit.before and edit.after.node_id != edit.before.node_id
+            if edit.after and edit.after.node_id != (edit.before and edit.before.node_id)
         ]:
-            await connection.execute(
-                update(allocations).where(one_port).values(assigned=True), primaries
-            )
+            taken = update(allocations).where(one_port, ~allocations.c.assigned)
+            await connection.execute(taken.values(assigned=True), primaries)
         for location_id, touched in (await self._touched(connection)).items():
             await new_version(connection, location_id, touched)
 

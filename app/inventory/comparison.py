@@ -83,7 +83,8 @@ async def compare_reading(
     node_ids = [*(report.id for report in reading.reports), *reading.gone_nodes]
     rows = await read_nodes(connection, among(nodes.c.id, node_ids))
     before, after = await _compare_servers(connection, change, reading, node_ids)
-    await _compare_ports(connection, change, reading.reports)
+    newer = {server.node_id for server in after.values() if server.read_at > reading.began}
+    await _compare_ports(connection, change, reading.reports, newer)
 
     overtaken = polled_at is not None and reading.began < polled_at
     for report in reading.reports:
@@ -147,8 +148,9 @@ async def _compare_servers(
 
 
 async def _compare_ports(
-    connection: AsyncConnection, change: MirrorChange, reports: list[NodeReport]
+    connection: AsyncConnection, change: MirrorChange, reports: list[NodeReport], newer: set[int]
 ) -> None:
+    """`newer` names the nodes with a server that is known from after this read began."""
     contents = {report.id: report.contents for report in reports if report.contents}
     stored = await connection.execute(
         select(allocations).where(among(allocations.c.node_id, contents))
@@ -160,6 +162,8 @@ async def _compare_ports(
         primaries = {server.allocation for server in inside.servers}
         for found in inside.allocations:
             assigned = found.assigned or found.id in primaries
+            if node_id in newer and (known := before.get((node_id, found.id))):
+                assigned |= known.assigned
             after[node_id, found.id] = Port(node_id, found.id, found.ip, found.port, assigned)
     change.ports = [port for key, port in after.items() if before.get(key) != port]
     change.dropped_ports = [port for key, port in before.items() if key not in after]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -96,3 +97,21 @@ async def locate_servers(
         allocation = Allocation(primary_id, ip, port) if primary_id and port else None
         found.append(Whereabouts(server, location_id, allocation))
     return found
+
+
+class PlacedPort(NamedTuple):
+    location_id: str
+    node_id: int
+    allocation: Allocation
+
+
+async def locate_allocations(
+    connection: AsyncConnection, ids: Collection[int]
+) -> dict[int, PlacedPort]:
+    port = allocations.c
+    rows = await connection.execute(
+        select(nodes.c.location_id, port.node_id, port.id, port.ip, port.port)
+        .join_from(allocations, nodes)
+        .where(among(port.id, ids), nodes.c.location_id.is_not(None))
+    )
+    return {row.id: PlacedPort(row.location_id, row.node_id, Allocation(*row[2:])) for row in rows}

@@ -28,6 +28,14 @@ LARGEST_REPLY = 128 * 2**20
 LONGEST_PAUSE = 900.0
 UNSTATED_PAUSE = 5.0
 
+# On every request that Roost sends, so that it knows one that has come back to it.
+LOOP_HEADER = "x-roost-hop"
+LOOP_CODE = "RoostLoopException"
+LOOP_MESSAGE = (
+    "ROOST_PANEL_URL leads back to Roost, which makes a loop: "
+    "set it to an address that reaches the panel without passing the gateway's routes."
+)
+
 
 class Gate(Protocol):
     """Keeps requests within the budget."""
@@ -56,6 +64,7 @@ def open_http(url: str, key: SecretStr) -> httpx.AsyncClient:
             "Authorization": f"Bearer {key.get_secret_value()}",
             "Accept": "application/json",  # without it, errors come as redirects and HTML
             "User-Agent": "Roost",
+            LOOP_HEADER: "1",
         },
         follow_redirects=False,
         timeout=httpx.Timeout(None, connect=5),
@@ -136,6 +145,8 @@ class Transport:
 def _failure(response: httpx.Response, body: bytearray, *, resource: str) -> PanelError:
     status = response.status_code
     code, detail = _first_error(body)
+    if code == LOOP_CODE:
+        return PanelError(LOOP_MESSAGE)
     if status >= 500:
         return Overloaded(
             f"The panel answered {status}: check the panel's own log, and ROOST_PANEL_URL."

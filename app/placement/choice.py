@@ -10,7 +10,7 @@ import numpy as np
 from app.errors import NoCapacity
 from app.placement.ports import Allocation
 from app.placement.ranking import Ranking
-from app.placement.sizes import RESOURCES, UNITS, Limits, Size
+from app.placement.sizes import RESOURCES, UNITS, Limits, Size, largest_limits
 from app.placement.survey import Survey
 
 STORED_CANDIDATES = 3
@@ -28,6 +28,7 @@ class Placement:
     node_id: int
     allocations: tuple[Allocation, ...]
     decision: dict[str, Any]  # why this node: bounded, whatever the size of the fleet
+    merit: tuple[float, ...]
 
 
 def place(
@@ -68,14 +69,16 @@ def place(
         "set_aside": {step: int(mask.sum()) for step, mask in ranking.set_aside.items()},
         "failed_plugins": sorted({name for name, _ in ranking.scorer_failures}),
     }
-    return Placement(node.id, allocations, decision)
+    return Placement(node.id, allocations, decision, ranking.merit(column))
 
 
-def no_capacity(survey: Survey) -> NoCapacity:
-    limited_by = list(survey.reason_counts())
+def no_capacity(*surveys: Survey) -> NoCapacity:
+    """One refusal, for one want in any number of locations."""
+    limited_by = list({reason: None for survey in surveys for reason in survey.reason_counts()})
     if not limited_by:
-        return NoCapacity("No node in this location is open for this sale.", limited_by=[])
-    return refusal(limited_by, survey.want.size, survey.largest())
+        return NoCapacity("No node that could take it is open for sales.", limited_by=[])
+    largest = largest_limits(survey.largest() for survey in surveys)
+    return refusal(limited_by, surveys[0].want.size, largest)
 
 
 def refusal(limited_by: list[str], asked: Size, largest: Limits) -> NoCapacity:

@@ -150,28 +150,27 @@ class PortPool:
                 yield tuple(Allocation(ids[port], address.ip, port) for port in ports)
 
     def holding(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
-        if not (address := self._address_of(ports, dedicated_ip)):
-            return self
-        held = address.held | _bits(allocation.port for allocation in ports)
-        dedications = address.dedications + bool(dedicated_ip)
-        return self._with(replace(address, held=held, dedications=dedications))
+        return self._with(
+            replace(address, held=address.held | bits, dedications=address.dedications + alone)
+            for address, bits, alone in self._by_address(ports, dedicated_ip)
+        )
 
     def releasing(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
-        if not (address := self._address_of(ports, dedicated_ip)):
-            return self
-        held = address.held & ~_bits(allocation.port for allocation in ports)
-        dedications = address.dedications - bool(dedicated_ip)
-        return self._with(replace(address, held=held, dedications=dedications))
+        return self._with(
+            replace(address, held=address.held & ~bits, dedications=address.dedications - alone)
+            for address, bits, alone in self._by_address(ports, dedicated_ip)
+        )
+
+    def offers(self, ports: Sequence[Allocation]) -> bool:
+        """Whether these very ports are free."""
+        shares = self._by_address(ports, None)
+        return self._has(ports) and all(address.free & bits == bits for address, bits, _ in shares)
 
     def intact(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> bool:
         """Whether these held ports can still be given to a new server, on the terms promised."""
-        if not (address := self._address_of(ports, dedicated_ip)):
-            return not ports
-        if address.dedications > bool(dedicated_ip) or (dedicated_ip and address.assigned):
-            return False
-        return all(
-            address.allocation_ids.get(port) == allocation_id and address.unassigned >> port & 1
-            for allocation_id, _, port in ports
+        return self._has(ports) and not any(
+            address.dedications > alone or (address.assigned if alone else address.assigned & bits)
+            for address, bits, alone in self._by_address(ports, dedicated_ip)
         )
 
     def unshared(self, ip: str, own_ports: int) -> bool:
@@ -183,11 +182,26 @@ class PortPool:
         """Equal for two pools that can serve exactly the same requests."""
         return tuple(sorted((address.free, address.in_use) for address in self._addresses.values()))
 
-    def _address_of(self, ports: Sequence[Allocation], ip: str | None) -> Address | None:
-        return self._addresses.get(ports[0].ip if ports else ip or "")
+    def _has(self, ports: Sequence[Allocation]) -> bool:
+        return all(
+            ip in self._addresses and self._addresses[ip].allocation_ids.get(port) == allocation_id
+            for allocation_id, ip, port in ports
+        )
 
-    def _with(self, address: Address) -> "PortPool":
-        return PortPool({**self._addresses, address.ip: address}.values())
+    def _by_address(
+        self, ports: Sequence[Allocation], dedicated_ip: str | None
+    ) -> Iterator[tuple[Address, int, bool]]:
+        """Each IP that a claim touches, its ports there, and whether it has that IP to itself.
+
+        Roost picks ports on one IP, but a caller of the gateway may name them on several.
+        """
+        ips = {dedicated_ip or "", *(allocation.ip for allocation in ports)}
+        for ip in ips & self._addresses.keys():
+            bits = _bits(allocation.port for allocation in ports if allocation.ip == ip)
+            yield self._addresses[ip], bits, ip == dedicated_ip
+
+    def _with(self, changed: Iterable[Address]) -> "PortPool":
+        return PortPool((self._addresses | {address.ip: address for address in changed}).values())
 
 
 def _choose(request: PortRequest, free: int, kept: Sequence[int]) -> Sequence[int] | None:

@@ -22,7 +22,8 @@ class Ranking:
         self.scorer_failures: dict[tuple[str, int], Failure] = {}  # by scorer and column
 
         candidates = survey.eligible
-        for preference, merit in self._preferences():
+        self._merits = dict(self._preferences())
+        for preference, merit in self._merits.items():
             best = candidates & (merit == merit.max(where=candidates, initial=-np.inf))
             if (dropped := candidates & ~best).any():
                 self.set_aside[preference] = dropped
@@ -41,6 +42,13 @@ class Ranking:
         committed = self.survey.fleet.committed_memory
         # The sort is stable and columns are in id order, so the lowest id wins a full tie.
         return columns[np.lexsort((committed[columns], -self.scores[columns]))]
+
+    def merit(self, column: int) -> tuple[float, ...]:
+        """Higher is better. It orders nodes for one want, even across locations."""
+        fleet = self.survey.fleet
+        preferences = (merit[column] for merit in self._merits.values())
+        tie_breaks = -fleet.committed_memory[column], -fleet.nodes[column].id
+        return *preferences, self.scores[column], *tie_breaks
 
     def every_eligible(self) -> Columns:
         """The candidates, then the tiers that were set aside, the most nearly preferred first."""

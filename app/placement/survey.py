@@ -1,5 +1,6 @@
 """Step 1, the filter. Availability, quotes, holds, carts and explain all start here."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -18,10 +19,18 @@ class Survey:
     """How each node of a fleet stands towards one want. Nothing here is ever relaxed."""
 
     def __init__(
-        self, fleet: Fleet, want: Want, bounds: Bounds = UNBOUND, *, avoid: int | None = None
+        self,
+        fleet: Fleet,
+        want: Want,
+        bounds: Bounds = UNBOUND,
+        *,
+        avoid: int | None = None,
+        only: Collection[int] | None = None,
     ) -> None:
         self.fleet, self.want, self.bounds = fleet, want, bounds
         self.considered = fleet.sellable.copy()
+        if only is not None:
+            self.considered &= fleet.among(only)
         if (column := fleet.column_of(avoid)) is not None:
             self.considered[column] = False
 

@@ -109,10 +109,10 @@ class Facts:
             if external_key and hold.kind is Kind.CREATE and hold.external_key == external_key
         )
 
-    def upgrade_of(self, server_id: int) -> Reservation | None:
+    def upgrade_of(self, server_id: int | None) -> Reservation | None:
         return self._live(self.reservations_of(server_id))
 
-    def reservations_of(self, server_id: int) -> list[Reservation]:
+    def reservations_of(self, server_id: int | None) -> list[Reservation]:
         return [hold for hold in self.reservations.values() if hold.server_id == server_id]
 
     def server(self, server_id: int | None) -> Whereabouts | None:

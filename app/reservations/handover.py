@@ -7,7 +7,7 @@ from app.inventory.rows import Server
 from app.placement.node import Node
 from app.placement.sizes import NOTHING
 from app.reservations.ledger import SYSTEM, Ledger
-from app.reservations.model import Fallback, Reservation, Status
+from app.reservations.model import GATEWAY, Fallback, Reservation, Status
 
 
 def fulfil(
@@ -51,6 +51,12 @@ def give_back(ledger: Ledger, hold: Reservation, vanished: Server) -> None:
     """The panel deletes a server whose install could not start. The sale is not lost with it."""
     fallback = hold.fallback
     assert fallback is not None
+    if hold.client == GATEWAY:  # Nobody holds its id, so nobody would ever cancel it.
+        cancelled = replace(
+            hold, status=Status.CANCELLED, server_id=None, kept_ip=None, fallback=None
+        )
+        ledger.save(cancelled, "cancelled", SYSTEM, reason="its server vanished while installing")
+        return
     paid = hold.confirmed_at is not None
     back = replace(
         hold,

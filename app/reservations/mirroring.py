@@ -39,24 +39,44 @@ async def apply_change(
             await new_version(connection, location_id, Touched(everything=True))
 
     ledger = await transaction.open_ledger(None)
+    _follow_nodes(ledger, change)
     awaited = {hold.external_key for view in ledger.views.values() for hold in view.holds.values()}
     keys = {edit.after.external_key for edit in change.servers if edit.after} & awaited
+    nameless = _nameless_arrivals(ledger, change)
     needs = Needs(
         external_keys={key for key in keys if key},
-        server_ids={edit.before.id for edit in change.servers if edit.before},
+        server_ids={edit.before.id for edit in change.servers if edit.before} | set(nameless),
     )
     await ledger.facts.fetch(connection, needs)
 
-    _follow_nodes(ledger, change)
     # Arrivals first: what they release must be free before a hold that comes back looks for room.
     for key in sorted(needs.external_keys):
         if (hold := ledger.facts.holder_of(key)) and (found := ledger.facts.server_named(key)):
             fulfil(ledger, hold, found, SYSTEM)
+    for server_id, hold in nameless.items():
+        if found := ledger.facts.server(server_id):
+            fulfil(ledger, ledger.views[hold.location_id].holds[hold.id], found, SYSTEM)
     for edit in change.servers:
         _follow_server(ledger, edit)
     node_ids = None if new_policy or change.locations else change.node_ids
     for view in ledger.views.values():
         ledger.reassess(view, node_ids)
+
+
+def _nameless_arrivals(ledger: Ledger, change: MirrorChange) -> dict[int, Reservation]:
+    """An order through the gateway may have no external id. Its server is known by its port."""
+    waiting = {
+        (hold.node_id, hold.allocations[0].id): hold
+        for view in ledger.views.values()
+        for hold in view.holds.values()
+        if hold.is_live and hold.forwarding and hold.allocations and not hold.external_id
+    }
+    arrivals = (edit.after for edit in change.servers if edit.after and not edit.before)
+    return {
+        server.id: waiting.pop(seat)
+        for server in arrivals
+        if (seat := (server.node_id, server.allocation_id or 0)) in waiting
+    }
 
 
 def _follow_nodes(ledger: Ledger, change: MirrorChange) -> None:

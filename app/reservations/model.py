@@ -16,6 +16,8 @@ from app.values import external_key
 
 DEFAULT_TTL = timedelta(minutes=15)
 LONGEST_LIFE = timedelta(days=8)
+GATEWAY = "gateway"  # the client of the holds that the gateway makes
+UNPLACED = 0  # the node of a hold that is still being decided
 
 
 class Kind(StrEnum):
@@ -57,6 +59,14 @@ class Colocation:
     cart_id: str = field(default_factory=lambda: f"cart_{secrets.token_hex(12)}")
 
 
+@dataclass(frozen=True, slots=True)
+class Forwarding:
+    """The gateway has sent the panel a call for this hold, and does not know what came of it."""
+
+    settle_at: datetime  # when a look-up can tell
+    in_flight: bool
+
+
 def _new_id() -> str:
     return f"res_{secrets.token_hex(12)}"
 
@@ -84,6 +94,7 @@ class Reservation:
     server_size: Size | None = None  # for an upgrade, the server's present limits
     kept_ip: str | None = None  # once fulfilled, the dedicated IP of its server
     fallback: Fallback | None = None
+    forwarding: Forwarding | None = None
     at_risk: Risk | None = None
     shortfall_at: datetime | None = None
     expires_at: datetime | None
@@ -120,6 +131,16 @@ class Reservation:
         if self.server_size is not None:
             return Claim(charge.beyond(policy.charge(self.server_size)), servers=0)
         return Claim(charge, self.allocations, self.ports.dedicated_ip_of(self.allocations))
+
+    def is_in_flight(self, now: datetime) -> bool:
+        return bool(
+            self.forwarding and self.forwarding.in_flight and now < self.forwarding.settle_at
+        )
+
+    def is_like(self, other: "Reservation") -> bool:
+        """Whether the panel's `deployable` call, which carries no id or CPU, could mean either."""
+        mine, theirs = ((h.node_id, h.size.memory, h.size.disk) for h in (self, other))
+        return self.is_live and self.kind is Kind.CREATE and mine == theirs
 
     def has_lapsed(self, now: datetime) -> bool:
         return (

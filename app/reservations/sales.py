@@ -1,5 +1,6 @@
 """The sales service: works out which locations a command needs, and hands it to the desk."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from app.db.engine import Database
@@ -17,7 +18,7 @@ from app.reservations.commands.upgrade import (
     largest_totals,
     location_of,
 )
-from app.reservations.desk import Desk
+from app.reservations.desk import Command, Desk, Result
 from app.reservations.idempotency import Attempt, read_receipts
 from app.reservations.model import Reservation
 from app.reservations.search import Search
@@ -54,6 +55,10 @@ class Sales:
     async def change(self, command: Change) -> Reservation:
         hold = await self._search.one(command.reservation_id, command.caller)
         return await self._desk.submit(command, [hold.location_id])
+
+    async def run(self, command: Command[Result], location_ids: Collection[str]) -> Result:
+        """For a command whose locations the caller has worked out."""
+        return await self._desk.submit(command, location_ids)
 
     async def has_answered(self, attempt: Attempt | None) -> bool:
         """Whether the key is taken, so that the answer does not depend on the panel."""

@@ -13,7 +13,7 @@ from app.db.tables import OptionalJson, held_ports, reservations
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
-from app.reservations.model import Colocation, Fallback, Kind, Reservation, Risk, Status
+from app.reservations.model import Colocation, Fallback, Forwarding, Kind, Reservation, Risk, Status
 
 SELECT = select(*(column for column in reservations.c if column.name != "decision"))
 
@@ -94,6 +94,7 @@ def from_row(row: Row[*tuple[Any, ...]]) -> Reservation:
         and Colocation(RuleKind(row.colocation), row.colocation_strict, row.cart_id),
         server_size=Size(*row.server_size) if row.server_size else None,
         fallback=_fallback(row.fallback) if row.fallback else None,
+        forwarding=row.settle_at and Forwarding(row.settle_at, row.in_flight),
         at_risk=Risk(row.at_risk) if row.at_risk else None,
     )
 
@@ -119,6 +120,8 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         "external_key": hold.external_key,
         "server_size": hold.server_size and list(hold.server_size),
         "fallback": fallback,
+        "settle_at": hold.forwarding and hold.forwarding.settle_at,
+        "in_flight": hold.forwarding and hold.forwarding.in_flight,
         "at_risk": hold.at_risk,
         "updated_at": now,
     }

@@ -65,7 +65,9 @@ class Mirror:
             tallies = await tally_servers(connection)
             known = await read_servers(connection, servers.c.id == (newest.id if newest else 0))
         differing = stock.nodes.keys() ^ {report.id for report in poll.reports}
-        differing |= {row.id for row in stock.nodes.values() if row.problem}
+        differing |= {
+            row.id for row in stock.nodes.values() if row.problem or row.unreconciled_since
+        }
         for report in poll.reports:
             if not report.node or not report.node.sums.match(tallies.get(report.id, Tally()).sum):
                 differing.add(report.id)

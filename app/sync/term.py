@@ -19,6 +19,7 @@ from app.panel.transport import Transport
 from app.reservations.books import Books
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
+from app.sync.doubts import settle_doubts
 from app.sync.full_read import FullRead
 from app.sync.lease import Lease
 from app.sync.mirror import Mirror
@@ -45,7 +46,7 @@ class Term:
         *,
         adopt: bool = False,
     ) -> None:
-        self._database, self._lease = database, lease
+        self._database, self._books, self._lease = database, books, lease
         self._budget = Budget(database, lease, settings)
         self._panel = {
             purpose: PanelClient(Transport(http, self._budget.gate(purpose))) for purpose in Purpose
@@ -74,6 +75,7 @@ class Term:
             work(),
             self._lease.keep(),
             self._rereads.run(),
+            settle_doubts(self._database, self._books, self._reader),
             self._poll_routinely(),
             self._poll_on_demand(),
             self._listen(answered),

@@ -55,6 +55,17 @@ def upgrade() -> None:
         postgresql_where=sa.text("position IS NULL"),
     )
     op.create_table(
+        "gateway_shadows",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("location_id", sa.Text(), nullable=False),
+        sa.Column("node_id", sa.BigInteger(), nullable=False),
+        sa.Column("size", postgresql.ARRAY(sa.BigInteger()), nullable=False),
+        sa.Column("allocations", postgresql.JSONB(), nullable=False),
+        sa.Column("external_key", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("gateway_shadows_pkey")),
+    )
+    op.create_table(
         "idempotency_keys",
         sa.Column("client", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -219,6 +230,8 @@ def upgrade() -> None:
         sa.Column("server_size", postgresql.ARRAY(sa.BigInteger()), nullable=True),
         sa.Column("kept_ip", sa.Text(), nullable=True),
         sa.Column("fallback", postgresql.JSONB(), nullable=True),
+        sa.Column("settle_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("in_flight", sa.Boolean(), nullable=True),
         sa.Column("decision", postgresql.JSONB(), nullable=True),
         sa.Column("at_risk", sa.Text(), nullable=True),
         sa.Column("shortfall_at", sa.DateTime(timezone=True), nullable=True),
@@ -278,6 +291,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("server_id IS NOT NULL"),
     )
     op.create_index(
+        "reservations_by_settle_at",
+        "reservations",
+        ["settle_at"],
+        unique=False,
+        postgresql_where=sa.text("settle_at IS NOT NULL"),
+    )
+    op.create_index(
         "reservations_live",
         "reservations",
         ["location_id", "expires_at"],
@@ -312,6 +332,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("node_id", "id", name=op.f("allocations_pkey")),
     )
+    op.create_index("allocations_by_id", "allocations", ["id"], unique=False)
     op.create_table(
         "held_ports",
         sa.Column("node_id", sa.BigInteger(), nullable=False),
@@ -345,6 +366,7 @@ def downgrade() -> None:
         "locations",
         "location_changes",
         "idempotency_keys",
+        "gateway_shadows",
         "events",
         "api_keys",
     ):

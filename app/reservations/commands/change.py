@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
+from app.errors import Busy
 from app.keys.roles import Caller
 from app.placement.choice import place
 from app.placement.survey import Survey
@@ -32,6 +33,8 @@ def placed_again(
 ) -> tuple[Reservation, dict[str, Any]]:
     """Find the hold room, on the same node and ports if they will do. Also returns why there."""
     ledger.freshness.require_fresh()
+    if hold.is_in_flight(ledger.now):
+        raise Busy("Its server is being created on its present node. Try again.", retry_after=5)
     fleet = ledger.view(hold.ordered_location_id).fleet_without(hold.id)
     bounds = ledger.facts.ties([hold]).bounds(0, {})
     survey = Survey(fleet, hold.want, bounds, avoid=hold.node_id if elsewhere else None)

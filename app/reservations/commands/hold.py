@@ -13,10 +13,8 @@ from app.placement.want import Ask
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.facts import Needs
 from app.reservations.ledger import Ledger
-from app.reservations.model import DEFAULT_TTL, Colocation, Reservation
+from app.reservations.model import DEFAULT_TTL, UNPLACED, Colocation, Reservation
 from app.values import external_key
-
-UNPLACED = 0
 
 
 @dataclass(frozen=True, slots=True)

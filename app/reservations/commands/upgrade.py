@@ -53,15 +53,21 @@ class Upgrade:
 
     def apply(self, ledger: Ledger) -> list[Reservation]:
         ledger.freshness.require_fresh()
+        upgrade = self.draft(ledger)
+        if ledger.facts.upgrade_of(upgrade.server_id):
+            raise InvalidState("The server already has a live upgrade. Edit or cancel that one.")
+        require_room_to_grow(ledger, upgrade)
+        require_no_hoarding(ledger.view(upgrade.location_id), [upgrade])
+        return [fulfil_if_grown(ledger, ledger.create(upgrade))]
+
+    def draft(self, ledger: Ledger) -> Reservation:
         found = ledger.facts.server(self.server.server_id) or ledger.facts.server_named(
             next(iter(self.server.external_keys), None)
         )
         if found is None:
             raise self.server.not_found()
         view = ledger.view(location_of(found))
-        if ledger.facts.upgrade_of(found.server.id):
-            raise InvalidState("The server already has a live upgrade. Edit or cancel that one.")
-        upgrade = Reservation(
+        return Reservation(
             client=self.client,
             kind=Kind.UPGRADE,
             location_id=view.location.id,
@@ -77,9 +83,6 @@ class Upgrade:
             expires_at=ledger.now + self.ttl,
             created_at=ledger.now,
         )
-        require_room_to_grow(ledger, upgrade)
-        require_no_hoarding(view, [upgrade])
-        return [fulfil_if_grown(ledger, ledger.create(upgrade))]
 
 
 def location_of(found: Whereabouts) -> str:

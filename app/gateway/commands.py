@@ -1,0 +1,97 @@
+"""From an order in the panel's terms to a command in Roost's, and from its refusal back."""
+
+from collections.abc import Collection
+
+from app.api.services import Services
+from app.errors import (
+    ExternalIdInUse,
+    InvalidRequest,
+    InvalidState,
+    NoCapacity,
+    PortsTaken,
+    Refusal,
+)
+from app.gateway.messages import Rejection
+from app.gateway.orders import CreateOrder, Deployment
+from app.inventory.freshness import Freshness, read_panel_state
+from app.inventory.machines import locate_allocations, locate_servers
+from app.panel.records import PanelKind
+from app.placement.sizes import Size
+from app.placement.want import label_set
+from app.reservations.commands.forwarding import Resize
+from app.reservations.commands.provision import Deploy, Pinned, Provision
+from app.reservations.commands.upgrade import ServerReference, Upgrade
+from app.reservations.model import GATEWAY
+
+
+async def provision_for(roost: Services, order: CreateOrder) -> Provision:
+    where = order.where
+    target = await (_deploy(roost, where) if isinstance(where, Deployment) else _pin(roost, where))
+    return Provision(order.size, order.egg, order.external_id, target)
+
+
+async def resize_for(roost: Services, server_id: int, size: Size) -> tuple[Resize, Collection[str]]:
+    async with roost.database.autocommit() as connection:
+        found = await locate_servers(connection, [server_id], ())
+    command = Resize(Upgrade(GATEWAY, ServerReference(server_id), size))
+    return command, [each.location_id for each in found if each.location_id]
+
+
+def only_shrinks(present: Size, asked: Size) -> bool:
+    """0 is unlimited, and what that is charged is for the policy to say."""
+    return all(new == old or 0 < new < old for old, new in zip(present, asked, strict=True))
+
+
+def rejection_for(refusal: Refusal | Rejection, *, no_room: str) -> Rejection:
+    """WHMCS reads any 400 as "no nodes", so nothing else gets one."""
+    if isinstance(refusal, Rejection):
+        return refusal
+    detail = f"Roost: {refusal.detail}"
+    match refusal:
+        case NoCapacity():
+            return Rejection(400, no_room, detail)
+        case ExternalIdInUse():
+            return Rejection.invalid(
+                "external_id", "unique", "The external id has already been taken."
+            )
+        case PortsTaken():
+            return Rejection.invalid("allocation.default", "exists", detail)
+        case InvalidRequest():
+            return Rejection.invalid("deploy", "array", detail)
+        case InvalidState():
+            return Rejection(409, "ConflictHttpException", detail)
+    return Rejection(503, "HttpException", detail)
+
+
+async def _deploy(roost: Services, deployment: Deployment) -> Deploy:
+    views, _ = await roost.views.all()
+    if not deployment.places:
+        return Deploy([view.location.id for view in views], None, deployment.ports)
+    async with roost.database.autocommit() as connection:
+        pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
+    if not pelican:
+        named = [view.location.id for view in views if view.location.id in deployment.places]
+        return Deploy(named, None, deployment.ports)
+    # Pelican deploys to a node with any of the tags, whichever of them Roost calls its location.
+    tags = label_set(deployment.places)
+    homes = {
+        node.id: view.location.id
+        for view in views
+        for node in view.fleet
+        if tags & label_set(node.machine.tags, [view.location.id])
+    }
+    return Deploy(list(dict.fromkeys(homes.values())), frozenset(homes), deployment.ports)
+
+
+async def _pin(roost: Services, allocation_ids: list[int]) -> Pinned:
+    async with roost.database.autocommit() as connection:
+        found = await locate_allocations(connection, allocation_ids)
+        state = await read_panel_state(connection)
+    if unknown := [each for each in allocation_ids if each not in found]:
+        Freshness.of(state, roost.views.max_staleness).require_fresh()
+        raise PortsTaken(f"The panel had no allocation {unknown[0]} at its last full read.")
+    primary = found[allocation_ids[0]]
+    if any(each.node_id != primary.node_id for each in found.values()):
+        raise PortsTaken("The allocations are on more than one node.")
+    ports = tuple(found[each].allocation for each in allocation_ids)
+    return Pinned(primary.location_id, primary.node_id, ports)

@@ -1,0 +1,161 @@
+"""`enforce`: hold first, forward once, then settle the hold by what the panel said."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
+
+import structlog
+
+from app.api.bodies import LARGEST_BODY
+from app.api.services import Services
+from app.errors import ExternalIdInUse, Refusal, TryLater
+from app.gateway.commands import only_shrinks, provision_for, rejection_for, resize_for
+from app.gateway.deployable import read_offer
+from app.gateway.messages import Call, Rejection, Reply
+from app.gateway.orders import CreateOrder, Deployment, read_build, read_create, with_allocation
+from app.gateway.records import describe, record_event
+from app.gateway.upstream import NeverSent, NoAnswer, Upstream
+from app.panel.transport import LOOP_CODE
+from app.reservations.commands.forwarding import Conclude, Forwarded
+from app.reservations.sightings import note_gone, note_server
+
+NO_NODE = "NoViableNodeException"
+NO_ROOM_TO_GROW = "DisplayException"
+
+AT_ONCE = timedelta(0)
+# Without the panel's own answer, it may still be about to commit the server.
+AFTER_SILENCE = timedelta(seconds=15)
+
+log = structlog.get_logger()
+
+
+class Enforcer:
+    largest_body = LARGEST_BODY
+
+    def __init__(self, roost: Services, upstream: Upstream) -> None:
+        self._roost, self._upstream = roost, upstream
+
+    async def create(self, call: Call) -> Reply:
+        # Any customer can make a panel key, and only a 200 proves that one is good for this.
+        proof = await self._upstream.send(call.reading("/servers", b"per_page=1"))
+        if not _is_proof(proof):
+            return _as_failure(proof)
+        subject = describe("create", None, None)
+        try:
+            order = read_create(call.body)
+            subject = describe("create", order.external_id, order.size)
+            forwarded = await self._hold_for(order, call)
+        except (Refusal, Rejection) as refusal:
+            return await self._refuse(refusal, NO_NODE, subject)
+        if isinstance(order.where, Deployment):
+            call = replace(call, body=with_allocation(call.body, forwarded.hold.allocations))
+        return await self._forward(call, forwarded)
+
+    async def build(self, call: Call, server_id: int) -> Reply:
+        proof = await self._upstream.send(call.reading(f"/servers/{server_id}"))
+        if (server := proof.server) is None:
+            return _as_failure(proof)
+        size = forwarded = None
+        try:
+            size = read_build(call.body, server.size)
+            if not only_shrinks(server.size, size):
+                await note_server(self._roost.books, server, written=False)
+                forwarded = await self._roost.sales.run(
+                    *await resize_for(self._roost, server.id, size)
+                )
+        except (Refusal, Rejection) as refusal:
+            subject = describe("build", server.external_id, size) | {"server_id": server.id}
+            return await self._refuse(refusal, NO_ROOM_TO_GROW, subject)
+        return await self._forward(call, forwarded)
+
+    async def deployable(self, call: Call) -> Reply:
+        reply = await self._upstream.send(call)
+        if (offer := read_offer(call, reply)) is None:
+            return reply if reply.status != 200 else _as_failure(reply)
+        try:
+            return offer.narrowed(*await self._roost.views.all())
+        except Refusal as refusal:
+            answer = await self._refuse(refusal, NO_NODE, describe("deployable", None, offer.size))
+            return offer.listing([]) if answer.status == 400 and offer.is_pelicans else answer
+
+    async def _hold_for(self, order: CreateOrder, call: Call) -> Forwarded:
+        command = await provision_for(self._roost, order)
+        try:
+            return await self._roost.sales.run(command, command.target.location_ids)
+        except ExternalIdInUse as taken:
+            # Billing systems delete a server and make it again faster than a poll notices.
+            if not (server_id := taken.members.get("server_id")):
+                raise
+            looked_up = await self._upstream.send(call.reading(f"/servers/{server_id}"))
+            if (looked_up.status, looked_up.error_code) == (404, "NotFoundHttpException"):
+                await note_gone(self._roost.books, server_id)
+            elif looked_up.server:
+                await note_server(self._roost.books, looked_up.server, written=False)
+            return await self._roost.sales.run(command, command.target.location_ids)
+
+    async def _forward(self, call: Call, forwarded: Forwarded | None) -> Reply:
+        try:
+            reply = await self._upstream.send(call)
+            look_up_in = _doubt_after(reply)
+        except NeverSent as failure:
+            reply, look_up_in = failure.to_reply(), None
+        except NoAnswer as failure:
+            reply, look_up_in = failure.to_reply(), AFTER_SILENCE
+
+        with _left_to_the_look_up():
+            if server := reply.server:
+                ports = forwarded.hold.allocations if forwarded else ()
+                await note_server(self._roost.books, server, written=True, ports=ports)
+            if forwarded:
+                if look_up_in is None and forwarded.was_in_doubt and not server:
+                    look_up_in = AFTER_SILENCE  # The refusal may be because the first call worked.
+                ending = Conclude(forwarded.hold, look_up_in, node_failed=reply.blames_wings)
+                await self._roost.sales.run(ending, [forwarded.hold.location_id])
+        return reply
+
+    async def _refuse(
+        self, refusal: Refusal | Rejection, no_room: str, subject: dict[str, object]
+    ) -> Reply:
+        rejection = rejection_for(refusal, no_room=no_room)
+        if not isinstance(refusal, ExternalIdInUse):  # That buyer has a server, or is getting one.
+            limited_by = refusal.members.get("limited_by") if isinstance(refusal, Refusal) else None
+            data = subject | {"status": rejection.status, "detail": rejection.detail}
+            log.warning("The gateway refused a call.", **data)
+            with suppress(TryLater):
+                await record_event(
+                    self._roost.database, "refused", data | {"limited_by": limited_by}
+                )
+        return rejection.to_reply()
+
+
+def _is_proof(reply: Reply) -> bool:
+    return reply.status == 200 and isinstance(reply.document, dict) and "data" in reply.document
+
+
+def _as_failure(reply: Reply) -> Reply:
+    """A 200 from a login page must not reach a billing module, which would take it for success."""
+    if reply.status >= 300:
+        return reply
+    detail = "Roost got an answer that is not the panel's. Check ROOST_PANEL_URL."
+    return Rejection(502, "HttpException", detail).to_reply()
+
+
+def _doubt_after(reply: Reply) -> timedelta | None:
+    """When to look up what became of the call; None if the reply settles it."""
+    if reply.server or reply.error_code == LOOP_CODE:
+        return None
+    if 400 <= reply.status < 500 and not reply.blames_wings:
+        return None
+    return AT_ONCE if reply.error_code or reply.status < 400 else AFTER_SILENCE
+
+
+@contextmanager
+def _left_to_the_look_up() -> Iterator[None]:
+    """The panel has answered, and the caller must hear that whatever has become of the database."""
+    try:
+        yield
+    except TryLater:
+        log.warning("The gateway could not record a reply. The next read of the panel will.")
+    except Exception:
+        log.exception("The gateway could not record a reply. The next read of the panel will.")

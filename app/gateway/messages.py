@@ -1,0 +1,99 @@
+"""Calls and replies in the panel's protocol. They carry secrets, so none is stored or logged."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import Response
+
+from app.panel import parsing
+from app.panel.parsing import Garbled
+from app.panel.records import PanelServer
+from app.values import scrubbed
+
+# Pterodactyl passes Wings' own status on, even 401 or 429; Pelican makes every failure a 500.
+_WINGS_FAILED = ("DaemonConnectionException", "ConnectionException", "RequestException")
+
+Headers = list[tuple[bytes, bytes]]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    method: str
+    path: str  # after /api/application
+    query: bytes = field(default=b"", repr=False)
+    headers: Headers = field(default_factory=list, repr=False)
+    body: bytes = field(default=b"", repr=False)
+
+    def header(self, name: bytes) -> bytes:
+        return next((value for key, value in self.headers if key == name), b"")
+
+    def reading(self, path: str, query: bytes = b"") -> "Call":
+        """A GET with this caller's key."""
+        headers = [(key, value) for key, value in self.headers if key != b"content-type"]
+        return Call("GET", path, query, headers)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: bytes = field(repr=False)
+    headers: Headers = field(default_factory=lambda: [(b"content-type", b"application/json")])
+
+    @property
+    def document(self) -> Any:
+        try:
+            return json.loads(self.body)
+        except (ValueError, RecursionError):
+            return None
+
+    @property
+    def error_code(self) -> str | None:
+        """None if it is not one of the panel's own errors."""
+        try:
+            return str(self.document["errors"][0]["code"])
+        except (LookupError, TypeError):
+            return None
+
+    @property
+    def blames_wings(self) -> bool:
+        return self.error_code in _WINGS_FAILED
+
+    @property
+    def server(self) -> PanelServer | None:
+        if not 200 <= self.status < 300:
+            return None
+        try:
+            return parsing.record(PanelServer, self.document, "server")
+        except Garbled:
+            return None
+
+    def to_response(self) -> Response:
+        response = Response(self.body, self.status)
+        response.raw_headers += self.headers
+        return response
+
+
+class Rejection(Exception):
+    """An answer of Roost's own, in the shape of the panel's errors."""
+
+    def __init__(self, status: int, code: str, detail: str, **meta: str) -> None:
+        super().__init__(detail)
+        self.status, self.code, self.detail, self.meta = status, code, scrubbed(detail), meta
+
+    @classmethod
+    def invalid(cls, source_field: str, rule: str, detail: str) -> "Rejection":
+        return cls(422, "ValidationException", detail, source_field=source_field, rule=rule)
+
+    def to_reply(self) -> Reply:
+        error: dict[str, object] = {
+            "code": self.code,
+            "status": str(self.status),
+            "detail": self.detail,
+        }
+        if self.meta:
+            error["meta"] = self.meta
+        reply = Reply(self.status, json.dumps({"errors": [error]}).encode())
+        if self.status == 503:
+            reply.headers.append((b"retry-after", b"5"))
+        return reply

@@ -1,0 +1,168 @@
+"""`observe`: forward every call as it came, and record what `enforce` would have done."""
+
+import asyncio
+from collections.abc import Awaitable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import structlog
+
+from app.api.services import Services
+from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
+from app.gateway.commands import only_shrinks, provision_for, resize_for
+from app.gateway.deployable import Offer, read_offer
+from app.gateway.messages import Call, Rejection, Reply
+from app.gateway.orders import read_build, read_create
+from app.gateway.records import describe, record_event
+from app.gateway.upstream import Upstream
+from app.inventory.machines import locate_servers
+from app.panel.records import PanelServer
+from app.placement.sizes import RESOURCES, Size
+from app.reservations.rehearsal import Rehearsed, lift_shadow, rehearse
+from app.reservations.sightings import note_server
+
+LONGEST_DELAY = 0.75  # seconds, before a call and again after it; WHMCS allows five in all
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Verdict:
+    """What `enforce` would have done: `place`, `pass`, `refuse`, or `unknown`."""
+
+    call: str
+    would: str = "unknown"
+    external_id: str | None = None
+    size: Size | None = None
+    node_id: int | None = None
+    limited_by: list[str] = field(default_factory=list)
+    detail: str | None = None
+    shadow_id: int | None = None
+
+    def placed(self, rehearsed: Rehearsed) -> None:
+        self.would = "place" if rehearsed.forwarded else "pass"
+        self.node_id = rehearsed.forwarded.hold.node_id if rehearsed.forwarded else None
+        self.shadow_id = rehearsed.shadow_id
+
+    def refused(self, refusal: Refusal | Rejection) -> None:
+        self.detail = refusal.detail
+        if isinstance(refusal, NoCapacity):
+            self.limited_by = refusal.members["limited_by"]
+        if not isinstance(refusal, ExternalIdInUse):  # That would take a look-up to judge.
+            self.would = "refuse"
+
+
+class Observer:
+    largest_body = 16 * 2**20  # Generous, since observing should refuse nothing.
+
+    def __init__(self, roost: Services, upstream: Upstream) -> None:
+        self._roost, self._upstream = roost, upstream
+        self._background: set[asyncio.Task[Any]] = set()
+
+    async def create(self, call: Call) -> Reply:
+        return await self._watch(call, self._judge_create(call))
+
+    async def build(self, call: Call, server_id: int) -> Reply:
+        return await self._watch(call, self._judge_build(call, server_id))
+
+    async def deployable(self, call: Call) -> Reply:
+        reply = await self._upstream.send(call)
+        if offer := read_offer(call, reply):
+            await self._briefly(self._record(self._judge_offer(offer), reply))
+        return reply
+
+    async def _watch(self, call: Call, judging: Coroutine[Any, Any, Verdict]) -> Reply:
+        verdict = await self._briefly(judging)
+        try:
+            reply = await self._upstream.send(call)
+        except Rejection as failure:
+            reply = failure.to_reply()
+        await self._briefly(self._record(verdict, reply))
+        return reply
+
+    async def _briefly(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start work, and wait a moment for it. A slow or dead database must not delay an order."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._forget)
+        await asyncio.wait([task], timeout=LONGEST_DELAY)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._background.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            trace = None if isinstance(error, TryLater) else error
+            log.warning("The gateway passed a call on, but could not record it.", exc_info=trace)
+
+    async def _judge_create(self, call: Call) -> Verdict:
+        verdict = Verdict("create")
+        try:
+            order = read_create(call.body)
+            verdict.external_id, verdict.size = order.external_id, order.size
+            command = await provision_for(self._roost, order)
+            verdict.placed(await rehearse(self._roost.books, command, command.target.location_ids))
+        except (Refusal, Rejection) as refusal:
+            verdict.refused(refusal)
+        return verdict
+
+    async def _judge_build(self, call: Call, server_id: int) -> Verdict:
+        verdict = Verdict("build")
+        try:
+            async with self._roost.database.autocommit() as connection:
+                mirrored = await locate_servers(connection, [server_id], ())
+            for server in (found.server for found in mirrored):
+                verdict.external_id = server.external_id
+                verdict.size = read_build(call.body, server.size)
+                if only_shrinks(server.size, verdict.size):
+                    verdict.placed(Rehearsed(None))
+                else:
+                    command = await resize_for(self._roost, server_id, verdict.size)
+                    verdict.placed(await rehearse(self._roost.books, *command))
+        except (Refusal, Rejection) as refusal:
+            verdict.refused(refusal)
+        return verdict
+
+    async def _judge_offer(self, offer: Offer) -> Verdict:
+        verdict = Verdict("deployable", size=offer.size)
+        try:
+            offer.narrowed(*await self._roost.views.all())
+            verdict.would = "pass"
+        except Refusal as refusal:
+            verdict.refused(refusal)
+        return verdict
+
+    async def _record(self, judged: Awaitable[Verdict], reply: Reply) -> None:
+        verdict = await judged
+        if server := reply.server:
+            await note_server(self._roost.books, server, written=True)
+        async with self._roost.database.autocommit() as connection:
+            await lift_shadow(connection, verdict.shadow_id)
+        if not _got_past_the_key(reply):
+            return
+        elsewhere = bool(server and verdict.node_id and verdict.node_id != server.node)
+        short = not set(RESOURCES).isdisjoint(verdict.limited_by)
+        data = describe(verdict.call, verdict.external_id, verdict.size) | {
+            "would": verdict.would,
+            "would_node_id": verdict.node_id,
+            "limited_by": verdict.limited_by,
+            "detail": verdict.detail,
+            "panel_status": reply.status,
+            "server_id": server and server.id,
+            "node_id": server and server.node,
+            "elsewhere": elsewhere,
+            "oversold": bool(server and (short or (elsewhere and await self._overfills(server)))),
+        }
+        await record_event(self._roost.database, "observed", data)
+
+    async def _overfills(self, server: PanelServer) -> bool:
+        views, _ = await self._roost.views.all()
+        nodes = filter(None, (view.node(server.node) for view in views))
+        return any(node.overfull_in(node.policy.charge(server.size)) for node in nodes)
+
+
+def _got_past_the_key(reply: Reply) -> bool:
+    """Strangers must not be able to fill the report."""
+    refused_for_room = reply.status == 400 and str(reply.error_code).startswith("NoViable")
+    return reply.status < 300 or reply.status == 422 or refused_for_room or reply.blames_wings

@@ -1,0 +1,164 @@
+"""Reading the few fields of an order that Roost acts on, as leniently as the panel does."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from app.gateway.messages import Rejection
+from app.placement.port_keys import MOST_PORTS, Ports
+from app.placement.ports import Allocation, PortRange
+from app.placement.sizes import RESOURCES, Size
+from app.values import MAX_AMOUNT, MAX_ID, text_or_number, whole_number
+
+LONGEST_EXTERNAL_ID = 255
+
+_PANELS_RANGE = re.compile(r"[0-9]+|[0-9]{4,5}-[0-9]{4,5}")
+_BEFORE_NAME = re.compile(r"[\s{,]+")
+_BEFORE_VALUE = re.compile(r"[\s:]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Deployment:
+    places: list[str]  # Pterodactyl's location ids, or Pelican's tags; none means all
+    ports: Ports
+
+
+@dataclass(frozen=True, slots=True)
+class CreateOrder:
+    size: Size
+    egg: int | None
+    external_id: str | None
+    where: Deployment | list[int]  # or the allocation ids, primary first
+
+
+def read_create(body: bytes) -> CreateOrder:
+    form = _form(body)
+    limits = _table(form, "limits")
+    size = Size(*(_amount(limits.get(name), f"limits.{name}") for name in RESOURCES))
+    egg = None
+    with suppress(Rejection):  # The panel will say so.
+        egg = _id(form.get("egg"), "egg")
+    where = _deployment(_table(form, "deploy")) if form.get("deploy") else _allocation_ids(form)
+    return CreateOrder(size, egg, _external_id(form.get("external_id")), where)
+
+
+def read_build(body: bytes, present: Size) -> Size:
+    """Billing modules send the limits flat; where both are sent, `limits` wins."""
+    form = _form(body)
+    limits = _table(form, "limits")
+    amounts = {}
+    for name in RESOURCES:
+        field, value = (
+            (f"limits.{name}", limits[name]) if name in limits else (name, form.get(name))
+        )
+        if value is not None:
+            amounts[name] = _amount(value, field)
+    return present._replace(**amounts)
+
+
+def with_allocation(body: bytes, allocations: Sequence[Allocation]) -> bytes:
+    """The order with `allocation` for its `deploy`. Every other member keeps its very text."""
+    text, decoder, members = body.decode(), json.JSONDecoder(), []
+    position = _skip(_BEFORE_NAME, text, 0)
+    while text[position] != "}":
+        name, colon = decoder.raw_decode(text, position)
+        _, end = decoder.raw_decode(text, _skip(_BEFORE_VALUE, text, colon))
+        if name not in ("deploy", "allocation"):
+            members.append(text[position:end])
+        position = _skip(_BEFORE_NAME, text, end)
+    primary, *others = (allocation.id for allocation in allocations)
+    members.append('"allocation":' + json.dumps({"default": primary, "additional": others}))
+    return ("{" + ",".join(members) + "}").encode()
+
+
+def _skip(filler: re.Pattern[str], text: str, position: int) -> int:
+    match = filler.match(text, position)
+    return match.end() if match else position
+
+
+def _form(body: bytes) -> dict[str, Any]:
+    try:
+        form = json.loads(body.decode() or "{}", parse_constant=int)
+    except (ValueError, RecursionError):
+        detail = "The request's body is not valid JSON. Roost's gateway reads nothing else."
+        raise Rejection(400, "BadRequestHttpException", detail) from None
+    return form if isinstance(form, dict) else {}
+
+
+def _table(form: dict[str, Any], name: str) -> dict[str, Any]:
+    value = form.get(name) or {}
+    if not isinstance(value, dict):
+        raise Rejection.invalid(name, "array", f"The {name} field must be an object.")
+    return value
+
+
+def _list(value: object, field: str) -> list[Any]:
+    """PHP encodes a list with a gap in its indexes as an object."""
+    items = list(value.values()) if isinstance(value, dict) else value or []
+    if not isinstance(items, list):
+        raise Rejection.invalid(field, "array", f"The {field} field must be an array.")
+    return [item for item in items if item not in (None, "")]
+
+
+def _integer(value: object, field: str, least: int, most: int) -> int:
+    if value in (None, ""):
+        raise Rejection.invalid(field, "required", f"The {field} field is required.")
+    with suppress(ValueError):
+        if least <= (number := whole_number(value)) <= most:
+            return number
+    detail = f"The {field} field must be a whole number from {least} to {most}."
+    raise Rejection.invalid(field, "integer", detail)
+
+
+def _amount(value: object, field: str) -> int:
+    return _integer(value, field, 0, MAX_AMOUNT)
+
+
+def _id(value: object, field: str) -> int:
+    return _integer(value, field, 1, MAX_ID)
+
+
+def _text(value: object, field: str) -> str:
+    try:
+        return text_or_number(value).strip()
+    except ValueError as error:
+        raise Rejection.invalid(field, "string", f"The {field} field {error}.") from None
+
+
+def _external_id(value: object) -> str | None:
+    text = "" if value is None else _text(value, "external_id")
+    if len(text) > LONGEST_EXTERNAL_ID:
+        raise Rejection.invalid("external_id", "between", "The external_id field is too long.")
+    return text or None
+
+
+def _deployment(deploy: dict[str, Any]) -> Deployment:
+    key = "tags" if deploy.get("tags") else "locations"
+    places = [_text(place, f"deploy.{key}") for place in _list(deploy.get(key), f"deploy.{key}")]
+    ranges = []
+    for entry in _list(deploy.get("port_range"), "deploy.port_range"):
+        with suppress(ValueError):  # The panel ignores what is malformed.
+            if _PANELS_RANGE.fullmatch(text := text_or_number(entry).strip()):
+                ranges.append(PortRange.parse(text))
+    # Only what is asked for is set, which leaves the rest to the egg's policy.
+    keys: dict[str, Any] = (
+        {"ranges": tuple(dict.fromkeys(ranges)), "per_range": False} if ranges else {}
+    )
+    if deploy.get("dedicated_ip") in (True, "1", "true", "on"):
+        keys["dedicated_ip"] = True
+    return Deployment(places, Ports().model_copy(update=keys))
+
+
+def _allocation_ids(form: dict[str, Any]) -> list[int]:
+    allocation = _table(form, "allocation")
+    others = _list(allocation.get("additional"), "allocation.additional")
+    if len(others) >= MOST_PORTS:
+        detail = f"Roost's gateway takes at most {MOST_PORTS} ports for one server."
+        raise Rejection.invalid("allocation.additional", "max", detail)
+    primary = _id(allocation.get("default"), "allocation.default")
+    return list(
+        dict.fromkeys([primary, *(_id(other, "allocation.additional") for other in others)])
+    )

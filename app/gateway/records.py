@@ -1,0 +1,17 @@
+"""The gateway's events. They name an order by its id and size, and keep nothing else of it."""
+
+from app.db.engine import Database, now
+from app.events.trail import Event, record
+from app.placement.sizes import RESOURCES, Size
+from app.reservations.model import GATEWAY
+
+
+def describe(call: str, external_id: str | None, size: Size | None) -> dict[str, object]:
+    amounts = size._asdict() if size else dict.fromkeys(RESOURCES)
+    return {"call": call, "external_id": external_id, **amounts}
+
+
+async def record_event(database: Database, outcome: str, data: dict[str, object]) -> None:
+    async with database.autocommit() as connection:
+        event = Event(f"gateway.{outcome}", await now(connection), GATEWAY, None, data)
+        await record(connection, [event])

@@ -1,0 +1,100 @@
+"""A hold's time in doubt: from just before its call goes to the panel until the end is known."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from app.errors import InvalidState
+from app.placement.sizes import NOTHING
+from app.reservations.commands.upgrade import Upgrade, require_room_to_grow
+from app.reservations.facts import Needs
+from app.reservations.ledger import Ledger
+from app.reservations.model import GATEWAY, Forwarding, Reservation, Status
+
+# The panel may wait 30 seconds on Wings. If Roost dies meanwhile, the look-up comes after this.
+LONGEST_CALL = timedelta(seconds=45)
+DEADLINE_MARGIN = timedelta(minutes=5)
+
+
+@dataclass(frozen=True, slots=True)
+class Forwarded:
+    hold: Reservation
+    earlier: Reservation | None  # the hold as it was, if it existed
+
+    @property
+    def was_in_doubt(self) -> bool:
+        """Whether an earlier call for it may have made the server."""
+        return bool(self.earlier and self.earlier.forwarding)
+
+
+def forward(
+    ledger: Ledger, hold: Reservation, earlier: Reservation | None, decision: dict[str, Any] | None
+) -> Forwarded:
+    hold = replace(
+        hold,
+        forwarding=Forwarding(ledger.now + LONGEST_CALL, in_flight=True),
+        # A pending hold must not lapse while its server is being made.
+        expires_at=hold.expires_at and max(hold.expires_at, ledger.now + DEADLINE_MARGIN),
+    )
+    if earlier is None:
+        return Forwarded(ledger.create(hold, decision), None)
+    event = None
+    if hold.node_id != earlier.node_id:
+        event = "moved"
+    elif (hold.size, hold.allocations) != (earlier.size, earlier.allocations):
+        event = "changed"
+    return Forwarded(ledger.save(hold, event, GATEWAY, decision=decision), earlier)
+
+
+@dataclass(frozen=True, slots=True)
+class Resize:
+    """Find or make the upgrade for a resize that goes through the gateway."""
+
+    upgrade: Upgrade
+
+    def declare(self, needs: Needs) -> None:
+        self.upgrade.declare(needs)
+
+    def apply(self, ledger: Ledger) -> Forwarded | None:
+        """None if nothing needs holding."""
+        fresh = self.upgrade.draft(ledger)
+        view = ledger.view(fresh.location_id)
+        if view.claim_of(fresh).size == NOTHING:
+            return None
+        held = ledger.facts.upgrade_of(fresh.server_id)
+        if held and held.is_in_flight(ledger.now):
+            raise InvalidState("Another resize of this server is under way.")
+        paid = replace(fresh, status=Status.CONFIRMED, expires_at=None, confirmed_at=ledger.now)
+        hold = replace(held, size=fresh.size) if held else paid
+        if not (held and view.claim_of(hold).size.within(view.claim_of(held).size)):
+            require_room_to_grow(ledger, hold)
+        return forward(ledger, hold, held, None)
+
+
+@dataclass(frozen=True, slots=True)
+class Conclude:
+    """Say how a forwarded call ended, or what the look-up after it found."""
+
+    hold: Reservation  # as it was when the call, or the look-up, began
+    look_up_in: timedelta | None = None  # None: there is no doubt left
+    node_failed: bool = False
+
+    def declare(self, needs: Needs) -> None:
+        needs.reservation_ids.add(self.hold.id)
+
+    def apply(self, ledger: Ledger) -> None:
+        hold = ledger.facts.reservations[self.hold.id]
+        for location_id in (hold.location_id, self.hold.location_id):
+            ledger.view(location_id)
+        if self.node_failed:
+            ledger.count_failure(self.hold)
+        if hold.forwarding != self.hold.forwarding:
+            return  # A later call has taken it over.
+        if self.look_up_in is not None:
+            doubt = Forwarding(ledger.now + self.look_up_in, in_flight=False)
+            ledger.save(replace(hold, forwarding=doubt), None, GATEWAY)
+        elif hold.is_live and hold.client == GATEWAY:
+            cancelled = replace(hold, forwarding=None, status=Status.CANCELLED)
+            ledger.save(cancelled, "cancelled", GATEWAY, reason="the panel did not carry it out")
+        else:
+            ledger.save(replace(hold, forwarding=None), None, GATEWAY)

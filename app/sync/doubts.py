@@ -1,0 +1,38 @@
+"""Settling the gateway's calls whose outcome is unknown, by reading their node."""
+
+import asyncio
+
+from sqlalchemy import select
+
+from app.db.engine import CLOCK, Database
+from app.db.tables import reservations
+from app.errors import Busy
+from app.panel.errors import PanelError
+from app.reservations import storage
+from app.reservations.books import Books
+from app.reservations.commands.forwarding import Conclude
+from app.reservations.desk import Desk
+from app.sync.nodes import NodeReader
+
+CHECK_SECONDS = 0.5
+RETRY_SECONDS = 3
+
+
+async def settle_doubts(database: Database, books: Books, reader: NodeReader) -> None:
+    """If the server is there, the read fulfils the hold. If the hold is still live, it is not."""
+    desk = Desk(books)
+    is_due = reservations.c.settle_at <= select(CLOCK).scalar_subquery()
+    while True:
+        async with database.autocommit() as connection:
+            due = await storage.read(connection, is_due)
+        rest = CHECK_SECONDS
+        for node_id in sorted({hold.node_id for hold in due}):
+            try:
+                if await reader.read(node_id):
+                    for hold in (hold for hold in due if hold.node_id == node_id):
+                        await desk.submit(Conclude(hold), [hold.location_id])
+                    continue
+            except (PanelError, Busy):
+                pass  # The polls report it.
+            rest = RETRY_SECONDS
+        await asyncio.sleep(rest)
