@@ -1,0 +1,40 @@
+"""The reference that Roost serves."""
+
+import re
+
+from tests.support.client import ok
+
+
+def test_the_docs_page_loads_nothing_from_another_site(demo):
+    html = demo.api.anyone.get("/docs").text
+
+    addresses = re.findall(r"""(?:href=|src=|url: )["']([^"']+)""", html)
+
+    assert {address.rpartition(".")[2] for address in addresses} >= {"css", "js", "json"}
+    assert not re.search(r"""https?:|["']//""", html)
+    assert '"validatorUrl": null' in html
+    for address in addresses:
+        loaded = demo.api.anyone.get(address)
+        assert loaded.status_code == 200
+        if address.endswith(".css"):
+            assert not re.search(r"""(url\(|@import )["']?(https?:)?//""", loaded.text)
+
+
+def test_every_request_body_has_an_example_that_the_demo_accepts(demo):
+    document = ok(demo.api.anyone.get("/openapi.json"))
+    bodies = {
+        (method, path): operation["requestBody"]["content"]["application/json"]["schema"]
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+        if "requestBody" in operation
+    }
+    assert ("post", "/v1/reservations") in bodies
+
+    for (method, path), schema in bodies.items():
+        model = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+        examples = schema.get("examples") or model.get("examples")
+        assert examples, f"{method} {path} has no example"
+        for example in examples:
+            url = path.format(id=demo.api.hold()["id"])
+            reply = demo.api.admin.request(method, url, json=example)
+            assert reply.is_success, f"{method} {path}: {reply.text}"
