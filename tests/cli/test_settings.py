@@ -1,0 +1,93 @@
+"""Settings as people write them."""
+
+import codecs
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from app.errors import SetupError
+from app.settings import Settings
+
+SSL_REQUEST = bytes.fromhex("0000000804d2162f")
+
+
+@pytest.fixture
+def dotenv(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / ".env"
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [
+        (b"", "utf-8"),
+        (codecs.BOM_UTF8, "utf-8"),
+        (codecs.BOM_UTF16_LE, "utf-16-le"),
+        (codecs.BOM_UTF16_BE, "utf-16-be"),
+    ],
+    ids=["utf-8", "utf-8-bom", "utf-16-le", "utf-16-be"],
+)
+def test_a_dotenv_from_a_windows_editor_is_read(dotenv, mark, encoding):
+    text = "ROOST_PANEL_URL=https://panel.example.com/\r\n# café\r\nROOST_PANEL_KEY=ptla_1\r\n"
+    dotenv.write_bytes(mark + text.encode(encoding))
+
+    url, key = Settings.load().panel()
+
+    assert (url, key.get_secret_value()) == ("https://panel.example.com", "ptla_1")
+
+
+def test_a_command_reads_dotenv_and_the_environment_wins(commands, dotenv, node, panel, database):
+    url = database.url.replace("postgresql://", "postgres://") + "&sslmode=disable"
+    lines = f"ROOST_PANEL_URL={panel.url}", "ROOST_PANEL_KEY=old", f"ROOST_DATABASE_URL={url}"
+    dotenv.write_text("\r\n".join(lines), encoding="utf-16")
+
+    commands.output("sync", panel_key=panel.key)
+
+    assert [row["id"] for row in database.sql("SELECT id FROM nodes")] == [node.id]
+
+
+def test_sslmode_require_refuses_a_server_without_tls(commands):
+    def decline_tls(server):
+        connection, _ = server.accept()
+        with connection:
+            request = connection.recv(1024)
+            connection.sendall(b"N")
+            return request + connection.recv(1024)
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as threads:
+        server.settimeout(60)
+        received = threads.submit(decline_tls, server)
+        url = f"postgres://roost:hunter2@127.0.0.1:{server.getsockname()[1]}/roost?sslmode=require"
+
+        line = commands.complaint("migrate", database_url=url)
+
+    assert received.result() == SSL_REQUEST
+    assert "check sslmode in ROOST_DATABASE_URL" in line
+    assert "hunter2" not in line
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PANEL_URL", "panel.example.com"),
+        ("PANEL_URL", "https://admin:hunter2@panel.example.com"),
+        ("PANEL_KEY", "Bearer hunter2"),
+        ("DATABASE_URL", "mysql://roost:hunter2@db.example.com/roost"),
+        ("STORE_KEY", "hunter2"),
+        ("SYNC_INTERVAL", "5s"),
+        ("MAX_STALENESS", "nan"),
+        ("SWEEP_INTERVAL", "-1"),
+        ("PANEL_BUDGET", "9"),
+        ("CORS_ORIGINS", "shop.example.com"),
+        ("TRUSTED_PROXIES", "nginx"),
+        ("PUBLIC_RATE_LIMIT", "600"),
+    ],
+)
+def test_a_malformed_setting_is_named_in_one_line(dotenv, name, value):
+    dotenv.write_text(f"ROOST_{name}={value}")
+
+    with pytest.raises(SetupError, match=rf"\AROOST_{name} must .+\Z") as complaint:
+        Settings.load()
+
+    assert "hunter2" not in str(complaint.value)
