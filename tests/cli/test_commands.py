@@ -34,16 +34,6 @@ def test_migrate_fills_an_empty_database(commands, empty, database):
     assert sorted(empty.everything().split()) == sorted(database.everything().split())
 
 
-def test_expire_records_only_the_holds_that_have_lapsed(roost, node, start, database):
-    api = start()
-    holds = api.hold(), api.hold(), api.hold(ttl_seconds=3600)
-    database.pass_time(901)
-
-    assert roost.output("expire", panel_url=None, panel_key=None) == "Expired 2 holds.\n"
-
-    assert [api.history(hold)[-1] for hold in holds] == ["expired", "expired", "created"]
-
-
 def test_sync_takes_another_panel_only_when_told_to_adopt_it(roost, node, panel, database):
     def mirrored():
         return [name for (name,) in database.sql("SELECT name FROM nodes ORDER BY id")]

@@ -3,19 +3,23 @@
 import re
 
 from app.demo.panel import SECRET_MARKER
-from tests.support.client import ADMIN_KEY, STORE_KEY, bearer, ok, order
+from tests.support.client import ADMIN_KEY, STORE_KEY
 
 
 def printed(label, output):
     return re.search(rf"{label} +(\S+)", output)[1]
 
 
-def test_the_demo_takes_your_keys_but_not_your_panel_or_database(roost, node, panel, database):
+def test_the_demo_takes_your_keys_but_not_your_panel_or_database(
+    roost, node, panel, database, monkeypatch
+):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # It would hide a missing flush.
     before = database.everything()
 
     demo = roost.start("demo").wait_for()
 
-    welcome = demo.output
+    welcome = demo.output  # complete by the time that the demo is ready
+    assert printed("API and its docs", welcome) == f"{demo.api.url}/docs"
     assert printed("Admin key", welcome) == ADMIN_KEY
     assert printed("Store key", welcome) == STORE_KEY
     hold = demo.api.hold(memory=8192)  # more than the configured panel has
@@ -27,15 +31,3 @@ def test_the_demo_takes_your_keys_but_not_your_panel_or_database(roost, node, pa
     assert demo.output == welcome
     for secret in (panel.key, SECRET_MARKER):
         assert secret not in welcome
-
-
-def test_with_nothing_set_the_demo_prints_its_own_keys_before_it_is_ready(commands, monkeypatch):
-    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-
-    demo = commands.start("demo").wait_for()
-
-    admin, store = (bearer(printed(label, demo.output)) for label in ("Admin key", "Store key"))
-    assert printed("API and its docs", demo.output) == f"{demo.api.url}/docs"
-    hold = ok(demo.api.anyone.post("/v1/reservations", json=order(), headers=store), 201)
-    assert ok(demo.api.anyone.get("/v1/admin/reservations", headers=admin))["items"] == [hold]
-    assert demo.api.anyone.get("/v1/admin/reservations", headers=store).status_code == 403

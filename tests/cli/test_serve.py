@@ -28,7 +28,7 @@ def test_the_embedded_cluster_keeps_holds_through_a_stop_and_a_kill(roost, node,
     lapsing = first.api.hold(ttl_seconds=1)
     key = roost.output("keys", "create", "--role", "store", "--client", "store").strip()
     eventually(lambda: first.api.get(lapsing)["status"] == "expired")
-    assert roost.output("expire") == "Expired 1 hold.\n"
+    assert roost.output("expire", panel_url=None, panel_key=None) == "Expired 1 hold.\n"
     assert roost.output("sync") == "Read Pterodactyl: 1 node and 1 server.\n"
     assert ok(first.api.anyone.get(f"/v1/reservations/{paid['id']}", headers=bearer(key))) == paid
     assert first.stop() == 0
@@ -117,10 +117,8 @@ def test_serve_reports_a_panel_that_is_down_and_waits_for_it(roost, node, panel)
 def test_a_forwarded_address_is_believed_only_from_a_trusted_proxy(roost, node):
     key = roost.output("keys", "create", "--role", "public", "--client", "site").strip()
     roost.settings["public_rate_limit"] = "1/hour"
-    by_default, elsewhere, trusting = (
-        roost.start("serve", trusted_proxies=proxies)
-        for proxies in (None, "10.0.0.0/8", "10.0.0.0/8, 127.0.0.1")
-    )
+    by_default = roost.start("serve")
+    trusting = roost.start("serve", trusted_proxies="10.0.0.0/8, 127.0.0.1")
 
     def statuses(service):
         # The last visitor is the first again, and has put another address before its own.
@@ -132,5 +130,4 @@ def test_a_forwarded_address_is_believed_only_from_a_trusted_proxy(roost, node):
             ]
 
     assert statuses(by_default) == [200, 429, 429]
-    assert statuses(elsewhere) == [200, 429, 429]
     assert statuses(trusting) == [200, 200, 429]

@@ -6,15 +6,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.client import ADMIN_KEY, STORE_KEY
+from tests.support.client import bearer
 from tests.support.processes import Commands
+
+
+def printed(demo, label):
+    return re.search(rf"(?m)^  {label} +(\S+)$", demo.output)[1]
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
+    """Started with nothing set, and called with the keys that it prints."""
     commands = Commands(tmp_path_factory.mktemp("demo"))
     try:
-        yield commands.start("demo", admin_key=ADMIN_KEY, store_key=STORE_KEY).wait_for()
+        demo = commands.start("demo").wait_for()
+        demo.api.admin.headers.update(bearer(printed(demo, "Admin key")))
+        demo.api.store.headers.update(bearer(printed(demo, "Store key")))
+        yield demo
     finally:
         commands.stop_all()
 
@@ -23,11 +31,8 @@ def demo(tmp_path_factory):
 def paste(demo, tmp_path):
     """Run shell text as a reader would, with each <Label> filled in from the demo's welcome."""
 
-    def printed_as(label):
-        return re.search(rf"(?m)^  {label[1]} +(\S+)$", demo.output)[1]
-
     def paste(script):
-        script = re.sub(r"<([A-Z][a-z]+ [a-z]+)>", printed_as, script)
+        script = re.sub(r"<([A-Z][a-z]+ [a-z]+)>", lambda label: printed(demo, label[1]), script)
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         done = subprocess.run(
             ["sh", "-euc", script.replace("http://127.0.0.1:8000", demo.api.url)],
