@@ -1,0 +1,86 @@
+"""`observe` changes nothing, and records what `enforce` would have done."""
+
+import json
+from functools import partial
+
+from tests.support.billing import Billing, server_order, writes
+from tests.support.client import at_once, ok
+from tests.support.replica import eventually
+
+
+def observed(api, count):
+    eventually(lambda: len(api.events(type="gateway.observed")) >= count)
+    return [event["data"] for event in api.events(type="gateway.observed")]
+
+
+def test_calls_pass_as_they_came_even_without_a_database(panel, gateway, database):
+    server = panel.add_server(panel.add_node(maintenance_mode=True))
+    _, billing = gateway("observe")
+    direct = Billing(panel.url, panel.key)
+    body = json.dumps(server_order(None), indent=3).encode()
+
+    for outage in (False, True):
+        database.refuse_connections(outage)
+        answer = billing.http.post(
+            "/servers", content=body, headers={"Content-Type": "application/json"}
+        )
+        assert (answer.status_code, writes(panel)[-1].body) == (201, body)
+        assert billing.deployable().content == direct.deployable().content
+        assert billing.create(memory="x").content == direct.create(memory="x").content
+        ok(billing.resize(server, memory=server.memory + 1))
+
+
+def test_a_rush_is_judged_as_it_would_have_been_enforced(panel, gateway, monkeypatch):
+    monkeypatch.setattr("app.gateway.observer.LONGEST_DELAY", 30)
+    panel.add_node(memory=4096)
+    panel.commit_seconds = 1
+    api, billing = gateway("observe")
+
+    answers = at_once(
+        [partial(billing.create, str(n), allocation={"default": n + 1}) for n in range(10)]
+    )
+
+    assert [answer.status_code for answer in answers] == [201] * 10
+    assert sorted(each["oversold"] for each in observed(api, 10)) == [False] * 4 + [True] * 6
+    assert api.reservations() == []
+
+
+def test_the_report_sums_up_for_a_host_who_is_deciding(panel, gateway, roost):
+    assert "No order was observed" in roost.output("gateway", "report")
+    busy = panel.add_node(memory=65536)
+    api, billing = gateway("observe")
+    api.policy(defaults={"cpu_threads": 2})
+    billing.created("fine", cpu=200)
+    billing.created("over", cpu=100)
+    busy.public = False
+    only_choice, better = panel.add_node(memory=2048), panel.add_node(memory=65536)
+    api.poll()
+    better.public = False  # for the panel's own choice; Roost has not polled since
+    server = billing.created("elsewhere")
+    ok(billing.resize(panel.servers[server["id"]], memory=4096))
+    billing.create("too big", memory=99999)
+    billing.deployable()
+    Billing(api.url, "a stranger's key").create("never counted")
+
+    events = {each["external_id"]: each for each in observed(api, 6) if each["call"] == "create"}
+    assert (events["elsewhere"]["node_id"], events["elsewhere"]["would_node_id"]) == (
+        only_choice.id,
+        better.id,
+    )
+    report = json.loads(roost.output("gateway", "report", "--json"))
+    assert report["orders"] == {
+        "seen": 4,
+        "refused": 2,
+        "oversold": 1,
+        "elsewhere": 1,
+        "unjudged": 0,
+    }
+    assert report["resizes"] == {
+        "seen": 1,
+        "refused": 1,
+        "oversold": 1,
+        "elsewhere": 0,
+        "unjudged": 0,
+    }
+    lines = [line.split() for line in roost.output("gateway", "report").splitlines()]
+    assert ["Would", "have", "been", "refused", "2", "1"] in lines
