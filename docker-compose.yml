@@ -12,7 +12,7 @@ services:
       ROOST_DATABASE_URL: postgresql://roost:${POSTGRES_PASSWORD:-roost}@postgres/roost
     ports:
       - 127.0.0.1:8000:8000
-    stop_grace_period: 30s
+    stop_grace_period: 50s
     depends_on:
       postgres:
         condition: service_healthy

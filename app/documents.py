@@ -50,8 +50,9 @@ class Document(BaseModel):
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(name[:100].lower(), list(valid), n=1, cutoff=0.5)
-    return f"; did you mean {nearest[0]}?" if nearest else ""
+    spellings = {each.lower(): each for each in valid}
+    nearest = difflib.get_close_matches(name[:100].lower(), spellings, n=1, cutoff=0.5)
+    return f"; did you mean {spellings[nearest[0]]}?" if nearest else ""
 
 
 def reasons_by_field(failures: Iterable[Mapping[str, Any]], *, skip: int = 0) -> dict[str, str]:

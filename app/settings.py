@@ -1,14 +1,17 @@
 """Settings, from `ROOST_*` variables and a `.env` file in the working folder."""
 
 import ipaddress
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import limits
+from dotenv import dotenv_values
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from app.documents import suggestion
 from app.errors import SetupError
 from app.values import encoding_of
 
@@ -44,7 +47,7 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, **overrides: Any) -> Self:
         try:
-            encoding = encoding_of(ENV_FILE.read_bytes() if ENV_FILE.is_file() else b"")
+            encoding = _env_file_encoding()
             settings = cls(_env_file=ENV_FILE, _env_file_encoding=encoding, **overrides)
         except ValidationError as error:
             first = error.errors()[0]
@@ -55,6 +58,22 @@ class Settings(BaseSettings):
         if settings.admin_key and settings.admin_key == settings.store_key:
             raise SetupError("ROOST_STORE_KEY equals ROOST_ADMIN_KEY: give each its own key.")
         return settings
+
+    def warnings(self) -> list[str]:
+        """What is allowed, but is probably a mistake."""
+        known = [f"ROOST_{name.upper()}" for name in type(self).model_fields]
+        from_file = dotenv_values(ENV_FILE, encoding=_env_file_encoding())
+        given = {name.upper() for name in (*os.environ, *from_file)}
+        found = [
+            f"{name} is not a setting{suggestion(name, known) or '.'}"
+            for name in sorted(given.difference(known))
+            if name.startswith("ROOST_")
+        ]
+        if self.max_staleness <= self.sync_interval:
+            found.append(
+                "ROOST_MAX_STALENESS is not above ROOST_SYNC_INTERVAL, so sales will stop between polls."
+            )
+        return found
 
     def panel(self) -> tuple[str, SecretStr]:
         """The panel's address and key, for the commands that cannot do without them."""
@@ -143,6 +162,10 @@ class Settings(BaseSettings):
         except ValueError:
             raise ValueError("must be a rate like 600/minute, or `none`") from None
         return rate
+
+
+def _env_file_encoding() -> str:
+    return encoding_of(ENV_FILE.read_bytes() if ENV_FILE.is_file() else b"")
 
 
 def _is_web_address(url: str) -> bool:

@@ -1,7 +1,7 @@
 """What storefronts get back."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field
 
@@ -11,9 +11,11 @@ from app.reservations import model
 from app.reservations.model import Kind, Risk, Status
 from app.reservations.search import Found
 
+LocationId = Annotated[str, Field(examples=["1"])]
+
 
 class Location(BaseModel):
-    location_id: str
+    location_id: LocationId
     name: str
     description: str | None
     has_capacity: bool
@@ -26,9 +28,9 @@ class Locations(BaseModel):
 class Maxima(BaseModel):
     """`null` means unchecked."""
 
-    max_memory: int | None
-    max_cpu: int | None
-    max_disk: int | None
+    max_memory: int | None = Field(examples=[16384])
+    max_cpu: int | None = Field(examples=[800])
+    max_disk: int | None = Field(examples=[204800])
 
     @staticmethod
     def fields_of(largest: Limits) -> dict[str, Any]:
@@ -44,7 +46,7 @@ class ResourceCapacity(BaseModel):
 class Availability(Maxima):
     """Each maximum is what one real node can grant together with the query's other amounts."""
 
-    location_id: str
+    location_id: LocationId
     has_capacity: bool
     node_count: int
     resource_capacity: ResourceCapacity
@@ -55,7 +57,7 @@ class Availability(Maxima):
 
 class Quote(BaseModel):
     plan: str
-    location_id: str
+    location_id: LocationId
     fits: bool
     remaining: int
 
@@ -65,27 +67,27 @@ class Quotes(BaseModel):
 
 
 class Allocation(BaseModel):
-    id: int
-    ip: str
-    port: int
+    id: int = Field(description="What the panel's `allocation` takes.", examples=[311])
+    ip: str = Field(examples=["192.0.2.10"])
+    port: int = Field(examples=[25565])
 
 
 class Reservation(BaseModel):
-    id: str
-    client: str
+    id: str = Field(examples=["res_919d6684746ec09f81c10ae5"])
+    client: str = Field(examples=["shop"])
     kind: Kind
     status: Status
-    location_id: str
+    location_id: LocationId
     node_id: int
-    memory: int
-    cpu: int
-    disk: int
+    memory: int = Field(examples=[4096])
+    cpu: int = Field(examples=[200])
+    disk: int = Field(examples=[20480])
     allocations: list[Allocation]
     labels: list[str]
     prefer_labels: list[str]
     egg: int | None
-    external_id: str | None
-    customer: str | None
+    external_id: str | None = Field(examples=["1042"])
+    customer: str | None = Field(examples=["c-77"])
     metadata: dict[str, Any]
     server_id: int | None
     at_risk: Risk | None

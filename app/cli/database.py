@@ -3,11 +3,15 @@
 import asyncio
 import socket
 import ssl
+import sys
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import TypeVar
 
 import asyncpg
+import structlog
 
 from app.db.embedded import cluster_exists, default_data_dir, embedded_cluster
 from app.db.engine import Database
@@ -15,7 +19,12 @@ from app.db.migrate import migrate
 from app.errors import DatabaseUnavailable, SetupError
 from app.settings import Settings
 
+WATCH_SECONDS = 2
+RETRY_SECONDS = 30
+
 T = TypeVar("T")
+
+log = structlog.get_logger()
 
 
 @contextmanager
@@ -24,7 +33,7 @@ def migrated_database(settings: Settings) -> Iterator[str]:
     with (
         nullcontext(settings.database_url.get_secret_value())
         if settings.database_url
-        else embedded_cluster(settings.data_dir or default_data_dir())
+        else embedded_cluster(_data_dir(settings))
     ) as url:
         try:
             asyncio.run(migrate(url))
@@ -33,9 +42,38 @@ def migrated_database(settings: Settings) -> Iterator[str]:
             raise SetupError(_diagnosis(error.__cause__)) from None
 
 
+@contextmanager
+def restarting_embedded_cluster(settings: Settings) -> Iterator[None]:
+    """Nothing else would start it again, should it die under a running server."""
+    stopping = threading.Event()
+
+    def watch() -> None:
+        while not settings.database_url and not stopping.wait(WATCH_SECONDS):
+            try:
+                # Not if the folder has been deleted, which would start an empty one.
+                if has_database(settings):
+                    with embedded_cluster(_data_dir(settings)):
+                        pass
+            except SetupError as error:
+                log.error(str(error))
+                stopping.wait(RETRY_SECONDS)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        watcher.join()
+
+
+def _data_dir(settings: Settings) -> Path:
+    return settings.data_dir or default_data_dir()
+
+
 def has_database(settings: Settings) -> bool:
     """Whether there is one to use without making it."""
-    return bool(settings.database_url) or cluster_exists(settings.data_dir or default_data_dir())
+    return bool(settings.database_url) or cluster_exists(_data_dir(settings))
 
 
 def run_with_database(settings: Settings, work: Callable[[Database], Awaitable[T]]) -> T:
@@ -46,8 +84,14 @@ def run_with_database(settings: Settings, work: Callable[[Database], Awaitable[T
         finally:
             await database.close()
 
+    existed = has_database(settings)
     with migrated_database(settings) as url:
-        return asyncio.run(run(url))
+        result = asyncio.run(run(url))
+    # Run from another folder, as by cron, a command misses its .env and must not seem to succeed.
+    made = f"ROOST_DATABASE_URL is not set, so a new database was made in {_data_dir(settings)}."
+    for note in [*settings.warnings(), *([] if existed else [made])]:
+        print(f"roost: {note}", file=sys.stderr)
+    return result
 
 
 def _diagnosis(cause: BaseException | None) -> str:

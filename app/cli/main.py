@@ -1,14 +1,14 @@
-"""The commands."""
+"""The commands. Those that serve import the web stack themselves, which keeps cron's quick."""
 
 import logging
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from app.cli import gateway, keys, policy, serving
-from app.cli.database import migrated_database, run_with_database
-from app.cli.demo import run_demo
+from app.cli import gateway, keys, policy
+from app.cli.database import migrated_database, restarting_embedded_cluster, run_with_database
 from app.cli.output import count
 from app.db.engine import Database
 from app.errors import Refusal, SetupError
@@ -39,18 +39,26 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Processes to serve with.")] = 1,
 ) -> None:
     """Migrate, then serve the API and keep the mirror of the panel up to date."""
-    serving.exit_cleanly_on_signals()
+    _exit_cleanly_on_signals()
+    from app.cli import serving
+
     configure_logging()
     settings = Settings.load()
     settings.panel()
-    with serving.bind(host, port) as listener, migrated_database(settings) as database_url:
+    with (
+        serving.bind(host, port) as listener,
+        migrated_database(settings) as database_url,
+        restarting_embedded_cluster(settings),
+    ):
         serving.serve(settings, database_url, listener, workers)
 
 
 @roost.command()
 def demo(port: Port = 8000) -> None:
     """Try Roost on a simulated panel and a throw-away database."""
-    serving.exit_cleanly_on_signals()
+    _exit_cleanly_on_signals()
+    from app.cli.demo import run_demo
+
     configure_logging(logging.WARNING)
     run_demo(port)
 
@@ -91,6 +99,18 @@ def expire() -> None:
     settings = Settings.load()
     expired = run_with_database(settings, lambda database: _books(database, settings).expire())
     print(f"Expired {count(expired, 'hold')}.")
+
+
+def _exit_cleanly_on_signals() -> None:
+    """Unwind, so that the embedded cluster is stopped. uvicorn hands on its signal once drained."""
+
+    def leave(signal_number: int, frame: object) -> None:
+        for each in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(each, signal.SIG_IGN)
+        raise SystemExit(0)
+
+    signal.signal(signal.SIGTERM, leave)
+    signal.signal(signal.SIGINT, leave)
 
 
 def _books(database: Database, settings: Settings) -> Books:

@@ -18,29 +18,19 @@ from app.logs import configure_logging
 from app.main import create_app
 from app.settings import Settings
 
-DRAIN_SECONDS = 20
+BACKLOG = 2048
+DRAIN_SECONDS = 45  # enough for a call through the gateway
 
 log = structlog.get_logger()
 
 
-def exit_cleanly_on_signals() -> None:
-    """Unwind, so that the embedded cluster is stopped. uvicorn calls this once it has drained."""
-
-    def leave(signal_number: int, frame: object) -> None:
-        for each in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(each, signal.SIG_IGN)
-        raise SystemExit(0)
-
-    signal.signal(signal.SIGTERM, leave)
-    signal.signal(signal.SIGINT, leave)
-
-
 def bind(host: str, port: int) -> socket.socket:
-    """Claim the port before any slow set-up. Until the service is up, callers are refused."""
+    """Claim the port before any slow set-up. Until the service is up, callers wait."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
+        listener.listen(BACKLOG)  # Until then, a second process could bind it too.
     except (OSError, UnicodeError) as error:
         listener.close()
         reason = getattr(error, "strerror", None) or error
@@ -90,6 +80,8 @@ def serve(settings: Settings, database_url: str, listener: socket.socket, worker
         forwarded_allow_ips=list(settings.trusted_proxies),
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
+    for warning in settings.warnings():
+        log.warning(warning)
     log.info(f"Roost is serving at {address_of(listener)}")
     with suppress(KeyboardInterrupt):
         if workers > 1:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import exists, func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
@@ -73,6 +73,7 @@ class Whereabouts:
     server: Server
     location_id: str | None
     allocation: Allocation | None
+    shares_its_ip: bool  # with another server
 
 
 async def locate_servers(
@@ -83,19 +84,27 @@ async def locate_servers(
     primary = (allocations.c.node_id == servers.c.node_id) & (
         allocations.c.id == servers.c.allocation_id
     )
+    other, its_port = servers.alias(), allocations.alias()
+    shares_its_ip = exists().where(
+        other.c.node_id == servers.c.node_id,
+        other.c.id != servers.c.id,
+        its_port.c.node_id == other.c.node_id,
+        its_port.c.id == other.c.allocation_id,
+        its_port.c.ip == allocations.c.ip,
+    )
     rows = await connection.execute(
-        select(servers, nodes.c.location_id, allocations.c.ip, allocations.c.port)
+        select(servers, nodes.c.location_id, allocations.c.ip, allocations.c.port, shares_its_ip)
         .outerjoin(nodes, nodes.c.id == servers.c.node_id)
         .outerjoin(allocations, primary)
         .where(or_(among(servers.c.id, ids), among(servers.c.external_key, external_keys)))
         .order_by(servers.c.id)
     )
     found = []
-    for *columns, location_id, ip, port in rows:
+    for *columns, location_id, ip, port, shared in rows:
         server = Server(*columns)
         primary_id = server.allocation_id
         allocation = Allocation(primary_id, ip, port) if primary_id and port else None
-        found.append(Whereabouts(server, location_id, allocation))
+        found.append(Whereabouts(server, location_id, allocation, shared))
     return found
 
 

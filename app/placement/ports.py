@@ -74,11 +74,15 @@ class PortRequest:
     def dedicated_ip_of(self, granted: Sequence[Allocation]) -> str | None:
         return granted[0].ip if self.dedicated_ip and granted else None
 
-    def narrows(self, earlier: "PortRequest") -> bool:
-        """Whether the first ports granted to `earlier` are sure to satisfy this."""
+    def among(self, held: Sequence[Allocation]) -> tuple[Allocation, ...] | None:
+        """Those of the ports already held that would satisfy this, if any do."""
         if self.count == 0:
-            return True
-        return self.count <= earlier.count and replace(earlier, count=self.count) == self
+            return ()
+        by_port = {
+            allocation.port: allocation for allocation in held if allocation.ip == held[0].ip
+        }
+        chosen = _choose(self, _bits(by_port) & self.acceptable, list(by_port))
+        return tuple(by_port[port] for port in chosen) if chosen else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +112,9 @@ class Address:
     def in_use(self) -> bool:
         return bool(self.assigned or self.held)
 
+    def allocations(self, ports: Iterable[int]) -> tuple[Allocation, ...]:
+        return tuple(Allocation(self.allocation_ids[port], self.ip, port) for port in ports)
+
 
 class PortPool:
     """A node's ports, by IP. Immutable: holding and releasing return a new pool."""
@@ -122,32 +129,21 @@ class PortPool:
         self, request: PortRequest, keep: Sequence[Allocation] = ()
     ) -> tuple[Allocation, ...] | None:
         """The best ports for the request, or None. Those in `keep` are taken first if they suit."""
-        return next(self.options(request, keep=keep), None)
-
-    def options(
-        self, request: PortRequest, *, keep: Sequence[Allocation] = (), spare: int = 0
-    ) -> Iterator[tuple[Allocation, ...]]:
-        """One way to serve the request on each IP that can, best first.
-
-        Ports in `spare` are used only if the others are not enough.
-        """
         if request.count == 0:
-            yield ()
-            return
-        kept_ip = keep[0].ip if keep else None
-        # IPs already in use go first, which leaves whole ones for those who want one to themselves.
-        for address in sorted(
-            self._addresses.values(),
-            key=lambda address: (address.ip != kept_ip, not address.in_use),
-        ):
+            return ()
+        for address in self.by_preference(keep[0].ip if keep else None):
             if request.dedicated_ip and address.in_use:
                 continue
             kept = [allocation.port for allocation in keep if allocation.ip == address.ip]
-            free = address.free & request.acceptable
-            ports = _choose(request, free & ~spare, kept) if spare else None
-            if ports := ports or _choose(request, free, kept):
-                ids = address.allocation_ids
-                yield tuple(Allocation(ids[port], address.ip, port) for port in ports)
+            if ports := _choose(request, address.free & request.acceptable, kept):
+                return address.allocations(ports)
+        return None
+
+    def by_preference(self, first: str | None = None) -> list[Address]:
+        """IPs in use come early, which leaves whole ones for those who want one to themselves."""
+        return sorted(
+            self._addresses.values(), key=lambda each: (each.ip != first, not each.in_use)
+        )
 
     def holding(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
         return self._with(
@@ -173,10 +169,11 @@ class PortPool:
             for address, bits, alone in self._by_address(ports, dedicated_ip)
         )
 
-    def unshared(self, ip: str, own_ports: int) -> bool:
-        """Whether a server with that many ports can be the only user of this IP."""
-        address = self._addresses.get(ip)
-        return bool(address and not address.held and address.assigned.bit_count() <= own_ports)
+    def is_unused(self, ip: str) -> bool:
+        return ip in self._addresses and not self._addresses[ip].in_use
+
+    def is_held(self, ip: str) -> bool:
+        return ip in self._addresses and bool(self._addresses[ip].held)
 
     def shape(self) -> tuple[tuple[int, bool], ...]:
         """Equal for two pools that can serve exactly the same requests."""
@@ -212,18 +209,23 @@ def _choose(request: PortRequest, free: int, kept: Sequence[int]) -> Sequence[in
     if request.per_range:
         return _one_from_each(request, free & _bits(kept)) or _one_from_each(request, free)
     still_free = (port for port in kept if free >> port & 1)
-    in_listed_order = (port for span in request.range_bits for port in _ports(free & span))
+    in_listed_order = (port for span in request.range_bits for port in ports_in(free & span))
     return list(islice(_distinct(chain(still_free, in_listed_order)), request.count))
 
 
-def _run(request: PortRequest, free: int, kept: Sequence[int]) -> range | None:
+def run_starts(request: PortRequest, free: int) -> int:
+    """The ports at which a run of adjacent ones could begin."""
     starts = free
     for offset in range(request.count):
-        allowed = free & request.range_bits[offset] if request.per_range else free
-        starts &= allowed >> offset
-    if not starts:
+        allowed = request.range_bits[offset] if request.per_range else request.acceptable
+        starts &= (free & allowed) >> offset
+    return starts
+
+
+def _run(request: PortRequest, free: int, kept: Sequence[int]) -> range | None:
+    if not (starts := run_starts(request, free)):
         return None
-    first = kept[0] if kept and starts >> kept[0] & 1 else next(_ports(starts))
+    first = kept[0] if kept and starts >> kept[0] & 1 else next(ports_in(starts))
     return range(first, first + request.count)
 
 
@@ -231,7 +233,7 @@ def _one_from_each(request: PortRequest, free: int) -> list[int] | None:
     """Ranges may overlap. Serving the one that ends first finds an answer whenever there is one."""
     chosen = {}
     for index in sorted(range(request.count), key=lambda index: request.ranges[index].last):
-        port = next(_ports(free & request.range_bits[index]), None)
+        port = next(ports_in(free & request.range_bits[index]), None)
         if port is None:
             return None
         chosen[index] = port
@@ -258,7 +260,7 @@ def _union(sets: Iterable[int]) -> int:
     return union
 
 
-def _ports(bits: int) -> Iterator[int]:
+def ports_in(bits: int) -> Iterator[int]:
     """The ports in a set, lowest first."""
     while bits:
         lowest = bits & -bits

@@ -1,7 +1,7 @@
 """Colocation rules, and what they leave open to one member."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -147,3 +147,19 @@ class RuleBook:
                 )
                 groups.update(dict.fromkeys(merged.members, merged))
         return groups
+
+
+@dataclass(frozen=True, slots=True)
+class Ties:
+    """The rules that bear on some items, where their members sit, and which member each item is."""
+
+    book: RuleBook = field(default_factory=RuleBook)
+    seats: Seats = field(default_factory=dict)
+    members: Sequence[str] = ()
+
+    def bounds(self, item: int, placed: Mapping[int, int]) -> Bounds:
+        """`placed` gives the nodes of the items that have one so far."""
+        if not self.book.rules:
+            return UNBOUND
+        in_cart = {self.members[other]: node_id for other, node_id in placed.items()}
+        return self.book.bounds(self.members[item], {**self.seats, **in_cart})

@@ -11,8 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
 from app.inventory.machines import Whereabouts, locate_servers
-from app.placement.cart import Ties
-from app.placement.rules import Rule, RuleBook
+from app.placement.rules import Rule, RuleBook, Ties
 from app.policy.rules import rules_reaching
 from app.reservations import storage
 from app.reservations.idempotency import Attempt, Receipt, read_receipts

@@ -44,7 +44,7 @@ def ip_to_keep(ledger: Ledger, hold: Reservation, found: Whereabouts) -> str | N
     if still_held and ip == hold.ports.dedicated_ip_of(hold.allocations):
         return ip
     node = ledger.view(found.location_id).node(node_id)
-    return ip if node and node.ports.unshared(ip, hold.ports.count) else None
+    return ip if node and not found.shares_its_ip and not node.ports.is_held(ip) else None
 
 
 def give_back(ledger: Ledger, hold: Reservation, vanished: Server) -> None:
@@ -97,7 +97,8 @@ def give_back(ledger: Ledger, hold: Reservation, vanished: Server) -> None:
 
 
 def _has_room(node: Node, hold: Reservation) -> bool:
-    return node.free_slots >= 1 and not node.short_of(node.policy.charge(hold.size))
+    fits = node.free_slots >= 1 and not node.short_of(node.policy.charge(hold.size))
+    return fits and node.ports.pick(hold.ports) is not None
 
 
 def following(upgrade: Reservation, found: Whereabouts) -> Reservation:

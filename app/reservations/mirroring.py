@@ -106,15 +106,25 @@ def _follow_server(ledger: Ledger, edit: Edit[Server]) -> None:
                 give_back(ledger, hold, before)
             else:
                 ledger.save(replace(hold, kept_ip=None, fallback=None), None, SYSTEM)
-        elif hold.kept_ip and found.server.node_id != hold.node_id:
-            transferred = replace(
-                hold,
-                location_id=found.location_id or hold.location_id,
-                node_id=found.server.node_id,
-                allocations=tuple(filter(None, [found.allocation])),
-                kept_ip=ip_to_keep(ledger, hold, found),
-            )
-            ledger.save(transferred, None, SYSTEM)
+        elif hold.ports.dedicated_ip:
+            _follow_with_dedicated_ip(ledger, hold, found)
+
+
+def _follow_with_dedicated_ip(ledger: Ledger, hold: Reservation, found: Whereabouts) -> None:
+    same_node = found.server.node_id == hold.node_id
+    if same_node and (not found.allocation or found.allocation.ip == hold.kept_ip):
+        return
+    # On its own node, a server whose primary port is now on a shared IP may still use the old one.
+    kept_ip = ip_to_keep(ledger, hold, found) or (hold.kept_ip if same_node else None)
+    if kept_ip != hold.kept_ip or not same_node:
+        moved = replace(
+            hold,
+            location_id=found.location_id or hold.location_id,
+            node_id=found.server.node_id,
+            allocations=tuple(filter(None, [found.allocation])),
+            kept_ip=kept_ip,
+        )
+        ledger.save(moved, None, SYSTEM)
 
 
 def _follow_with_upgrade(ledger: Ledger, upgrade: Reservation, found: Whereabouts | None) -> None:

@@ -35,7 +35,9 @@ async def keep_in_sync(database: Database, books: Books, settings: Settings) -> 
                     log.info("Another process now reads the panel.")
                 except TryLater:
                     if database_is_up:
-                        log.error("The database does not answer: check it, and ROOST_DATABASE_URL.")
+                        log.error(
+                            "The database does not answer: check Postgres, and ROOST_DATABASE_URL if it is set."
+                        )
                     database_is_up = False
                 except Exception:
                     log.exception("Reading the panel failed, and will start again.")

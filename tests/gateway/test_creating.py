@@ -48,8 +48,8 @@ def test_only_deploy_is_rewritten_and_the_reply_is_the_panels(panel, gateway):
     [call] = writes(panel)
     expected = json.loads(body) | {"allocation": {"default": 1, "additional": []}}
     del expected["deploy"]
-    assert json.loads(call.body) == expected
-    assert unknown.encode() in call.body
+    assert call.body == expected
+    assert unknown.encode() in call.content
     assert call.query == {"include": "allocations", "x[0]": " "}
     assert (answer.status_code, answer.content) == (201, replies[-1].body)
 
@@ -181,7 +181,7 @@ def test_an_explicit_allocation_is_checked_and_never_rewritten(panel, gateway):
     assert writes(panel) == []
 
     assert billing.created("1", memory=2048, allocation=chosen)["node"] == small.id
-    assert json.loads(writes(panel)[0].body) == server_order("1", 2048, allocation=chosen)
+    assert writes(panel)[0].body == server_order("1", 2048, allocation=chosen)
     assert ports_of(api.get(hold)) == [25569, 27015]
     assert (api.memory_on(small), api.memory_on(large)) == ((2048, 0), (0, 1024))
     assert api.node(small)["free_ports"] == 19

@@ -151,7 +151,7 @@ def test_a_retry_after_a_lost_reply_does_not_let_go_of_the_room(panel, node, gat
 
 def test_roost_is_killed_between_the_hold_and_the_reply(panel, node, roost, database, start):
     doomed = roost.start("serve", gateway="enforce", sync_interval=3600).wait_for()
-    written, release = stall_replies(panel)
+    _, release = stall_replies(panel)
     billing = Billing(doomed.api.url, panel.key)
 
     with ThreadPoolExecutor() as threads:

@@ -24,7 +24,7 @@ def test_calls_pass_as_they_came_even_without_a_database(panel, gateway, databas
         answer = billing.http.post(
             "/servers", content=body, headers={"Content-Type": "application/json"}
         )
-        assert (answer.status_code, writes(panel)[-1].body) == (201, body)
+        assert (answer.status_code, writes(panel)[-1].content) == (201, body)
         assert billing.deployable().content == direct.deployable().content
         assert billing.create(memory="x").content == direct.create(memory="x").content
         ok(billing.resize(server, memory=server.memory + 1))
@@ -59,10 +59,9 @@ def test_the_report_sums_up_for_a_host_who_is_deciding(panel, gateway, roost):
     server = billing.created("elsewhere")
     ok(billing.resize(panel.servers[server["id"]], memory=4096))
     billing.create("too big", memory=99999)
-    billing.deployable()
     Billing(api.url, "a stranger's key").create("never counted")
 
-    events = {each["external_id"]: each for each in observed(api, 6) if each["call"] == "create"}
+    events = {each["external_id"]: each for each in observed(api, 5) if each["call"] == "create"}
     assert (events["elsewhere"]["node_id"], events["elsewhere"]["would_node_id"]) == (
         only_choice.id,
         better.id,

@@ -9,7 +9,8 @@ from app.placement.cart import place_cart
 from app.placement.fleet import Fleet
 from app.placement.node import Claim
 from app.placement.sizes import RESOURCES, Size
-from app.placement.survey import Survey, Want
+from app.placement.survey import Survey
+from app.placement.want import Want
 from tests.model.fleets import node_of, random_addresses, random_ports, request_of
 
 HUGE = 10**9
@@ -73,11 +74,10 @@ def test_each_maximum_is_granted_and_one_more_is_not():
         given = {name: amount for name, amount in query.items() if amount is not None}
         size = Size(memory=1, cpu=0, disk=1)._replace(**given)
 
-        shown = availability(fleet, **query)
+        shown = availability(fleet, Want(size))
 
         granted = holds_granted(fleet, Want(size))
-        expected = (granted > 0, granted) if query["memory"] else (None, None)
-        assert (shown.fits, shown.remaining) == expected, seed
+        assert (shown.fits, shown.remaining) == (granted > 0, granted), seed
         assert shown.has_capacity == is_granted(fleet, Size(1, 1, 1)), seed
         for name, most in zip(RESOURCES, shown.largest, strict=True):
             kinds[most and "some"] += 1

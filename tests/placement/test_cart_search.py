@@ -10,7 +10,7 @@ from app.errors import NoCapacity
 from app.placement.cart import place_cart
 from app.placement.fleet import Fleet
 from app.placement.sizes import Size
-from app.placement.survey import Want
+from app.placement.want import Want
 from tests.model.fleets import node_of, random_addresses, random_ranges, request_of
 from tests.model.ports import count_of, satisfies, ways
 

@@ -2,6 +2,7 @@ from datetime import datetime
 from typing import Literal
 
 from fastapi import APIRouter
+from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from app.api.problems import problems
@@ -28,12 +29,19 @@ class Readiness(BaseModel):
     panel: PanelHealth
 
 
+@router.get("/", include_in_schema=False)
+async def front_door() -> RedirectResponse:
+    return RedirectResponse("docs")
+
+
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def alive() -> Health:
     """The process is running."""
     return Health()
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses={503: problems(PanelUnavailable)[503]})
 async def ready(roost: Roost) -> Readiness:
     """The database answers, and the panel has been read once.

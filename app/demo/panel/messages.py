@@ -20,6 +20,7 @@ class Call:
     query: dict[str, str]
     at: float
     body: Document = field(default_factory=dict)
+    content: bytes = b""  # the body as it was sent
 
 
 @dataclass(slots=True)
@@ -80,6 +81,7 @@ class Request:
     query: Query
     headers: Mapping[str, str]
     body: Document
+    content: bytes
 
     @property
     def bearer_token(self) -> str:

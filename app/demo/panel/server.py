@@ -117,6 +117,7 @@ async def _read(incoming: requests.Request) -> Request:
         query=Query(incoming.query_params.multi_items()),
         headers=incoming.headers,
         body=_parse_body(await incoming.body(), incoming.headers.get("content-type", "")),
+        content=await incoming.body(),
     )
 
 

@@ -67,7 +67,14 @@ class SimulatedPanel(PanelState):
 
     def _answer(self, request: Request) -> Reply:
         path = request.path.removeprefix(API_ROOT)
-        call = Call(request.method, path, request.query.flat, time.monotonic(), request.body)
+        call = Call(
+            request.method,
+            path,
+            request.query.flat,
+            time.monotonic(),
+            request.body,
+            request.content,
+        )
         self.requests.append(call)
         reply = self._router.answer(request)
         if interceptor := self.interceptor:

@@ -44,6 +44,7 @@ def placed_again(
         location_id=hold.ordered_location_id,
         node_id=placement.node_id,
         allocations=placement.allocations,
+        shortfall_at=None,
     )
     return placed, placement.decision
 

@@ -27,6 +27,9 @@ def require_own_external_id(ledger: Ledger, hold: Reservation) -> None:
 
 def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> None:
     """Judge pending holds that are new to the view, or that replace smaller ones in it."""
+    holds = [
+        hold for hold in holds if hold.status is Status.PENDING and any(view.claim_of(hold).size)
+    ]
     most = view.policy.max_pending_per_customer
     buyers = Counter(
         (hold.client, hold.customer)

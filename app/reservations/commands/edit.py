@@ -6,7 +6,7 @@ from typing import Any
 
 from app.errors import InvalidRequest, InvalidState, NoCapacity
 from app.placement.port_keys import Ports
-from app.placement.ports import PortRequest
+from app.placement.ports import Allocation, PortRequest
 from app.placement.want import Ask
 from app.reservations.commands.change import Change, breaks_a_rule, placed_again
 from app.reservations.commands.checks import (
@@ -53,8 +53,10 @@ class Edit(Change):
             return fulfil(ledger, named, found, self.caller.client, after="changed")
 
         edited, decision = replace(resized, ports=self._ports_for(ledger, hold)), None
-        if self._only_shrinks(ledger, hold, edited) and not breaks_a_rule(ledger, hold, edited):
-            edited = replace(edited, allocations=hold.allocations[: edited.ports.count])
+        kept = self._ports_to_keep(hold, edited.ports)
+        stays = _takes_no_more(ledger, hold, edited) and not breaks_a_rule(ledger, hold, edited)
+        if stays and kept is not None:
+            edited = replace(edited, allocations=kept)
         else:
             edited, decision = placed_again(ledger, edited)
             require_no_hoarding(ledger.view(edited.location_id), [edited])
@@ -66,17 +68,22 @@ class Edit(Change):
         ask = Ask(hold.size, self.ports, egg=hold.egg)
         return ask.under(ledger.view(hold.location_id).policy).ports
 
-    def _only_shrinks(self, ledger: Ledger, hold: Reservation, edited: Reservation) -> bool:
-        if self.ports and edited.ports == hold.ports and hold.at_risk is Risk.PORTS_LOST:
-            return False  # Asking again is how lost ports are replaced.
-        view = ledger.view(hold.location_id)
-        smaller = view.claim_of(edited).size.within(view.claim_of(hold).size)
-        return smaller and edited.ports.narrows(hold.ports)
+    def _ports_to_keep(
+        self, hold: Reservation, wanted: PortRequest
+    ) -> tuple[Allocation, ...] | None:
+        """None if the ports that it holds will not do."""
+        if self.ports is None:
+            return hold.allocations
+        if wanted == hold.ports and hold.at_risk is Risk.PORTS_LOST:
+            return None  # Asking again is how lost ports are replaced.
+        if wanted.dedicated_ip and not hold.ports.dedicated_ip:
+            return None
+        return wanted.among(hold.allocations)
 
     def _edit_upgrade(self, ledger: Ledger, hold: Reservation, edited: Reservation) -> Reservation:
         if self.ports is not None:
             raise InvalidRequest({"ports": "an upgrade holds no ports"})
-        if not self._only_shrinks(ledger, hold, edited):
+        if not _takes_no_more(ledger, hold, edited):
             require_room_to_grow(ledger, edited)
             require_no_hoarding(ledger.view(edited.location_id), [edited])
         return fulfil_if_grown(ledger, self._save(ledger, hold, edited, None))
@@ -94,6 +101,11 @@ class Edit(Change):
         return ledger.save(edited, "changed", self.caller.client, decision=decision, **moved)
 
 
+def _takes_no_more(ledger: Ledger, hold: Reservation, edited: Reservation) -> bool:
+    view = ledger.view(hold.location_id)
+    return view.claim_of(edited).size.within(view.claim_of(hold).size)
+
+
 @dataclass(frozen=True)
 class Move(Change):
     failed: bool = False
@@ -109,7 +121,7 @@ class Move(Change):
             raise
         self._count_failure(ledger, hold)
         return ledger.save(
-            replace(moved, shortfall_at=None),
+            moved,
             "moved",
             self.caller.client,
             decision=decision,

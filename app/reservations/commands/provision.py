@@ -199,7 +199,7 @@ def _pin(ledger: Ledger, hold: Reservation, held: Reservation | None, to: Pinned
         node = node.releasing(view.claim_of(other))
     if not node.ports.offers(to.allocations):
         raise PortsTaken("A port is assigned to a server, or is held for another order.")
-    alone = hold.ports.dedicated_ip and node.ports.unshared(to.allocations[0].ip, own_ports=0)
+    alone = hold.ports.dedicated_ip and node.ports.is_unused(to.allocations[0].ip)
     hold = replace(
         hold,
         ordered_location_id=to.location_id,

@@ -34,7 +34,9 @@ class ServerReference(NamedTuple):
         return [external_key(self.external_id)] if self.external_id else []
 
     def not_found(self) -> ServerNotFound:
-        name = f"id {self.server_id}" if self.server_id else f"external_id {self.external_id!r}"
+        name = (
+            f"server_id {self.server_id}" if self.server_id else f"external_id {self.external_id!r}"
+        )
         return ServerNotFound(f"The panel had no server with the {name} when it was last read.")
 
 

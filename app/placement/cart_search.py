@@ -1,0 +1,146 @@
+"""Finding nodes for a cart that could not be placed one item at a time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from app.placement.choice import no_capacity
+from app.placement.fleet import Fleet
+from app.placement.node import Node
+from app.placement.port_sharing import share_ports
+from app.placement.ports import Allocation
+from app.placement.ranking import Ranking
+from app.placement.rules import Ties
+from app.placement.survey import Survey
+from app.placement.want import Want
+
+# A step is one look at a node, an IP or a port. The search runs under the location's lock, so it
+# must end; trying 6 items on 4 nodes in every way takes 5,460 looks at a node.
+SEARCH_STEPS = 30_000
+
+Seat = tuple[int, tuple[Allocation, ...]]  # a node's id, and ports on it
+Room = tuple[float, ...]  # memory, cpu, disk, servers and ports
+
+
+class _OutOfSteps(Exception):
+    pass
+
+
+class CartSearch:
+    """Depth-first, hardest item first, over each item's own shortlist of nodes."""
+
+    def __init__(self, fleet: Fleet, wants: Sequence[Want], ties: Ties) -> None:
+        self._wants, self._ties, self._strategy = wants, ties, fleet.strategy
+        self._tied = any(map(ties.book.binds, ties.members))
+        self._any_ports = all(want.ports.takes_any for want in wants)
+        self._shortlists = [self._shortlist(fleet, item) for item in range(len(wants))]
+        self._order = sorted(
+            range(len(wants)),
+            key=lambda item: (len(self._shortlists[item]), *(-n for n in wants[item].size)),
+        )
+        listed = {node_id for shortlist in self._shortlists for node_id in shortlist}
+        self._nodes = {node.id: node for node in fleet if node.id in listed}
+        self._room = {node.id: _room(node, wants) for node in self._nodes.values()}
+        kinds: dict[object, int] = {}
+        self._kinds = {n.id: kinds.setdefault(self._traits(n), n.id) for n in self._nodes.values()}
+        self._placed: dict[int, int] = {}
+        self._items_on: dict[int, tuple[int, ...]] = defaultdict(tuple)
+        self._ports: dict[tuple[int, tuple[int, ...]], list[tuple[Allocation, ...]] | None] = {}
+        self._steps_left = SEARCH_STEPS
+
+    def run(self) -> dict[int, Seat] | None:
+        """Each item's seat, in an order in which they can be taken."""
+        with suppress(_OutOfSteps):
+            if self._seat_from(0):
+                self._steps_left += SEARCH_STEPS  # for ports that there was no need to choose yet
+                seats = {
+                    item: (node_id, ports)
+                    for node_id, items in self._items_on.items()
+                    for item, ports in zip(items, self._share(node_id, items) or (), strict=True)
+                }
+                return {item: seats[item] for item in self._order}
+        return None
+
+    def _shortlist(self, fleet: Fleet, item: int) -> dict[int, Room]:
+        """The nodes that could take the item alone, best first, and what it would take of each."""
+        want = self._wants[item]
+        survey = Survey(fleet, want, self._ties.bounds(item, {}))
+        if not survey.fits:
+            raise no_capacity(survey)
+        # With as many nodes as the cart has items, one is always left untouched by the others.
+        # That is enough, unless a rule wants the item on the very node that another took.
+        enough = None if self._tied else len(self._wants)
+        nodes = (fleet.nodes[column] for column in Ranking(survey).every_eligible()[:enough])
+        return {node.id: (*node.policy.charge(want.size), 1, want.ports.count) for node in nodes}
+
+    def _traits(self, node: Node) -> object:
+        """Equal for nodes that differ, for this cart, in nothing but the room that they have."""
+        if self._strategy.filters:
+            return node.id
+        takes = tuple(shortlist.get(node.id) for shortlist in self._shortlists)
+        return takes, None if self._any_ports else node.ports.shape()
+
+    def _seat_from(self, depth: int) -> bool:
+        if depth == len(self._order):
+            return True
+        item = self._order[depth]
+        for node_id, left in self._options(item):
+            before = self._room[node_id], self._items_on[node_id]
+            self._room[node_id], self._placed[item] = left, node_id
+            self._items_on[node_id] += (item,)
+            if self._seat_from(depth + 1):
+                return True
+            self._room[node_id], self._items_on[node_id] = before
+            del self._placed[item]
+        return False
+
+    def _options(self, item: int) -> Iterator[tuple[int, Room]]:
+        """The filters whose answers the other items can change, applied to the shortlist."""
+        shortlist, bounds = self._shortlists[item], self._ties.bounds(item, self._placed)
+        self._spend(len(self._wants) if self._tied else 0)
+        homes = [bound.nodes for bound in bounds.strict if not bound.keep_off]
+        only = next((nodes for nodes in homes if len(nodes) == 1), None)
+        tried = set()
+        for node_id in shortlist if only is None else only & shortlist.keys():
+            self._spend(1)
+            room, items = self._room[node_id], self._items_on[node_id]
+            left = tuple(had - needed for had, needed in zip(room, shortlist[node_id], strict=True))
+            if min(left) < 0 or not bounds.permits(node_id):
+                continue
+            # A node that is the twin of one that failed would fail too.
+            company = items if self._tied or not self._any_ports else None
+            if (likeness := (self._kinds[node_id], room, company)) in tried:
+                continue
+            tried.add(likeness)
+            has_ports = self._any_ports or self._share(node_id, (*items, item))
+            if has_ports and not self._is_filtered_out(node_id, item):
+                yield node_id, left
+
+    def _share(self, node_id: int, items: tuple[int, ...]) -> list[tuple[Allocation, ...]] | None:
+        if (node_id, items) not in self._ports:
+            requests = [self._wants[item].ports for item in items]
+            pool = self._nodes[node_id].ports
+            self._ports[node_id, items] = share_ports(pool, requests, self._spend)
+        return self._ports[node_id, items]
+
+    def _is_filtered_out(self, node_id: int, item: int) -> bool:
+        if not self._strategy.filters:
+            return False
+        node, items = self._nodes[node_id], self._items_on[node_id]
+        self._spend(len(self._wants))
+        for other, ports in zip(items, self._share(node_id, items) or (), strict=True):
+            node = node.holding(node.claim(self._wants[other], ports))
+        return self._strategy.excludes(node, self._wants[item])
+
+    def _spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise _OutOfSteps
+
+
+def _room(node: Node, wants: Sequence[Want]) -> Room:
+    """Counts beyond what the cart could use are cut off, so that more nodes are twins."""
+    sizes = (math.inf if left is None else left for left in node.available)
+    ports = min(node.ports.free_count, sum(want.ports.count for want in wants))
+    return *sizes, min(node.free_slots, len(wants)), ports
