@@ -71,7 +71,8 @@ class Settings(BaseSettings):
         ]
         if self.max_staleness <= self.sync_interval:
             found.append(
-                "ROOST_MAX_STALENESS is not above ROOST_SYNC_INTERVAL, so sales will stop between polls."
+                "ROOST_MAX_STALENESS is not above ROOST_SYNC_INTERVAL, "
+                "so sales will stop between polls."
             )
         return found
 

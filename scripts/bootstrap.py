@@ -58,6 +58,7 @@ def setup(_: list[str]) -> None:
 
 def database_is_configured() -> bool:
     dotenv = Path(".env").read_bytes() if Path(".env").is_file() else b""
+    dotenv = dotenv.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")  # as Windows saves it
     in_dotenv = re.search(rb"(?m)^(export )?ROOST_DATABASE_URL *= *['\"]?\w", dotenv)
     return bool(os.environ.get("ROOST_DATABASE_URL") or in_dotenv)
 

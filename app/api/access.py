@@ -10,21 +10,26 @@ from app.api.services import Services
 from app.errors import Forbidden, Unauthenticated
 from app.keys.roles import Caller, Role
 
-_bearer = HTTPBearer(
+bearer = HTTPBearer(
     auto_error=False, scheme_name="Key", description="Make one with `roost keys create`."
 )
-_Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+_Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
+
+
+async def identify(request: Request, credentials: _Credentials) -> Caller:
+    services: Services = request.app.state.services
+    if credentials is None:
+        raise Unauthenticated("Send a key as `Authorization: Bearer KEY`.")
+    found = await services.keyring.identify(credentials.credentials)
+    if found is None:
+        raise Unauthenticated("The key is unknown, or has been revoked.")
+    services.throttle.count(found, request.client.host if request.client else "")
+    return found
 
 
 def _one_of(*roles: Role) -> Callable[..., Awaitable[Caller]]:
     async def caller(request: Request, credentials: _Credentials) -> Caller:
-        services: Services = request.app.state.services
-        if credentials is None:
-            raise Unauthenticated("Send a key as `Authorization: Bearer KEY`.")
-        found = await services.keyring.identify(credentials.credentials)
-        if found is None:
-            raise Unauthenticated("The key is unknown, or has been revoked.")
-        services.throttle.count(found, request.client.host if request.client else "")
+        found = await identify(request, credentials)
         if found.role not in roles:
             needed = " or ".join(roles)
             raise Forbidden(f"This needs a key with the role {needed}, not {found.role}.")

@@ -8,7 +8,8 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 
-from app.errors import MalformedRequest, RequestTooLarge
+from app.api.access import bearer, identify
+from app.errors import MalformedRequest, Refusal, RequestTooLarge
 from app.strict_json import parse_json
 
 LARGEST_BODY = 2**20
@@ -22,7 +23,12 @@ class JsonRoute(APIRoute):
 
         async def read_then_handle(request: Request) -> Response:
             if request.method not in ("GET", "HEAD"):
-                request = _Parsed(request, parse(await bounded_body(request, LARGEST_BODY)))
+                body = await bounded_body(request, LARGEST_BODY)
+                try:
+                    request = _Parsed(request, parse(body))
+                except Refusal:
+                    await identify(request, await bearer(request))  # A stranger hears only 401.
+                    raise
             return await handle(request)
 
         return read_then_handle

@@ -44,11 +44,11 @@ class Parameters(Document):
         return {name: given for name, given in value.items() if given != "" and name != "_"}
 
 
-class Freshness(Parameters):
+class FreshQuery(Parameters):
     fresh: bool = Field(False, description="First wait for a new poll of the panel.")
 
 
-class AvailabilityQuery(Freshness):
+class AvailabilityQuery(FreshQuery):
     memory: PositiveAmount | None = None
     cpu: Amount | None = None
     disk: Amount | None = None

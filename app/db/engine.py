@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Any
 
 import asyncpg
-from sqlalchemy import ColumnElement, any_, exc, func, literal, select
+from sqlalchemy import ColumnElement, any_, exc, func, literal, select, text
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
@@ -19,14 +19,22 @@ from app.errors import Busy, DatabaseUnavailable
 
 POOL_SIZE = 10
 CONNECT_SECONDS = 5
-STATEMENT_SECONDS = 30
+STATEMENT_SECONDS = 12
+FROZEN_SECONDS = 10
 
 CLOCK = func.clock_timestamp(type_=Time)
 
 _TIME_LIMITS = select(
     func.set_config("lock_timeout", "5s", True),
     # A process that freezes while it holds a lock must not stop the others for long.
-    func.set_config("idle_in_transaction_session_timeout", "10s", True),
+    func.set_config("idle_in_transaction_session_timeout", f"{FROZEN_SECONDS}s", True),
+)
+# That timeout is not armed between the messages of one statement, where a process can freeze too.
+_EVICT_FROZEN = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+    " WHERE datname = current_database() AND usename = current_user"
+    " AND application_name = 'roost' AND xact_start IS NOT NULL AND wait_event_type = 'Client'"
+    " AND state_change < clock_timestamp() - make_interval(secs => :seconds)"
 )
 # Lock timeout, deadlock, cancelled statement.
 _BUSY = ("55P03", "40P01", "57014")
@@ -50,7 +58,10 @@ class Database:
             # asyncpg reads the URL itself, since it knows libpq's options, such as sslmode.
             try:
                 return await asyncpg.connect(
-                    url, timeout=CONNECT_SECONDS, command_timeout=statement_seconds
+                    url,
+                    timeout=CONNECT_SECONDS,
+                    command_timeout=statement_seconds,
+                    server_settings={"application_name": "roost"},
                 )
             except Exception as error:
                 raise _unavailable() from error
@@ -72,10 +83,16 @@ class Database:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
         """Commits on leaving the block."""
-        with _translated_errors():
-            async with self._engine.begin() as connection:
-                await connection.execute(_TIME_LIMITS)
-                yield connection
+        try:
+            with _translated_errors():
+                async with self._engine.begin() as connection:
+                    await connection.execute(_TIME_LIMITS)
+                    yield connection
+        except Busy as busy:
+            if isinstance(busy.__cause__, exc.DBAPIError):
+                async with self.autocommit() as connection:
+                    await connection.execute(_EVICT_FROZEN, {"seconds": FROZEN_SECONDS})
+            raise
 
     @asynccontextmanager
     async def autocommit(self) -> AsyncIterator[AsyncConnection]:

@@ -8,13 +8,14 @@ from sqlalchemy import or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
-from app.db.tables import allocations, nodes, servers
+from app.db.tables import allocations, held_ports, nodes, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
 from app.inventory.rows import NodeRow, Server, Tally, read_nodes, read_servers, tally_servers
 from app.panel.records import (
     Census,
     NodeReport,
+    PanelAllocation,
     PanelKind,
     PanelLocation,
     PanelNode,
@@ -104,8 +105,10 @@ async def compare_reading(
         change.edit_node(row, node)
     for node_id in reading.gone_nodes:
         # A node goes only after its servers, or a transferred one would be counted nowhere.
-        if not any(server.node_id == node_id for server in after.values()):
-            change.edit_node(rows.get(node_id), None)
+        row, occupied = rows.get(node_id), any(s.node_id == node_id for s in after.values())
+        change.edit_node(
+            row, replace(row, problem="deleted in the panel") if row and occupied else None
+        )
 
     await _name_locations(connection, change, declared=None)
     return change
@@ -158,15 +161,30 @@ async def _compare_ports(
     before = {(row.node_id, row.id): Port(*row) for row in stored}
     after = {}
     for node_id, inside in contents.items():
-        # A reply is no snapshot: it can list a new server and still show its port as free.
-        primaries = {server.allocation for server in inside.servers}
+        taken = await _held_with(connection, node_id, inside.wrongly_free)
+        # Such a reply can show that a port has been taken, but not that one has been freed.
+        outdated = node_id in newer or bool(taken)
         for found in inside.allocations:
-            assigned = found.assigned or found.id in primaries
-            if node_id in newer and (known := before.get((node_id, found.id))):
-                assigned |= known.assigned
+            known = before.get((node_id, found.id))
+            assigned = found.assigned or (found.ip, found.port) in taken
+            assigned |= bool(outdated and known and known.assigned)
             after[node_id, found.id] = Port(node_id, found.id, found.ip, found.port, assigned)
     change.ports = [port for key, port in after.items() if before.get(key) != port]
     change.dropped_ports = [port for key, port in before.items() if key not in after]
+
+
+async def _held_with(
+    connection: AsyncConnection, node_id: int, primaries: list[PanelAllocation]
+) -> set[tuple[str, int]]:
+    """These ports, and any that are held together with one, which its server will have got too."""
+    ports = {(primary.ip, primary.port) for primary in primaries}
+    if not ports:
+        return ports
+    held = (
+        await connection.execute(select(held_ports).where(held_ports.c.node_id == node_id))
+    ).all()
+    holders = {row.reservation_id for row in held if (row.ip, row.port) in ports}
+    return ports | {(row.ip, row.port) for row in held if row.reservation_id in holders}
 
 
 async def _name_locations(

@@ -79,6 +79,10 @@ async def read_servers(
     return {row.id: Server(**row._mapping) for row in rows}
 
 
+async def count_servers(connection: AsyncConnection) -> int:
+    return (await connection.execute(select(func.count()).select_from(servers))).scalar_one()
+
+
 @dataclass(frozen=True, slots=True)
 class Tally:
     """One node's servers, added up."""

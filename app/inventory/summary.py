@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import func, select
-
 from app.db.engine import Database
-from app.db.tables import servers
 from app.inventory.freshness import read_panel_state
-from app.inventory.rows import read_nodes
+from app.inventory.rows import count_servers, read_nodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +21,6 @@ async def summarise(database: Database) -> Summary:
     async with database.snapshot() as connection:
         state = await read_panel_state(connection)
         nodes = await read_nodes(connection)
-        count = (await connection.execute(select(func.count()).select_from(servers))).scalar_one()
+        count = await count_servers(connection)
     unreadable = sorted(node.id for node in nodes.values() if node.problem)
     return Summary(state.kind, state.polled_at, len(nodes), count, unreadable)

@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from app.panel import parsing
-from app.panel.errors import NoSuchRecord, NoSuchRoute
+from app.panel.errors import NoSuchRecord, NotFound
 from app.panel.parsing import Garbled, Page
 from app.panel.records import Census, NodeReport, PanelKind, PanelLocation, PanelServer
 from app.panel.transport import Effort, Transport
 
 LIST_PAGE = 250
+SERVER_PAGE = 500
 MOST_PAGES = 10_000
 
 LIGHT = Effort(seconds=10, deadline=15)
-HEAVY = Effort(seconds=30, deadline=70)  # long enough to sit out the panel's one-minute window
+# The deadline is long enough to sit out the panel's one-minute window.
+HEAVY = Effort(seconds=20, deadline=70, attempts=3, retry_timeout=False)
 
 _CONTENTS = {"include": ",".join(parsing.INCLUDES)}
 
@@ -50,7 +52,7 @@ class PanelClient:
         """For a panel with no node to tell by: Pelican has no locations."""
         try:
             await self._get("/locations", {"per_page": 1}, LIGHT)
-        except (NoSuchRecord, NoSuchRoute):
+        except NotFound:
             return PanelKind.PELICAN
         return PanelKind.PTERODACTYL
 
@@ -88,6 +90,24 @@ class PanelClient:
         if server.id != server_id:
             raise Garbled("another server than the one asked for")
         return server
+
+    async def servers(self) -> dict[int, PanelServer]:
+        """Every server. Read from the last page back, a deletion repeats a row and skips none."""
+
+        async def page(number: int) -> Page:
+            query: dict[str, str | int] = {"sort": "id", "per_page": SERVER_PAGE, "page": number}
+            return parsing.page(await self._get("/servers", query, HEAVY))
+
+        pages = [await page(1)]
+        if pages[0].pages > 1:
+            pages = [await page(number) for number in range(min(pages[0].pages, MOST_PAGES), 0, -1)]
+        found = (
+            parsing.record(PanelServer, item, "server") for each in pages for item in each.items
+        )
+        servers = {server.id: server for server in found}
+        if len(servers) < min(each.total for each in pages):
+            raise Garbled("fewer servers than the list's total")
+        return servers
 
     async def _every_page(self, path: str) -> tuple[list[Any], Page]:
         items: list[Any] = []

@@ -17,11 +17,15 @@ class Overloaded(Transient):
     """A 5xx, a timeout or a broken body: a smaller request may succeed."""
 
 
+class TimedOut(Overloaded):
+    """No answer came in time."""
+
+
 class Throttled(Transient):
     def __init__(self, seconds: float) -> None:
         super().__init__(
-            "The panel is limiting requests: lower ROOST_PANEL_BUDGET, "
-            "or give Roost a key from a panel user of its own."
+            "The panel has asked Roost to wait. Unless it is in maintenance, lower "
+            "ROOST_PANEL_BUDGET, or give Roost a key from a panel user of its own."
         )
         self.seconds = seconds
 
@@ -38,8 +42,8 @@ class Denied(PanelError):
         )
 
 
-class NoSuchRecord(PanelError):
-    """The panel itself says that the record is not there."""
+class NotFound(PanelError):
+    """A 404. Unless a caller expects one, it means that the address is wrong."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -48,8 +52,5 @@ class NoSuchRecord(PanelError):
         )
 
 
-class NoSuchRoute(PanelError):
-    """The same 404, but about the path. It proves nothing about any record."""
-
-    def __init__(self) -> None:
-        super().__init__(*NoSuchRecord().args)
+class NoSuchRecord(NotFound):
+    """The panel itself says that the record is not there. No other 404 proves that."""

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from app.placement.sizes import Limits, Size
+from app.placement.sizes import Limits, Size, total
 from app.values import Id, Whole, scrubbed, text_or_number
 
 
@@ -133,6 +133,12 @@ class Contents:
     servers: tuple[PanelServer, ...] = ()
     allocations: tuple[PanelAllocation, ...] = ()
 
+    @property
+    def wrongly_free(self) -> list[PanelAllocation]:
+        """A reply is no snapshot: it can list a new server and still show its ports as free."""
+        primaries = {server.allocation for server in self.servers}
+        return [port for port in self.allocations if port.id in primaries and not port.assigned]
+
 
 @dataclass(frozen=True, slots=True)
 class NodeReport:
@@ -142,6 +148,14 @@ class NodeReport:
     node: PanelNode | None = None
     contents: Contents | None = None
     problem: str | None = None
+
+    @property
+    def is_torn(self) -> bool:
+        """Whether the node changed while the panel was writing the reply."""
+        if not self.node or not self.contents:
+            return False
+        sizes = {server.id: server.size for server in self.contents.servers}
+        return not self.node.sums.match(total(sizes.values())) or bool(self.contents.wrongly_free)
 
 
 @dataclass(frozen=True, slots=True)

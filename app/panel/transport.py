@@ -16,10 +16,11 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_ran
 from app.panel.errors import (
     Denied,
     NoSuchRecord,
-    NoSuchRoute,
+    NotFound,
     Overloaded,
     PanelError,
     Throttled,
+    TimedOut,
     Transient,
     Unreachable,
 )
@@ -46,6 +47,9 @@ class Gate(Protocol):
     async def pause(self, seconds: float) -> None:
         """The panel asked to be left alone."""
 
+    async def refund(self) -> None:
+        """The request that was last admitted never reached the panel."""
+
 
 @dataclass(frozen=True, slots=True)
 class Effort:
@@ -55,6 +59,7 @@ class Effort:
     deadline: float
     attempts: int = 4
     retry_overload: bool = True
+    retry_timeout: bool = True
 
 
 def open_http(url: str, key: SecretStr) -> httpx.AsyncClient:
@@ -79,6 +84,8 @@ class Transport:
         def worth_retrying(error: BaseException) -> bool:
             if isinstance(error, Throttled):
                 return error.seconds <= effort.deadline
+            if isinstance(error, TimedOut):
+                return effort.retry_timeout
             if isinstance(error, Overloaded):
                 return effort.retry_overload
             return isinstance(error, Transient)
@@ -97,7 +104,11 @@ class Transport:
 
     async def _attempt(self, path: str, query: Mapping[str, str | int], effort: Effort) -> Any:
         await self._gate.admit(patience=effort.deadline)
-        response, body = await self._fetch(path, query, effort.seconds)
+        try:
+            response, body = await self._fetch(path, query, effort.seconds)
+        except Unreachable:
+            await self._gate.refund()
+            raise
         status = response.status_code
         if status == 429 or (status >= 500 and "Retry-After" in response.headers):
             seconds = _retry_after(response.headers.get("Retry-After", ""))
@@ -133,7 +144,7 @@ class Transport:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise _unreachable(error, self._http.base_url) from None
         except TimeoutError:
-            raise Overloaded(
+            raise TimedOut(
                 f"The panel did not answer in {seconds:g} seconds: "
                 "check its load, and ROOST_PANEL_URL."
             ) from None
@@ -158,7 +169,7 @@ def _failure(response: httpx.Response, body: bytearray, *, resource: str) -> Pan
         )
     if status == 404:
         about_record = code == "NotFoundHttpException" and "route" not in detail
-        return NoSuchRecord() if about_record else NoSuchRoute()
+        return NoSuchRecord() if about_record else NotFound()
     if code == "TwoFactorAuthRequiredException":
         return Denied("The owner of ROOST_PANEL_KEY must turn on two-factor sign-in in the panel.")
     if code and status == 401:

@@ -135,15 +135,19 @@ class Facts:
         book = RuleBook([*self._rules, *cart_rules([*others, *items])])
         for hold in others:
             if book.binds(hold.member):
-                self._live([hold])
+                self._require_settled(hold)
         return Ties(book, seats_of(others, self._servers), [item.member for item in items])
 
     def _live(self, holds: Iterable[Reservation]) -> Reservation | None:
         hold = next((hold for hold in holds if hold.is_live), None)
-        # Only its own location's lock can settle that it has expired, and is not being confirmed.
-        if hold and hold.has_lapsed(self._now):
-            raise NeedsLocation(hold.location_id)
+        if hold:
+            self._require_settled(hold)
         return hold
+
+    def _require_settled(self, hold: Reservation) -> None:
+        """Only its own location's lock can tell that it has expired, and is not being confirmed."""
+        if hold.has_lapsed(self._now):
+            raise NeedsLocation(hold.location_id)
 
 
 def _keys_of(holds: Collection[Reservation]) -> set[str]:

@@ -1,6 +1,7 @@
 """The hand-over: a hold stops counting in the transaction in which its server starts to."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from app.inventory.machines import Whereabouts
 from app.inventory.rows import Server
@@ -69,31 +70,31 @@ def give_back(ledger: Ledger, hold: Reservation, vanished: Server) -> None:
     ledger.save(replace(hold, kept_ip=None), None, SYSTEM)  # so that it can have that IP again
 
     # Its own node may have been sold on meanwhile; the server's has just been freed.
-    nodes = {
-        node.id: (location_id, node)
-        for node_id in (fallback.node_id, vanished.node_id)
-        for location_id, view in ledger.views.items()
-        if (node := view.node(node_id))
-    }
-    own = nodes.get(fallback.node_id)
+    own, freed = _find(ledger, fallback.node_id), _find(ledger, vanished.node_id)
     permitted = ledger.facts.ties([back]).bounds(0, {}).permits(fallback.node_id)
-    if (
-        seat := own
-        if own and permitted and _has_room(own[1], hold)
-        else nodes.get(vanished.node_id, own)
-    ):
-        location_id, node = seat
-        keep = fallback.allocations if node.id == fallback.node_id else hold.allocations
-        ports = node.ports.pick(hold.ports, keep) or ()
-        back = replace(back, location_id=location_id, node_id=node.id, allocations=ports)
-    else:
-        back = replace(back, allocations=())
+    goes_home = own is not None and permitted and _has_room(own.node, hold)
+    seat = own if goes_home else freed or own
+    back = replace(back, allocations=())
+    if seat:
+        keep = fallback.allocations if seat.node.id == fallback.node_id else hold.allocations
+        ports = seat.node.ports.pick(hold.ports, keep) or ()
+        back = replace(back, location_id=seat.location_id, node_id=seat.node.id, allocations=ports)
 
     back = ledger.save(back, "reverted", SYSTEM, vanished_server_id=vanished.id)
     if successor := ledger.facts.server_named(back.external_key):  # the billing system tried again
         fulfil(ledger, back, successor, SYSTEM)
     elif back.has_lapsed(ledger.now):
         ledger.save(back.as_of(ledger.now), "expired", SYSTEM)
+
+
+class _Found(NamedTuple):
+    location_id: str
+    node: Node
+
+
+def _find(ledger: Ledger, node_id: int) -> _Found | None:
+    nodes = ((key, view.node(node_id)) for key, view in ledger.views.items())
+    return next((_Found(key, node) for key, node in nodes if node), None)
 
 
 def _has_room(node: Node, hold: Reservation) -> bool:

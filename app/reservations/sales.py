@@ -41,8 +41,9 @@ class Sales:
         except LocationNotFound:
             if not await self.has_answered(attempt):
                 raise
-            ids = {}  # A replay needs no location, and this one may have been deleted since.
-        located = [replace(order, location=ids.get(order.location, "")) for order in command.orders]
+            # A replay needs no location, and this one may have been deleted since.
+            return await self._desk.submit(Once(command, attempt), ())
+        located = [replace(order, location=ids[order.location]) for order in command.orders]
         return await self._desk.submit(
             Once(replace(command, orders=located), attempt), ids.values()
         )

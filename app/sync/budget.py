@@ -1,7 +1,7 @@
 """The request budget: at most `PANEL_BUDGET` requests in any minute, whoever holds the lease.
 
-Routine polls keep sales open, so a share is set aside for them. Of the rest, full reads may take
-three quarters, which leaves room to re-read a node as soon as its new server appears.
+Routine polls keep sales open, so a share is set aside for them. Of the rest, a quarter is kept for
+re-reading nodes that have changed, because that is where a hold meets its server.
 """
 
 import asyncio
@@ -22,25 +22,28 @@ from app.sync.lease import Lease, LeaseLost
 # A second over the minute, since a request reaches the panel a little after it is counted.
 WINDOW_SECONDS = 61
 RECHECK_SECONDS = 0.5
+POLLS_AFTER_FIRST_READ = 3
 
 
 class Purpose(StrEnum):
     ROUTINE_POLL = "routine_poll"
+    FRESH_POLL = "fresh_poll"
     FULL_READ = "full_read"
-    ON_DEMAND = "on_demand"
+    REREAD = "reread"
 
 
 class Budget:
     def __init__(self, database: Database, lease: Lease, settings: Settings) -> None:
-        self.poll_cost = 2  # requests; the poller corrects it
+        self.poll_cost = 2  # requests; each poll corrects it
+        self.before_first_read = False  # Nothing is on sale yet, so nothing need be set aside.
         self._database, self._lease, self._settings = database, lease, settings
         self._turn = asyncio.Lock()
 
     @property
     def poll_interval(self) -> float:
-        """`SYNC_INTERVAL`, stretched so that routine polls take half the budget at most."""
-        polls = max(1, self._settings.panel_budget // 2 // self.poll_cost)
-        return max(self._settings.sync_interval, WINDOW_SECONDS / polls)
+        """`SYNC_INTERVAL`, stretched to fit half the budget, or more if sales would go stale."""
+        wanted = min(self._interval_using(1 / 2), self._settings.max_staleness / 2)
+        return max(self._settings.sync_interval, wanted, self._interval_using(3 / 4))
 
     def full_read_interval(self, cost: int) -> float:
         """`FULL_SYNC_INTERVAL`, stretched so that reads of this cost take half of what is spare."""
@@ -53,25 +56,44 @@ class Budget:
         while (wait := await self._try_to_spend(purpose, patience)) is not None:
             await asyncio.sleep(wait)
 
+    async def refund(self, purpose: Purpose) -> None:
+        latest = select(func.max(panel_requests.c.id)).where(panel_requests.c.purpose == purpose)
+        async with self._turn, self._database.autocommit() as connection:
+            await connection.execute(
+                delete(panel_requests).where(panel_requests.c.id == latest.scalar_subquery())
+            )
+
     async def pause(self, seconds: float) -> None:
         until = func.greatest(sync_lease.c.paused_until, CLOCK + timedelta(seconds=seconds))
         async with self._database.autocommit() as connection:
             await connection.execute(update(sync_lease).values(paused_until=until))
 
+    def _interval_using(self, share: float) -> float:
+        return WINDOW_SECONDS / max(1, int(self._settings.panel_budget * share) // self.poll_cost)
+
     @property
     def _spare(self) -> int:
         budget = self._settings.panel_budget
-        for_polls = math.ceil(WINDOW_SECONDS / self.poll_interval) * self.poll_cost
-        return budget - min(for_polls, budget // 2)
+        for_polls = math.ceil(round(WINDOW_SECONDS / self.poll_interval, 6)) * self.poll_cost
+        return budget - min(for_polls, budget * 3 // 4)
 
     def _allows(self, purpose: Purpose, spent: Counter[str]) -> bool:
-        if spent.total() >= self._settings.panel_budget:
-            return False
-        if purpose is Purpose.ROUTINE_POLL:
-            return True
-        if purpose is Purpose.FULL_READ and spent[purpose] >= self._spare * 3 // 4:
-            return False
-        return spent.total() - spent[Purpose.ROUTINE_POLL] < self._spare
+        budget, spare = self._settings.panel_budget, self._spare
+        if self.before_first_read:
+            return spent.total() < budget - min(
+                POLLS_AFTER_FIRST_READ * self.poll_cost, budget // 4
+            )
+        fresh, full = spent[Purpose.FRESH_POLL], spent[Purpose.FULL_READ]
+        # Only what they were entitled to counts against re-reads; a first read may take more.
+        optional = min(fresh + full, spare * 3 // 4)
+        has_share = {
+            Purpose.ROUTINE_POLL: True,
+            Purpose.REREAD: optional + spent[Purpose.REREAD] < spare,
+            Purpose.FULL_READ: optional < spare * 3 // 4
+            and optional + spent[Purpose.REREAD] < spare,
+        }
+        has_share[Purpose.FRESH_POLL] = has_share[Purpose.FULL_READ] and fresh < spare // 2
+        return has_share[purpose] and spent.total() < budget
 
     async def _try_to_spend(self, purpose: Purpose, patience: float) -> float | None:
         """Count one request and return None, or return how long to wait before asking again."""
@@ -107,3 +129,6 @@ class BudgetGate:
 
     async def pause(self, seconds: float) -> None:
         await self.budget.pause(seconds)
+
+    async def refund(self) -> None:
+        await self.budget.refund(self.purpose)

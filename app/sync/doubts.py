@@ -7,6 +7,7 @@ from sqlalchemy import select
 from app.db.engine import CLOCK, Database
 from app.db.tables import reservations
 from app.errors import Busy
+from app.panel.client import PanelClient
 from app.panel.errors import PanelError
 from app.reservations import storage
 from app.reservations.books import Books
@@ -18,7 +19,9 @@ CHECK_SECONDS = 0.5
 RETRY_SECONDS = 3
 
 
-async def settle_doubts(database: Database, books: Books, reader: NodeReader) -> None:
+async def settle_doubts(
+    database: Database, books: Books, reader: NodeReader, panel: PanelClient
+) -> None:
     """If the server is there, the read fulfils the hold. If the hold is still live, it is not."""
     desk = Desk(books)
     is_due = reservations.c.settle_at <= select(CLOCK).scalar_subquery()
@@ -28,7 +31,7 @@ async def settle_doubts(database: Database, books: Books, reader: NodeReader) ->
         rest = CHECK_SECONDS
         for node_id in sorted({hold.node_id for hold in due}):
             try:
-                if await reader.read(node_id):
+                if await reader.read(panel, node_id):
                     for hold in (hold for hold in due if hold.node_id == node_id):
                         await desk.submit(Conclude(hold), [hold.location_id])
                     continue

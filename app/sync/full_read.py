@@ -1,14 +1,19 @@
 """The full read: every node's servers and ports, a page at a time, while polls go on."""
 
+import asyncio
+from collections.abc import Collection
+
 import structlog
 
 from app.db.engine import Database
 from app.panel.client import NodeList, PanelClient
-from app.panel.errors import Denied, Overloaded, PanelError, Throttled, Unreachable
+from app.panel.errors import Denied, Overloaded, PanelError, Throttled, TimedOut, Unreachable
+from app.panel.parsing import Garbled
 from app.sync.nodes import NodeReader
 
 PAGE_SIZE = 16  # nodes; PHP's default memory runs out at about 3,600 servers in one reply
-HOPELESS_AFTER = 3  # nodes in a row that cannot be read
+AT_ONCE = 4  # single reads, after a page has timed out
+PROBE_AFTER = 3  # nodes in a row that cannot be read
 
 log = structlog.get_logger()
 
@@ -25,8 +30,8 @@ class FullRead:
         self.failures: dict[int, PanelError] = {}
         self.requests = 0
 
-    async def run(self, mirrored: set[int]) -> None:
-        """Raises unless something could be read. A few nodes that cannot are in `failures`."""
+    async def run(self, mirrored: Collection[int]) -> None:
+        """Raises unless something could be read. The nodes that could not are in `failures`."""
         start = 0
         while start < len(self._listed):
             size = self._page_size
@@ -39,25 +44,35 @@ class FullRead:
             raise self.failures[self._listed[0]]
 
     async def _read_span(self, start: int, size: int) -> None:
-        """Read `size` nodes from `start`. A page too large for the panel is read in halves."""
-        if start >= len(self._listed):
-            return
-        if size == 1:
-            await self._read_alone(self._listed[start])
+        """Read `size` nodes from `start`. A page that the panel cannot serve is read in parts."""
+        node_ids = self._listed[start : start + size]
+        if size == 1 or not node_ids:
+            for node_id in node_ids:
+                await self._read_alone(node_id)
             return
         began = await self._database.now()
         self.requests += 1
+        failures, half = len(self.failures), size // 2
         try:
             page = await self._panel.node_page(start // size + 1, size)
-        except Overloaded:
-            failures, half = len(self.failures), size // 2
+        except TimedOut:  # Halving would wait as long again at every step.
+            await self._read_side_by_side(node_ids)
+        except (Overloaded, Garbled):
             await self._read_span(start, half)
             await self._read_span(start + half, half)
-            if len(self.failures) == failures:  # The size was to blame, not one of the nodes.
-                self._page_size = min(self._page_size, half)
         else:
             self._failed_in_a_row = 0
-            self._done |= await self._reader.absorb(began, page)
+            self._done |= await self._reader.absorb(self._panel, began, page)
+            return
+        if len(self.failures) == failures:  # The size was to blame, not one of the nodes.
+            self._page_size = min(self._page_size, half)
+
+    async def _read_side_by_side(self, node_ids: list[int]) -> None:
+        for start in range(0, len(node_ids), AT_ONCE):
+            reads = map(self._read_alone, node_ids[start : start + AT_ONCE])
+            for outcome in await asyncio.gather(*reads, return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
 
     async def _read_alone(self, node_id: int) -> None:
         if node_id in self._done:
@@ -65,14 +80,16 @@ class FullRead:
         self._done.add(node_id)
         self.requests += 1
         try:
-            await self._reader.read(node_id)
+            await self._reader.read(self._panel, node_id)
         except (Denied, Throttled, Unreachable):
             raise
         except PanelError as error:
-            self._failed_in_a_row += 1
-            if self._failed_in_a_row == HOPELESS_AFTER:
-                raise
             log.warning(str(error), node_id=node_id)
             self.failures[node_id] = error
+            self._failed_in_a_row += 1
+            if self._failed_in_a_row > PAGE_SIZE:
+                raise
+            if self._failed_in_a_row % PROBE_AFTER == 0:
+                await self._panel.census()  # Raises if it is the panel that is down.
         else:
             self._failed_in_a_row = 0

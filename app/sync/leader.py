@@ -14,6 +14,7 @@ from app.sync.lease import Lease, LeaseLost
 from app.sync.term import Term
 
 STAND_SECONDS = 0.5
+NO_DATABASE = "The database does not answer: check Postgres, and ROOST_DATABASE_URL if it is set."
 
 log = structlog.get_logger()
 
@@ -35,9 +36,7 @@ async def keep_in_sync(database: Database, books: Books, settings: Settings) -> 
                     log.info("Another process now reads the panel.")
                 except TryLater:
                     if database_is_up:
-                        log.error(
-                            "The database does not answer: check Postgres, and ROOST_DATABASE_URL if it is set."
-                        )
+                        log.error(NO_DATABASE)
                     database_is_up = False
                 except Exception:
                     log.exception("Reading the panel failed, and will start again.")

@@ -1,19 +1,27 @@
 """Applying panel reads to the mirror, in order, for as long as this process holds the lease."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import TypeVar
 
-from sqlalchemy import func, or_, select, update
+from sqlalchemy import or_, select, update
 
 from app.db.engine import Database, among
 from app.db.tables import IS_LIVE, locations, panel_state, reservations, servers
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
 from app.inventory.freshness import read_panel_state
-from app.inventory.rows import NodeRow, Server, Tally, read_nodes, read_servers, tally_servers
+from app.inventory.rows import (
+    NodeRow,
+    Server,
+    Tally,
+    count_servers,
+    read_nodes,
+    read_servers,
+    tally_servers,
+)
 from app.panel.errors import PanelError
 from app.panel.records import NodeReport
 from app.policy.store import current_policy
@@ -21,6 +29,9 @@ from app.reservations.books import Books, Transaction
 from app.reservations.mirroring import apply_change, mirror_transaction
 from app.reservations.model import Status
 from app.sync.lease import Lease
+from app.sync.tasks import to_the_end
+
+T = TypeVar("T")
 
 
 class AnotherPanel(PanelError):
@@ -51,7 +62,14 @@ class Mirror:
         # When each node's newest applied read began. Memory is enough, as the lease keeps out
         # every other reader, and it spares an unchanged fleet any write.
         self._read_at: dict[int, datetime] = {}
-        self.listed: dict[int, str | None] = {}  # each node's UUID, by the last accepted poll
+        self._listed: dict[int, str | None] = {}  # each node's UUID, by the newest list of them
+        self._listed_at: datetime | None = None
+
+    def vouch_for(self, reports: list[NodeReport], began: datetime) -> None:
+        """A poll has found these to be the nodes, and the panel to be the one that is mirrored."""
+        if self._listed_at is None or began > self._listed_at:
+            self._listed = {r.id: r.node.uuid if r.node else None for r in reports}
+            self._listed_at = began
 
     async def stock(self) -> Stock:
         async with self._database.autocommit() as connection:
@@ -69,7 +87,9 @@ class Mirror:
             row.id for row in stock.nodes.values() if row.problem or row.unreconciled_since
         }
         for report in poll.reports:
-            if not report.node or not report.node.sums.match(tallies.get(report.id, Tally()).sum):
+            if report.node is None:  # Garbled even in the list, so a read of it would be too.
+                differing.discard(report.id)
+            elif not report.node.sums.match(tallies.get(report.id, Tally()).sum):
                 differing.add(report.id)
         # The newest server gives away one with no limits, which moves no sum.
         if newest and known.get(newest.id) != Server.of(newest, poll.began):
@@ -94,12 +114,10 @@ class Mirror:
 
     async def server_count(self) -> int:
         async with self._database.autocommit() as connection:
-            return (
-                await connection.execute(select(func.count()).select_from(servers))
-            ).scalar_one()
+            return await count_servers(connection)
 
     async def apply_poll(self, poll: Poll) -> None:
-        async with self._writing() as transaction:
+        async def write(transaction: Transaction) -> None:
             connection = transaction.connection
             state = await read_panel_state(connection)
             skip = {node_id for node_id, at in self._read_at.items() if at > poll.began}
@@ -115,28 +133,34 @@ class Mirror:
                 update(panel_state).values(kind=poll.kind, polled_at=poll.began, poll_problem=None)
             )
 
+        await self._write(write)
+
     async def apply_reading(self, reading: Reading) -> MirrorChange:
         """Apply the parts that no newer read has overtaken, and return what that changed."""
-        async with self._writing() as transaction:
+
+        async def write(transaction: Transaction) -> MirrorChange:
             connection = transaction.connection
-            reading = replace(
+            current = replace(
                 reading,
                 reports=[report for report in reading.reports if self._accepts(report, reading)],
                 gone_nodes=[
-                    node_id for node_id in reading.gone_nodes if node_id not in self.listed
+                    node_id for node_id in reading.gone_nodes if node_id not in self._listed
                 ],
             )
             policy = (await current_policy(connection)).policy
             polled_at = (await read_panel_state(connection)).polled_at
-            change = await compare_reading(connection, reading, policy, polled_at=polled_at)
+            change = await compare_reading(connection, current, policy, polled_at=polled_at)
             await apply_change(transaction, change)
-            read = [report.id for report in reading.reports if report.node]
-            self._read_at.update(dict.fromkeys([*read, *reading.gone_nodes], reading.began))
-        return change
+            read = [report.id for report in current.reports if report.node]
+            self._read_at.update(dict.fromkeys([*read, *current.gone_nodes], reading.began))
+            return change
+
+        return await self._write(write)
 
     async def forget_panel(self) -> None:
         """Let go of the old panel's servers, without reading their loss as failed installs."""
-        async with self._writing() as transaction:
+
+        async def write(transaction: Transaction) -> None:
             connection = transaction.connection
             change = MirrorChange()
             for row in (await read_nodes(connection)).values():
@@ -144,6 +168,8 @@ class Mirror:
             for server in (await read_servers(connection, servers.c.id.is_not(None))).values():
                 change.edit_server(replace(server, status=None), None)
             await apply_change(transaction, change)
+
+        await self._write(write)
 
     async def note(self, **columns: object) -> None:
         """Record how a read ended."""
@@ -158,11 +184,14 @@ class Mirror:
         if self._read_at.get(report.id, reading.began) > reading.began:
             return False
         # Only a poll sees every node, so only a poll can tell that this is still the same panel.
-        vouched = self.listed.get(report.id)
+        vouched = self._listed.get(report.id)
         return not (vouched and report.node and report.node.uuid not in (None, vouched))
 
-    @asynccontextmanager
-    async def _writing(self) -> AsyncIterator[Transaction]:
-        async with self._turn, mirror_transaction(self._books) as transaction:
-            await self._lease.verify(transaction.connection)
-            yield transaction
+    async def _write(self, write: Callable[[Transaction], Awaitable[T]]) -> T:
+        async def fenced() -> T:
+            async with mirror_transaction(self._books) as transaction:
+                await self._lease.verify(transaction.connection)
+                return await write(transaction)
+
+        async with self._turn:
+            return await to_the_end(fenced())

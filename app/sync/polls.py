@@ -21,12 +21,19 @@ DEMANDED_GRACE = 5.0
 
 class Poller:
     def __init__(
-        self, database: Database, mirror: Mirror, rereads: Rereads, budget: Budget, *, adopt: bool
+        self,
+        database: Database,
+        mirror: Mirror,
+        rereads: Rereads,
+        budget: Budget,
+        *,
+        max_staleness: float,
+        adopt: bool,
     ) -> None:
         self._database, self._mirror = database, mirror
         self._rereads, self._budget = rereads, budget
         self._adopt = adopt
-        self._listed_at: datetime | None = None
+        self._routine_grace = min(ROUTINE_GRACE, max_staleness / 4)
         self._miscount: tuple[int, int] | None = None
         self._miscount_repeats = 0
         self.needs_full_read = asyncio.Event()
@@ -48,20 +55,22 @@ class Poller:
 
         differing = await self._mirror.differing_nodes(poll, stock)
         new = differing - stock.nodes.keys()
-        if full or len(new) > PAGE_SIZE:  # Pages are cheaper than so many single reads.
-            differing -= new
-            if not full:
-                self.needs_full_read.set()
-        urgent = await self._mirror.awaited_nodes() if differing else ()
-        reads = self._rereads.replace_queue(differing, urgent=urgent, insist=demanded)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(DEMANDED_GRACE if demanded else ROUTINE_GRACE):
-                for read in reads:
-                    await read.wait()
+        if not full and len(new) > PAGE_SIZE:  # Pages are cheaper than so many single reads.
+            self.needs_full_read.set()
+        left_to_pages = new if full or self.needs_full_read.is_set() else set()
+        await self._reread(differing - left_to_pages, demanded=demanded)
         await self._mirror.apply_poll(poll)
-        if not differing and not new:
+        if not differing:
             await self._count_servers(poll.census.total)
         return nodes
+
+    async def _reread(self, node_ids: set[int], *, demanded: bool) -> None:
+        urgent = await self._mirror.awaited_nodes() if node_ids else ()
+        reads = self._rereads.replace_queue(node_ids, urgent=urgent, insist=demanded)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DEMANDED_GRACE if demanded else self._routine_grace):
+                for read in reads:
+                    await read.wait()
 
     async def _vouch(self, nodes: NodeList, began: datetime) -> Stock:
         """Make sure that this is the panel which the mirror is of."""
@@ -71,9 +80,7 @@ class Poller:
                 raise AnotherPanel
             await self._mirror.forget_panel()
             stock = await self._mirror.stock()
-        if self._listed_at is None or began > self._listed_at:
-            self._listed_at = began
-            self._mirror.listed = {r.id: r.node.uuid if r.node else None for r in nodes.reports}
+        self._mirror.vouch_for(nodes.reports, began)
         return stock
 
     async def _count_servers(self, on_panel: int) -> None:

@@ -3,85 +3,102 @@
 import asyncio
 import time
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import structlog
 
 from app.errors import Busy
+from app.panel.client import PanelClient
 from app.panel.errors import PanelError
+from app.sync.budget import Budget
 from app.sync.nodes import NodeReader
 from app.sync.tasks import first_to_end
 
 WORKERS = 4  # so that a node whose read hangs does not hold up the rest
-LONGEST_REST = 8  # polls
+LONGEST_REST_POLLS = 16
+LONGEST_REST_SECONDS = 60
 
 log = structlog.get_logger()
 
 
+@dataclass(frozen=True, slots=True)
+class _Trouble:
+    failures: int
+    rests_until: float
+
+
 class Rereads:
-    def __init__(self, reader: NodeReader, poll_seconds: float) -> None:
-        self._reader, self._poll_seconds = reader, min(poll_seconds, 5)
+    """Nodes that keep failing get one worker, growing rests and the `thrifty` client's budget."""
+
+    def __init__(
+        self, reader: NodeReader, budget: Budget, *, eager: PanelClient, thrifty: PanelClient
+    ) -> None:
+        self._reader, self._budget, self._eager, self._thrifty = reader, budget, eager, thrifty
         self._waiting: dict[int, asyncio.Event] = {}
         self._under_way: dict[int, asyncio.Event] = {}
+        self._troubled: dict[int, _Trouble] = {}
+        self._knock_on: set[int] = set()
         self._urgent: Collection[int] = ()
-        self._failures: dict[int, int] = {}
-        self._resting_until: dict[int, float] = {}
         self._wake = asyncio.Event()
 
     def replace_queue(
         self, node_ids: Collection[int], *, urgent: Collection[int], insist: bool
     ) -> list[asyncio.Event]:
-        """Queue just these nodes, and return events that are set as each one's read ends.
+        """Queue just these nodes, and return an event for each read that is worth waiting for.
 
-        A node that keeps failing is rested for a few polls, unless the caller will `insist`.
+        A caller who will `insist` cuts rests short, and waits for troubled nodes too.
         """
         self._urgent = urgent
-        wanted = {*node_ids, *self._reader.knock_on}
+        self._knock_on |= self._reader.take_knock_on()
+        wanted = {*node_ids, *self._knock_on}
         for node_id in self._waiting.keys() - wanted:
             self._waiting.pop(node_id).set()
-        for node_id in self._failures.keys() - wanted:
-            self._recovered(node_id)
-        now = time.monotonic()
-        due = {
-            node_id
-            for node_id in wanted
-            if insist
-            or (node_id not in self._under_way and now >= self._resting_until.get(node_id, 0))
-        }
+        self._troubled = {key: trouble for key, trouble in self._troubled.items() if key in wanted}
+        reads = []
+        for node_id in sorted(wanted):
+            trouble = self._troubled.get(node_id)
+            resting = trouble and time.monotonic() < trouble.rests_until
+            if insist or not (resting or node_id in self._under_way):
+                read = self._waiting.setdefault(node_id, asyncio.Event())
+                if insist or not trouble:
+                    reads.append(read)
         self._wake.set()
-        return [self._waiting.setdefault(node_id, asyncio.Event()) for node_id in sorted(due)]
+        return reads
 
     async def run(self) -> None:
         await first_to_end(*(self._work() for _ in range(WORKERS)))
 
     async def _work(self) -> None:
         while True:
-            ready = [node_id for node_id in self._waiting if node_id not in self._under_way]
-            if not ready:
+            if (node_id := self._next()) is None:
                 self._wake.clear()
                 await self._wake.wait()
                 continue
-            node_id = min(ready, key=lambda node_id: node_id not in self._urgent)
             self._under_way[node_id] = self._waiting.pop(node_id)
             try:
                 await self._read(node_id)
             finally:
                 self._under_way.pop(node_id).set()
 
+    def _next(self) -> int | None:
+        troubled = self._troubled.keys()
+        barred = {*self._under_way, *(troubled if troubled & self._under_way.keys() else ())}
+        ready = (node_id for node_id in self._waiting if node_id not in barred)
+        return min(ready, key=lambda key: (key in troubled, key not in self._urgent), default=None)
+
     async def _read(self, node_id: int) -> None:
-        self._reader.knock_on.discard(node_id)
+        self._knock_on.discard(node_id)
+        trouble = self._troubled.get(node_id)
         try:
-            settled = await self._reader.read(node_id)
+            settled = await self._reader.read(self._thrifty if trouble else self._eager, node_id)
         except (PanelError, Busy) as error:
             settled = False
-            if node_id not in self._failures:
+            if not trouble:
                 log.warning(str(error), node_id=node_id)
         if settled:
-            self._recovered(node_id)
+            self._troubled.pop(node_id, None)
             return
-        failures = self._failures[node_id] = self._failures.get(node_id, 0) + 1
-        rest = min(failures - 1, LONGEST_REST) * self._poll_seconds
-        self._resting_until[node_id] = time.monotonic() + rest
-
-    def _recovered(self, node_id: int) -> None:
-        self._failures.pop(node_id, None)
-        self._resting_until.pop(node_id, None)
+        failures = trouble.failures + 1 if trouble else 1
+        polls = min(2 ** min(failures - 1, 10) - 1, LONGEST_REST_POLLS)
+        rest = min(polls * self._budget.poll_interval, LONGEST_REST_SECONDS)
+        self._troubled[node_id] = _Trouble(failures, time.monotonic() + rest)

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 async def first_to_end(*coroutines: Coroutine[Any, Any, object]) -> None:
@@ -16,3 +18,16 @@ async def first_to_end(*coroutines: Coroutine[Any, Any, object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
+
+
+async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
+    """Put off a cancellation until `work` has ended.
+
+    A write that is cancelled half sent leaves Postgres waiting for the rest, with its locks held.
+    """
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.gather(task, return_exceptions=True)
+        raise

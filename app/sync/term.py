@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
+from datetime import datetime
 from typing import Any
 
 import httpx
@@ -52,9 +53,18 @@ class Term:
             purpose: PanelClient(Transport(http, self._budget.gate(purpose))) for purpose in Purpose
         }
         self._mirror = Mirror(database, books, lease)
-        self._reader = NodeReader(database, self._mirror, self._panel[Purpose.ON_DEMAND])
-        self._rereads = Rereads(self._reader, settings.sync_interval)
-        self._poller = Poller(database, self._mirror, self._rereads, self._budget, adopt=adopt)
+        self._reader = NodeReader(database, self._mirror)
+        eager, thrifty = self._panel[Purpose.REREAD], self._panel[Purpose.FULL_READ]
+        self._rereads = Rereads(self._reader, self._budget, eager=eager, thrifty=thrifty)
+        self._max_staleness, self._sync_interval = settings.max_staleness, settings.sync_interval
+        self._poller = Poller(
+            database,
+            self._mirror,
+            self._rereads,
+            self._budget,
+            max_staleness=self._max_staleness,
+            adopt=adopt,
+        )
         self._poll_wanted = asyncio.Event()
         self._full_read_wanted = asyncio.Event()
         self._full_read_cost = 0
@@ -71,11 +81,12 @@ class Term:
     async def _alongside_polls(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         # Every term opens with a full read, which answers whatever was asked before it.
         answered = await self._state()
+        self._budget.before_first_read = answered.full_read_at is None
         await first_to_end(
             work(),
             self._lease.keep(),
             self._rereads.run(),
-            settle_doubts(self._database, self._books, self._reader),
+            settle_doubts(self._database, self._books, self._reader, self._panel[Purpose.REREAD]),
             self._poll_routinely(),
             self._poll_on_demand(),
             self._listen(answered),
@@ -96,18 +107,19 @@ class Term:
         while True:
             await asyncio.sleep(began + self._budget.poll_interval - time.monotonic())
             began = time.monotonic()
-            await self._poll(Purpose.ROUTINE_POLL)
+            if not self._budget.before_first_read:
+                await self._poll(Purpose.ROUTINE_POLL)
 
     async def _poll_on_demand(self) -> None:
         while True:
             await self._poll_wanted.wait()
             self._poll_wanted.clear()
-            await self._poll(Purpose.ON_DEMAND)
+            await self._poll(Purpose.FRESH_POLL)
             await asyncio.sleep(SHORTEST_GAP_SECONDS)
 
     async def _poll(self, purpose: Purpose) -> None:
         try:
-            await self._poller.poll(self._panel[purpose], demanded=purpose is Purpose.ON_DEMAND)
+            await self._poller.poll(self._panel[purpose], demanded=purpose is Purpose.FRESH_POLL)
         except (PanelError, Busy) as error:
             self._complain(error)
             await self._mirror.note(poll_problem=str(error))
@@ -117,6 +129,11 @@ class Term:
 
     async def _read_in_full_for_ever(self) -> None:
         await self._try_full_read()
+        if self._budget.poll_interval >= self._max_staleness > self._sync_interval:
+            log.warning(
+                f"ROOST_PANEL_BUDGET allows a poll only every {self._budget.poll_interval:.1f} "
+                "seconds, so sales will stop between polls: raise it, or ROOST_MAX_STALENESS."
+            )
         while True:
             await first_to_end(
                 asyncio.sleep(self._until_next_full_read),
@@ -145,27 +162,35 @@ class Term:
         else:
             self._full_read_failures = 0
             self._recover()
-        self._poller.needs_full_read.clear()
 
     async def _read_in_full(self) -> None:
-        began = await self._database.now()
+        self._poller.needs_full_read.clear()
+        panel, began = self._panel[Purpose.FULL_READ], await self._database.now()
         try:
-            listing = await self._poller.poll(self._panel[Purpose.ON_DEMAND], full=True)
-            mirrored = set((await self._mirror.stock()).nodes)
-            read = FullRead(self._database, self._reader, self._panel[Purpose.FULL_READ], listing)
+            listing = await self._poller.poll(panel, full=True)
+            mirrored = (await self._mirror.stock()).nodes
+            read = FullRead(self._database, self._reader, panel, listing)
             await read.run(mirrored)
-            # A node that has never been readable still gets a row, so that the host can see it.
-            if unseen := [
-                NodeReport(report.id, report.node, problem=str(read.failures[report.id]))
+            if unreadable := [
+                NodeReport(
+                    report.id, None if report.id in mirrored else report.node, problem=str(why)
+                )
                 for report in listing.reports
-                if report.id in read.failures.keys() - mirrored
+                if (why := read.failures.get(report.id))
             ]:
-                await self._mirror.apply_reading(Reading(began, unseen))
+                await self._mirror.apply_reading(Reading(began, unreadable))
         except (PanelError, Busy) as error:
             await self._mirror.note(full_read_failed_at=began, full_read_problem=str(error))
             raise
         self._full_read_cost = read.requests + self._budget.poll_cost + 1
+        if self._budget.before_first_read:
+            await self._begin_polling(since=began)
         await self._mirror.note(full_read_at=began, full_read_problem=None)
+
+    async def _begin_polling(self, since: datetime) -> None:
+        self._budget.before_first_read = False
+        if (await self._database.now() - since).total_seconds() > self._budget.poll_interval:
+            await self._poll(Purpose.ROUTINE_POLL)  # so that sales do not open on old figures
 
     def _complain(self, error: Exception) -> None:
         """Log a problem once, not at every poll."""

@@ -1,7 +1,8 @@
 """Small recurring jobs. Every process runs them; doing one twice is harmless."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import structlog
 
@@ -11,17 +12,18 @@ from app.events.trail import Feed
 from app.inventory.health import forget_old_health
 from app.inventory.locations import trim_journal
 from app.reservations.idempotency import forget_old_receipts
+from app.sync.tasks import to_the_end
 
 TIDY_SECONDS = 30
 
 log = structlog.get_logger()
 
 
-async def every(seconds: float, job: Callable[[], Awaitable[object]]) -> None:
+async def every(seconds: float, job: Callable[[], Coroutine[Any, Any, object]]) -> None:
     while True:
         await asyncio.sleep(seconds)
         try:
-            await job()
+            await to_the_end(job())
         except TryLater:
             continue  # The next run makes up for it, and the sync reports an outage.
         except Exception:

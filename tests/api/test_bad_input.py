@@ -73,6 +73,7 @@ def test_numbers_and_nesting_beyond_any_parser_are_named_too(api):
 def test_what_is_not_a_json_object_is_refused(api):
     for text in ("{", "memory=1024", b"\xff\xfe{\x00", '{"memory": NaN}', '"' + "[" * 500_000):
         assert refusal(post(api, text)) == (400, "malformed_request"), text[:20]
+    assert refusal(api.anyone.post("/v1/reservations", content="{")) == (401, "unauthenticated")
     for text in ("[1]", '"text"', "7", "null"):
         assert invalid_fields(post(api, text)) == ["body"], text
 

@@ -41,7 +41,7 @@ def test_a_passing_failure_is_retried_through_the_budget(servers, failure):
     gate = OpenGate()
 
     assert ask(census, gate).total == 0
-    assert gate.admitted == 2
+    assert (gate.admitted, gate.refunded) == (2, isinstance(failure, httpx.ConnectError))
 
 
 @pytest.mark.parametrize(("status", "attempts"), [(500, 4), (401, 1), (403, 1), (302, 1), (404, 1)])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.panel.errors import Denied, NoSuchRoute, Overloaded
+from app.panel.errors import Denied, NotFound, Overloaded
 from app.placement.sizes import Limits, Size
 from tests.support.panel_client import BASE, ask
 from tests.support.shared import reference
@@ -80,7 +80,7 @@ def test_a_404_about_the_route_proves_nothing_about_a_record(serve):
     serve("/servers/1", "error_404_locations_route")
 
     assert ask(lambda panel: panel.kind()) == "pelican"
-    with pytest.raises(NoSuchRoute):
+    with pytest.raises(NotFound):
         ask(lambda panel: panel.server(1))
 
 

@@ -185,20 +185,26 @@ def test_one_commands_failure_is_not_shared_by_its_transaction(panel, start, dat
     assert sum(node["reserved"]["memory"] for node in api.nodes()) == sum(range(5, 21)) - 13
 
 
-def test_a_lock_that_is_not_released_is_a_503_for_that_location_alone(paused_confirm, panel, start):
+def test_a_frozen_lock_holder_stops_one_location_and_is_then_evicted(
+    paused_confirm, panel, start, database, monkeypatch
+):
     for name in ("eu", "us"):
         panel.add_node(location=panel.add_location(name))
     first, second = start(), start()
     decided, resume = paused_confirm
+    monkeypatch.setattr("app.db.engine.FROZEN_SECONDS", 4)  # within one lock timeout
+    hold = first.hold()
 
     with ThreadPoolExecutor() as threads:
-        confirm = threads.submit(first.confirm, first.hold(), external_id="1")
+        confirm = threads.submit(first.confirm, hold, external_id="1")
         assert decided.wait(10)
         second.hold(location="us")
         assert second.availability()["has_capacity"]
-        blocked = at_once([second.reserve] * 3)
+        blocked = second.reserve()
+        second.hold()
         resume.set()
 
-    assert {refusal(answer) for answer in blocked} == {(503, "busy")}
-    assert blocked[0].headers["Retry-After"]
-    assert ok(confirm.result())["status"] == "confirmed"
+    assert refusal(blocked) == (503, "busy")
+    assert blocked.headers["Retry-After"]
+    assert refusal(confirm.result()) == (503, "database_unavailable")
+    assert first.get(hold) == hold

@@ -13,10 +13,13 @@ BASE = f"{URL}/api/application"
 
 class OpenGate:
     def __init__(self):
-        self.admitted, self.pauses = 0, []
+        self.admitted, self.refunded, self.pauses = 0, 0, []
 
     async def admit(self, patience):
         self.admitted += 1
+
+    async def refund(self):
+        self.refunded += 1
 
     async def pause(self, seconds):
         self.pauses.append(seconds)

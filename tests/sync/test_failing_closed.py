@@ -1,10 +1,13 @@
 """A partial, forbidden or garbled reply is never read as free room."""
 
 import uuid
+from dataclasses import replace
+from threading import Event
 
 import pytest
 
 from app.demo.panel import Reply
+from app.panel.client import HEAVY
 from tests.support.client import ok, refusal
 from tests.support.faults import HTML, paths, reads_contents, rewriting
 from tests.support.replica import eventually
@@ -198,3 +201,55 @@ def test_another_panel_is_not_mirrored(api, panel, node):
     assert refusal(failed) == UNAVAILABLE
     assert "roost sync --adopt" in failed.json()["detail"]
     assert api.memory_on(node) == (3072, 0)
+
+
+def test_several_bad_nodes_in_a_row_do_not_stop_the_others(panel, start):
+    nodes = [panel.add_node(ports=1) for _ in range(17)]
+
+    def misbehave(call, reply):
+        if reads_contents(call) and any(n.uuid.encode() in reply.body for n in nodes[:4]):
+            return Reply(500, b"")
+        return rewriting(lambda node: node["id"] == 17 and node.pop("relationships"))(call, reply)
+
+    panel.interceptor = misbehave
+
+    assert [node["node_id"] for node in start().nodes() if not node["sellable"]] == [1, 2, 3, 4, 17]
+
+
+def test_a_known_node_whose_read_hangs_stops_selling(api, panel, node, monkeypatch):
+    other = panel.add_node()
+    api.poll()
+    monkeypatch.setattr("app.panel.client.HEAVY", replace(HEAVY, seconds=1))
+    release = Event()
+
+    def hang(call, reply):
+        if reads_contents(call) and node.uuid.encode() in reply.body:
+            release.wait(30)
+
+    panel.interceptor = hang
+    panel.requests.clear()
+    unreadable = api.sync()["unreadable_nodes"]
+    release.set()
+
+    assert (unreadable, api.node(other)["sellable"]) == ([node.id], True)
+    assert sum(map(reads_contents, panel.requests)) == 3, "one page, then each node once"
+
+
+def test_a_deleted_node_stops_selling_before_its_servers_are_accounted_for(api, panel, node):
+    crowded = panel.add_node(memory=65536)
+    for _ in range(30):
+        panel.add_server(crowded, memory=1)
+    api.poll()
+    panel.delete_node(crowded)
+    panel.interceptor = lambda call, reply: (
+        Reply(400, b"") if call.path == "/servers" and call.query["sort"] == "id" else None
+    )
+    api.poll()
+    assert api.hold(memory=1)["node_id"] == node.id
+
+    panel.interceptor = None
+    panel.requests.clear()
+    api.poll()
+
+    assert [found["node_id"] for found in api.nodes()] == [node.id]
+    assert len(panel.requests) == 4, "the poll, the node, and one list for all its servers"

@@ -140,17 +140,20 @@ def test_a_server_listed_under_two_nodes_counts_once(panel, start):
     assert totals(start()) == [1024, 0]
 
 
-def test_a_new_servers_port_is_not_sold_even_if_the_reply_shows_it_free(panel, start):
-    node = panel.add_node(ports=1)
-    panel.add_server(node)
+def test_a_new_servers_ports_are_not_sold_even_if_the_reply_shows_them_free(panel, start):
+    node = panel.add_node(ports=3)
+    api = start()
+    hold = api.paid_hold("1", ports={"count": 3})
+    panel.add_server(node, external_id="1", allocations=[1, 2, 3])
 
     def show_ports_as_free(node):
         for allocation in node["relationships"]["allocations"]["data"]:
             allocation["attributes"]["assigned"] = False
 
     panel.interceptor = rewriting(show_ports_as_free)
+    api.sync()
 
-    assert start().node(node)["free_ports"] == 0
+    assert (api.get(hold)["status"], api.node(node)["free_ports"]) == ("fulfilled", 0)
 
 
 def test_an_older_read_never_overwrites_a_newer_one(panel, start):

@@ -97,15 +97,37 @@ async def spend_all(budget, purpose):
 def test_the_budget_keeps_a_share_for_polls_and_outlasts_a_take_over(database):
     async def work(engine):
         budget = await take_over(engine)
-        full_reads = await spend_all(budget, Purpose.FULL_READ)
+        fresh = await spend_all(budget, Purpose.FRESH_POLL)
         budget = await take_over(engine)
-        others = await spend_all(budget, Purpose.ON_DEMAND)
-        return full_reads, others, await spend_all(budget, Purpose.ROUTINE_POLL)
+        rest = (Purpose.FULL_READ, Purpose.REREAD, Purpose.ROUTINE_POLL)
+        return [fresh, *[await spend_all(budget, purpose) for purpose in rest]]
 
-    assert with_database(database, work) == (70, 24, 26)
-    assert with_database(database, work) == (0, 0, 0)
+    assert with_database(database, work) == [47, 23, 24, 26]
+    assert with_database(database, work) == [0, 0, 0, 0]
     database.sql("UPDATE panel_requests SET at = at - interval '61 seconds'")
-    assert with_database(database, work) == (70, 24, 26)
+    assert with_database(database, work) == [47, 23, 24, 26]
+
+
+def test_the_first_read_may_use_nearly_all_of_the_budget(database):
+    async def work(engine):
+        budget = await take_over(engine)
+        budget.before_first_read = True
+        first_read = await spend_all(budget, Purpose.FULL_READ)
+        budget.before_first_read = False
+        return first_read, await spend_all(budget, Purpose.ROUTINE_POLL)
+
+    assert with_database(database, work) == (114, 6)
+
+
+def test_a_node_that_keeps_failing_is_rested(panel, start):
+    node = panel.add_node()
+    start(sync_interval=0.05)
+    panel.interceptor = lambda call, reply: Reply(400, b"") if call.path == "/nodes/1" else None
+    panel.add_server(node)
+
+    eventually(lambda: paths(panel).count("/nodes") >= 30)
+
+    assert 2 <= paths(panel).count("/nodes/1") < 20
 
 
 def test_a_long_pause_fails_fast_and_outlasts_a_take_over(database):
@@ -124,3 +146,8 @@ def test_intervals_stretch_to_fit_the_budget():
     budget.poll_cost = 9
     assert budget.poll_interval == pytest.approx(61 / 6)
     assert budget.full_read_interval(cost=132) == pytest.approx(244)
+
+
+def test_polls_take_more_than_half_where_sales_would_otherwise_go_stale():
+    budget = Budget(None, None, Settings(sync_interval=0.2, max_staleness=2))
+    assert budget.poll_interval == pytest.approx(61 / 45)

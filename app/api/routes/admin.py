@@ -11,7 +11,7 @@ from app.api.problems import problems
 from app.api.queries import (
     AdminReservationQuery,
     EventQuery,
-    Freshness,
+    FreshQuery,
     LocationPath,
     ReservationPath,
 )
@@ -27,7 +27,7 @@ router = APIRouter(prefix="/v1/admin", tags=["Admin"], route_class=JsonRoute)
 
 @router.get("/capacity", responses=problems(PanelUnavailable))
 async def capacity(
-    query: Annotated[Freshness, Query()], caller: CanWatch, roost: Roost
+    query: Annotated[FreshQuery, Query()], caller: CanWatch, roost: Roost
 ) -> admin.Capacity:
     """Every location's totals. It still answers when the data is stale."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
@@ -43,7 +43,7 @@ async def capacity(
     "/locations/{location:path}/nodes", responses=problems(LocationNotFound, PanelUnavailable)
 )
 async def location_nodes(
-    location: LocationPath, query: Annotated[Freshness, Query()], caller: CanWatch, roost: Roost
+    location: LocationPath, query: Annotated[FreshQuery, Query()], caller: CanWatch, roost: Roost
 ) -> admin.LocationNodes:
     """Each node's capacity. It still answers when the data is stale."""
     await wait_for_poll(roost, caller, fresh=query.fresh)

@@ -7,7 +7,7 @@ from app.api import replies
 from app.api.access import CanBrowse, wait_for_poll
 from app.api.bodies import JsonRoute
 from app.api.problems import problems
-from app.api.queries import AvailabilityQuery, Freshness, LocationPath
+from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath
 from app.api.requests import QuoteRequest
 from app.api.services import Roost
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/v1", tags=["Availability"], route_class=JsonRoute)
 
 @router.get("/locations", responses=problems(PanelUnavailable))
 async def list_locations(
-    query: Annotated[Freshness, Query()], caller: CanBrowse, roost: Roost
+    query: Annotated[FreshQuery, Query()], caller: CanBrowse, roost: Roost
 ) -> replies.Locations:
     """Every location, empty ones too."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
@@ -70,7 +70,7 @@ async def get_availability(
 
 @router.post("/quotes", responses=problems(LocationNotFound, PanelUnavailable))
 async def quote(
-    body: QuoteRequest, query: Annotated[Freshness, Query()], caller: CanBrowse, roost: Roost
+    body: QuoteRequest, query: Annotated[FreshQuery, Query()], caller: CanBrowse, roost: Roost
 ) -> replies.Quotes:
     """A whole price page: each plan in each location."""
     await wait_for_poll(roost, caller, fresh=query.fresh)

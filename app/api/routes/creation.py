@@ -10,7 +10,7 @@ from app.api import replies
 from app.api.access import CanReserve, wait_for_poll
 from app.api.bodies import JsonRoute
 from app.api.problems import problems
-from app.api.queries import Freshness
+from app.api.queries import FreshQuery
 from app.api.requests import NewBatch, NewReservation, NewUpgrade
 from app.api.services import Roost, Services
 from app.keys.roles import Caller
@@ -39,7 +39,7 @@ async def _idempotency_key(
 
 
 Key = Annotated[str | None, Depends(_idempotency_key)]
-Fresh = Annotated[Freshness, Query()]
+Fresh = Annotated[FreshQuery, Query()]
 
 
 def _answers(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[int | str, Any]:
@@ -91,7 +91,7 @@ async def create_upgrade(
 
 
 async def _begin(
-    roost: Services, caller: Caller, key: str | None, fingerprint: str, query: Freshness
+    roost: Services, caller: Caller, key: str | None, fingerprint: str, query: FreshQuery
 ) -> Attempt | None:
     attempt = Attempt(caller.client, key, fingerprint) if key else None
     # A repeat must be answered even while the panel is out.
