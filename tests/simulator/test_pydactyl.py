@@ -4,22 +4,12 @@ import pytest
 from pydactyl import PterodactylClient
 from pydactyl.exceptions import PterodactylApiError
 
-from app.demo.panel import Reply
-
-EGG = {
-    "object": "egg",
-    "attributes": {
-        "docker_image": "registry.example.com/game:1",
-        "startup": "./start",
-        "relationships": {"variables": {"object": "list", "data": []}},
-    },
-}
+# The client reads the egg from its nest before every create, and Pelican has no nests.
+creates = pytest.mark.parametrize("flavour", ["pterodactyl"])
 
 
 @pytest.fixture
 def dactyl(panel):
-    # The client reads the egg before every create, and the panel has no egg routes.
-    panel.interceptor = lambda call, reply: Reply.json(200, EGG) if "/eggs/" in call.path else None
     return PterodactylClient(panel.url, panel.key)
 
 
@@ -51,12 +41,14 @@ def test_it_lists_nodes_and_their_ports(panel, dactyl):
     assert sorted(port["attributes"]["port"] for port in ports) == list(range(25565, 25625))
 
 
+@creates
 @pytest.mark.parametrize("where", [{"default_allocation": 1}, {"location_ids": [1]}])
 def test_it_creates_resizes_and_deletes_a_server(panel, dactyl, where):
     node = panel.add_node()
 
     assert create(dactyl, external_id="41", **where).status_code == 201
     server = dactyl.servers.get_server_info(external_id="41")
+    assert server["container"]["environment"]["MAP"] == "world"
 
     dactyl.servers.update_server_build(
         server["id"],
@@ -75,6 +67,7 @@ def test_it_creates_resizes_and_deletes_a_server(panel, dactyl, where):
     assert panel.servers == {}
 
 
+@creates
 def test_it_understands_a_refusal(panel, dactyl):
     panel.add_node(memory=1024)
 

@@ -4,11 +4,13 @@ from app.demo.panel.messages import Call, Reply
 from app.demo.panel.model import (
     SECRET_MARKER,
     Allocation,
+    Egg,
     Flavour,
     Key,
     Location,
     Node,
     Server,
+    User,
     Wings,
 )
 from app.demo.panel.simulated import SimulatedPanel
@@ -17,6 +19,7 @@ __all__ = [
     "SECRET_MARKER",
     "Allocation",
     "Call",
+    "Egg",
     "Flavour",
     "Key",
     "Location",
@@ -24,5 +27,6 @@ __all__ = [
     "Reply",
     "Server",
     "SimulatedPanel",
+    "User",
     "Wings",
 ]

@@ -1,7 +1,7 @@
 """The fields of each record, as each flavour shows them."""
 
 from app.demo.panel.messages import Document
-from app.demo.panel.model import Allocation, Location, Node, Server
+from app.demo.panel.model import Allocation, Egg, Location, Node, Server, User
 from app.demo.panel.state import PanelState
 
 
@@ -24,6 +24,46 @@ def of_allocation(allocation: Allocation) -> Document:
         "notes": allocation.notes,
         "assigned": allocation.server_id is not None,
     }
+
+
+def of_egg(panel: PanelState, egg: Egg) -> Document:
+    """Only what a billing module reads: the real reply also has the egg's scripts."""
+    common = {
+        "id": egg.id,
+        "uuid": egg.uuid,
+        "name": egg.name,
+        "docker_image": egg.image,
+        "docker_images": {"Default": egg.image},
+        "startup": egg.startup,
+        "created_at": egg.created_at,
+        "updated_at": egg.created_at,
+    }
+    return common if panel.is_pelican else common | {"nest": egg.nest}
+
+
+def of_variables(egg: Egg) -> list[Document]:
+    return [
+        {"egg_id": egg.id, "name": name.title(), "env_variable": name, "default_value": default}
+        for name, default in egg.variables.items()
+    ]
+
+
+def of_user(panel: PanelState, user: User) -> Document:
+    common = {
+        "id": user.id,
+        "external_id": user.external_id,
+        "uuid": user.uuid,
+        "username": user.username,
+        "email": user.email,
+        "language": "en",
+        "root_admin": user.root_admin,
+        "2fa": False,
+        "created_at": user.created_at,
+        "updated_at": user.created_at,
+    }
+    if panel.is_pelican:
+        return common
+    return common | {"first_name": user.first_name, "last_name": user.last_name}
 
 
 def of_node(panel: PanelState, node: Node) -> Document:

@@ -1,4 +1,4 @@
-"""Resizing and deleting a server."""
+"""Changing and deleting a server."""
 
 from typing import Any
 
@@ -25,6 +25,32 @@ def update_build(panel: PanelState, request: Request, renderer: Renderer, server
         updated = Reply.json(200, renderer.item(server))
     call_wings(panel, wings)
     return updated
+
+
+def update_startup(
+    panel: PanelState, request: Request, renderer: Renderer, server: Server
+) -> Reply:
+    """Only variables that the egg has are kept."""
+    form = Form(request.body)
+    with panel.lock:
+        form.require("egg")
+        if not panel.is_pelican:
+            form.require("startup", "image")
+        form.require_present("environment", "skip_scripts")
+        startup, image, egg_id = form.text("startup"), form.text("image"), form.integer("egg")
+        if egg_id is not None and egg_id not in panel.eggs:
+            form.reject_unknown("egg")
+        form.raise_if_invalid()
+        assert egg_id is not None, "it is required"
+
+        egg = panel.eggs[egg_id]
+        server.egg, server.nest = egg.id, egg.nest
+        server.startup, server.image = startup or server.startup, image or server.image
+        server.environment |= {
+            name: form.get(f"environment.{name}") or "" for name in egg.variables
+        }
+        server.updated_at = timestamp()
+        return Reply.json(200, renderer.item(server))
 
 
 def delete_server(panel: PanelState, request: Request, renderer: Renderer, server: Server) -> Reply:

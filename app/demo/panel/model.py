@@ -82,6 +82,32 @@ class Node:
         return f"token{self.id:011}"
 
 
+@dataclass(slots=True, kw_only=True)
+class Egg:
+    id: int
+    name: str
+    nest: int = 1
+    image: str = "registry.example.com/games/runtime:1"
+    startup: str = "./start --map {{MAP}}"
+    variables: dict[str, str] = field(default_factory=lambda: {"MAP": "world"})  # with defaults
+    uuid: str = field(default_factory=_random_uuid)
+    created_at: str = field(default_factory=timestamp)
+
+
+@dataclass(slots=True, kw_only=True)
+class User:
+    id: int
+    username: str
+    email: str
+    external_id: str | None = None
+    # Only Pterodactyl shows the next two.
+    first_name: str | None = None
+    last_name: str | None = None
+    root_admin: bool = False
+    uuid: str = field(default_factory=_random_uuid)
+    created_at: str = field(default_factory=timestamp)
+
+
 @dataclass(slots=True)
 class Allocation:
     id: int

@@ -4,7 +4,7 @@ from app.demo.panel import attributes, errors
 from app.demo.panel.deployment import Deployment, viable_nodes
 from app.demo.panel.listing import Listing, contains, equals, in_no_useful_order, paginate
 from app.demo.panel.messages import Reply, Request
-from app.demo.panel.model import Allocation, Node
+from app.demo.panel.model import Allocation, Egg, Node
 from app.demo.panel.rendering import Record, Renderer
 from app.demo.panel.state import PanelState
 from app.demo.panel.validation import Form, as_integer
@@ -19,6 +19,14 @@ def show_external(panel: PanelState, request: Request, renderer: Renderer, text:
     if server is None:
         raise errors.no_such_record()
     return show(panel, request, renderer, server)
+
+
+def show_nested_egg(
+    panel: PanelState, request: Request, renderer: Renderer, nest: str, egg: Egg
+) -> Reply:
+    if as_integer(nest) != egg.nest:
+        raise errors.no_such_record()
+    return show(panel, request, renderer, egg)
 
 
 def list_locations(panel: PanelState, request: Request, renderer: Renderer) -> Reply:

@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 from app.demo.panel import attributes, errors
 from app.demo.panel.messages import Document
-from app.demo.panel.model import Allocation, Key, Location, Node, Server
+from app.demo.panel.model import Allocation, Egg, Key, Location, Node, Server, User
 from app.demo.panel.state import PanelState
 
-Record: TypeAlias = Location | Node | Server | Allocation
+Record: TypeAlias = Location | Node | Server | Allocation | Egg | User
 Includes: TypeAlias = dict[str, "Includes"]
 
 MAX_INCLUDE_DEPTH = 2
@@ -20,6 +20,8 @@ RELATIONS: dict[type, dict[str, str]] = {
     Node: {"allocations": "allocations", "location": "locations", "servers": "servers"},
     Server: {"allocations": "allocations", "location": "locations", "node": "nodes"},
     Allocation: {"node": "nodes", "server": "servers"},
+    Egg: {},  # Its variables are not records here.
+    User: {},
 }
 
 
@@ -63,10 +65,18 @@ class Renderer:
                 return attributes.of_node(self._panel, record)
             case Location():
                 return attributes.of_location(record)
+            case Egg():
+                return attributes.of_egg(self._panel, record)
+            case User():
+                return attributes.of_user(self._panel, record)
 
     def _relationships(self, record: Record, includes: Includes) -> Document:
         if isinstance(record, Server) and "transfer" in includes:
             raise errors.crashed("Error")  # Advertised by the panel, but never implemented.
+        if isinstance(record, Egg) and "variables" in includes:
+            variables = attributes.of_variables(record)
+            items = [{"object": "egg_variable", "attributes": each} for each in variables]
+            return {"variables": {"object": "list", "data": items}}
         relationships = {}
         for name, permission in RELATIONS[type(record)].items():
             if name not in includes or (name == "location" and self._panel.is_pelican):

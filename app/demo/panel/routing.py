@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from app.demo.panel import changes, creation, errors, reads
+from app.demo.panel import changes, creation, errors, reads, users
 from app.demo.panel.messages import API_ROOT, Reply, Request
-from app.demo.panel.model import Key
+from app.demo.panel.model import Flavour, Key
 from app.demo.panel.rendering import Record, Renderer
 from app.demo.panel.state import PanelState
 from app.demo.panel.throttle import Throttle
@@ -22,6 +22,7 @@ class Route:
     path: str
     permission: str
     handler: Callable[..., Reply]
+    only_on: Flavour | None = None
 
     def match(self, path: str) -> re.Match[str] | None:
         pattern = self.path.replace("{", "(?P<").replace("}", ">[^/]+)")
@@ -29,8 +30,10 @@ class Route:
 
 
 ROUTES = (
-    Route("GET", "/locations", "locations", reads.list_locations),
-    Route("GET", "/locations/{locations}", "locations", reads.show),
+    Route("GET", "/locations", "locations", reads.list_locations, "pterodactyl"),
+    Route("GET", "/locations/{locations}", "locations", reads.show, "pterodactyl"),
+    Route("GET", "/nests/{nest}/eggs/{eggs}", "eggs", reads.show_nested_egg, "pterodactyl"),
+    Route("GET", "/eggs/{eggs}", "eggs", reads.show, "pelican"),
     Route("GET", "/nodes", "nodes", reads.list_nodes),
     Route("GET", "/nodes/deployable", "nodes", reads.list_deployable),
     Route("GET", "/nodes/{nodes}", "nodes", reads.show),
@@ -40,8 +43,13 @@ ROUTES = (
     Route("GET", "/servers/{servers}", "servers", reads.show),
     Route("POST", "/servers", "servers", creation.create_server),
     Route("PATCH", "/servers/{servers}/build", "servers", changes.update_build),
+    Route("PATCH", "/servers/{servers}/startup", "servers", changes.update_startup),
     Route("DELETE", "/servers/{servers}", "servers", changes.delete_server),
     Route("DELETE", "/servers/{servers}/force", "servers", changes.delete_server),
+    Route("GET", "/users", "users", users.list_users),
+    Route("GET", "/users/external/{external_id}", "users", users.show_external),
+    Route("GET", "/users/{users}", "users", reads.show),
+    Route("POST", "/users", "users", users.create_user),
 )
 
 
@@ -69,8 +77,7 @@ class Router:
         matches = [
             (route, match.groupdict())
             for route in ROUTES
-            if not (self._panel.is_pelican and route.permission == "locations")
-            and (match := route.match(request.path))
+            if route.only_on in (None, self._panel.flavour) and (match := route.match(request.path))
         ]
         if not matches:
             raise errors.no_such_route(request.path)
@@ -101,7 +108,7 @@ class Router:
             return route.handler(self._panel, request, renderer, *arguments)
 
     def _resolve(self, parameter: str, text: str) -> Record | str:
-        if parameter == "external_id":
+        if parameter in ("external_id", "nest"):
             return text
         table: Mapping[int | None, Record] = getattr(self._panel, parameter)
         record = table.get(as_integer(text))

@@ -9,9 +9,19 @@ from itertools import count, islice
 from operator import attrgetter
 from typing import Any
 
-from app.demo.panel.model import Allocation, Flavour, Key, Location, Node, Server, Transfer
+from app.demo.panel.model import (
+    Allocation,
+    Egg,
+    Flavour,
+    Key,
+    Location,
+    Node,
+    Server,
+    Transfer,
+    User,
+)
 
-RESOURCES = frozenset({"allocations", "locations", "nodes", "servers"})
+RESOURCES = frozenset({"allocations", "eggs", "locations", "nodes", "servers", "users"})
 FIRST_PORT = 25565
 KEY_LENGTH = 48
 RATE_LIMITS: dict[Flavour, int] = {"pterodactyl": 240, "pelican": 256}
@@ -41,9 +51,13 @@ class PanelState:
         self.nodes: dict[int, Node] = {}
         self.servers: dict[int, Server] = {}
         self.allocations: dict[int, Allocation] = {}
+        self.eggs: dict[int, Egg] = {}
+        self.users: dict[int, User] = {}
         self._servers_by_node: defaultdict[int, dict[int, Server]] = defaultdict(dict)
         self._allocations_by_node: defaultdict[int, dict[int, Allocation]] = defaultdict(dict)
         self._last_ids: Counter[type] = Counter()
+        self.add_egg("Survival")
+        self.add_user("admin", "admin@example.com", root_admin=True)
 
     @property
     def flavour(self) -> Flavour:
@@ -75,6 +89,18 @@ class PanelState:
         with self.lock:
             self.keys[token] = key
         return token
+
+    def add_egg(self, name: str, **attributes: Any) -> Egg:
+        with self.lock:
+            egg = Egg(id=self._next_id(Egg, attributes.pop("id", None)), name=name, **attributes)
+            self.eggs[egg.id] = egg
+            return egg
+
+    def add_user(self, username: str, email: str, **attributes: Any) -> User:
+        with self.lock:
+            user = User(id=self._next_id(User), username=username, email=email, **attributes)
+            self.users[user.id] = user
+            return user
 
     def add_location(self, short: str, long: str | None = None) -> Location:
         with self.lock:
@@ -268,6 +294,13 @@ class PanelState:
             for server in self.servers.values():
                 if server.external_id is not None and fold(server.external_id) == wanted:
                     return server
+        return None
+
+    def find_user(self, field: str, text: str) -> User | None:
+        with self.lock:
+            for user in self.users.values():
+                if (getattr(user, field) or "").lower() == text.lower():
+                    return user
         return None
 
     def _highest_free_port(self, node: Node) -> Allocation:
