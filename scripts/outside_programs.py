@@ -1,5 +1,6 @@
 """Provide one of the programs that Roost and its tests call, by name, or `all` of them."""
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,14 +18,23 @@ class Program:
     complaint: Callable[[], str | None]  # Nothing when it works; else the cause and the cure.
     debian: tuple[str, ...]
     conda: tuple[str, Path] | None = None  # The package, and where it goes.
+    service: str | None = None  # One that the package starts, and that nothing here uses.
 
     def provide(self) -> None:
         if self.complaint():
             apt_install(*self.debian)
+            if self.service:
+                switch_off(self.service)
         if self.conda and self.complaint():
             conda_install(*self.conda)
         if complaint := self.complaint():
             sys.exit(complaint)
+
+
+def switch_off(service: str) -> None:
+    """Debian starts a web server as it installs it, on port 80 of every address."""
+    sudo = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
+    succeeds(*sudo, "systemctl", "disable", "--now", service)  # No systemd, nothing started.
 
 
 def postgres_complaint() -> str | None:
@@ -40,10 +50,24 @@ def from_debian(*packages: str, check: str) -> Program:
     return Program(lambda: None if succeeds(*check.split()) else complaint, packages)
 
 
+def web_server(name: str, version: str) -> Program:
+    """A host's own is left alone, even in /usr/sbin, which only root has on its path."""
+
+    def complaint() -> str | None:
+        if succeeds(name, version) or succeeds(f"/usr/sbin/{name}", version):
+            return None
+        return f"`{name} {version}` fails: install {name}, as Debian calls it."
+
+    return Program(complaint, (name,), service=name)
+
+
 PROGRAMS = {
     "postgres": Program(postgres_complaint, ("postgresql",), ("postgresql", conda_prefix())),
     "php": from_debian("php-cli", "php-curl", check="php --ri curl"),
     "curl": from_debian("curl", check="curl --version"),
+    "php-cgi": from_debian("php-cgi", check="php-cgi --version"),
+    "nginx": web_server("nginx", "-v"),
+    "caddy": web_server("caddy", "version"),
 }
 
 if __name__ == "__main__":
