@@ -1,0 +1,54 @@
+import socket
+
+import httpx
+import pytest
+
+from tests.billing.modules import Paymenter, Whmcs
+from tests.billing.web_servers import Nginx
+
+
+@pytest.fixture
+def closed_port():
+    """Bound, so that nothing else can take it, and not listening."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    server = Nginx(tmp_path)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def install(panel, start, nginx, closed_port):
+    """Set up as the guide does: nginx before the panel, and Roost reading past the split."""
+
+    def install(gateway="enforce", when_down="fail", **settings):
+        nginx.serve_panel(panel, closed_port)  # Roost's port is not known until it has started.
+        api = start(**{"gateway": gateway, "panel_url": nginx.direct_url, **settings})
+        nginx.serve_panel(panel, httpx.URL(api.url).port, when_down)
+        return api
+
+    return install
+
+
+@pytest.fixture
+def billing_key(panel):
+    return panel.add_key(write={"servers", "users"}, owner=2)
+
+
+@pytest.fixture
+def paymenter(nginx, billing_key):
+    module = Paymenter(nginx.url, billing_key)
+    yield module
+    module.http.close()
+
+
+@pytest.fixture
+def whmcs(nginx, billing_key):
+    module = Whmcs(nginx.url, billing_key)
+    yield module
+    module.http.close()
