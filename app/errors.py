@@ -92,10 +92,6 @@ class ExternalIdInUse(Refusal):
     status, code, title = 409, "external_id_in_use", "That external_id is taken"
 
 
-class PortsTaken(Refusal):
-    status, code, title = 409, "ports_taken", "Those ports cannot be had"
-
-
 class TooManyHolds(Refusal):
     status, code, title = 409, "too_many_holds", "Too much is held and not yet paid for"
 

@@ -8,7 +8,6 @@ from app.errors import (
     InvalidRequest,
     InvalidState,
     NoCapacity,
-    PortsTaken,
     Refusal,
 )
 from app.gateway.messages import Rejection
@@ -19,14 +18,17 @@ from app.panel.records import PanelKind
 from app.placement.sizes import Size
 from app.placement.want import label_set
 from app.reservations.commands.forwarding import Resize
-from app.reservations.commands.provision import Deploy, Pinned, Provision
+from app.reservations.commands.pinning import Pinned, PortsTaken
+from app.reservations.commands.provision import Deploy, Provision
 from app.reservations.commands.upgrade import ServerReference, Upgrade
 from app.reservations.model import GATEWAY
 
 
 async def provision_for(roost: Services, order: CreateOrder) -> Provision:
     where = order.where
-    target = await (_deploy(roost, where) if isinstance(where, Deployment) else _pin(roost, where))
+    target = await (
+        _deploy(roost, where) if isinstance(where, Deployment) else _pin(roost, where, order.size)
+    )
     return Provision(order.size, order.egg, order.external_id, target)
 
 
@@ -83,7 +85,7 @@ async def _deploy(roost: Services, deployment: Deployment) -> Deploy:
     return Deploy(list(dict.fromkeys(homes.values())), frozenset(homes), deployment.ports)
 
 
-async def _pin(roost: Services, allocation_ids: list[int]) -> Pinned:
+async def _pin(roost: Services, allocation_ids: list[int], size: Size) -> Pinned:
     async with roost.database.autocommit() as connection:
         found = await locate_allocations(connection, allocation_ids)
         state = await read_panel_state(connection)
@@ -94,4 +96,8 @@ async def _pin(roost: Services, allocation_ids: list[int]) -> Pinned:
     if any(each.node_id != primary.node_id for each in found.values()):
         raise PortsTaken("The allocations are on more than one node.")
     ports = tuple(found[each].allocation for each in allocation_ids)
-    return Pinned(primary.location_id, primary.node_id, ports)
+    view, _ = await roost.views.one(primary.location_id)
+    alike = (
+        h for h in view.holds.values() if h.node_id == primary.node_id and h.is_waiting_for(size)
+    )
+    return Pinned(primary.location_id, primary.node_id, ports, frozenset(hold.id for hold in alike))

@@ -1,5 +1,6 @@
 """The panel's list of nodes with room, less those that Roost would refuse, best first."""
 
+import copy
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +19,6 @@ from app.placement.ranking import Ranking
 from app.placement.sizes import RESOURCES, Size
 from app.placement.survey import Survey
 from app.placement.want import Want, label_set
-from app.reservations.model import Kind
 from app.reservations.view import LocationView
 from app.values import MAX_AMOUNT, whole_number
 
@@ -43,9 +43,10 @@ class Offer:
         # The call names no order and no egg, so these are left for the create to decide.
         doubtful: dict[int, Node] = {}
         for view in views:
-            doubtful |= {} if freshness.stale else self._for_an_egg(view)
-            doubtful |= self._with_a_like_hold(view)
-        nodes = [*fitting.values(), *(node for key, node in doubtful.items() if key not in fitting)]
+            for_an_egg = {} if freshness.stale else self._for_an_egg(view)
+            doubtful |= {key: node for key, node in for_an_egg.items() if key not in fitting}
+            doubtful |= self._hidden_by_a_like_hold(view, fitting)
+        nodes = [*fitting.values(), *doubtful.values()]
         if self.entries and not nodes:
             freshness.require_fresh()
             raise no_capacity(*surveys)
@@ -57,15 +58,17 @@ class Offer:
             document["meta"]["pagination"]["count"] = len(entries)
         return replace(self.reply, body=json.dumps(document).encode())
 
-    def _with_a_like_hold(self, view: LocationView) -> dict[int, Node]:
-        """A buyer's own hold may be what hides the last slot. Its ports are shown as free."""
+    def _hidden_by_a_like_hold(
+        self, view: LocationView, fitting: dict[int, Node]
+    ) -> dict[int, Node]:
+        """A buyer's own hold may hide the last slot, or the last ports. They are shown as free."""
         nodes: dict[int, Node] = {}
         for hold in view.holds.values():
-            alike = (hold.size.memory, hold.size.disk) == (self.size.memory, self.size.disk)
-            waiting = hold.is_live and hold.kind is Kind.CREATE and not hold.forwarding
             node = nodes.get(hold.node_id) or view.node(hold.node_id)
-            if alike and waiting and node and node.id in self.entries:
-                nodes[node.id] = node.releasing(view.claim_of(hold))
+            if node and node.id in self.entries and hold.is_waiting_for(self.size):
+                listed = fitting.get(node.id)
+                if listed is None or listed.ports.free_count < len(hold.allocations):
+                    nodes[node.id] = node.releasing(view.claim_of(hold))
         return nodes
 
     def _for_an_egg(self, view: LocationView) -> dict[int, Node]:
@@ -113,6 +116,7 @@ def _best_first(surveys: Sequence[Survey]) -> dict[int, Node]:
 
 def _with_free_ports(entry: Any, node: Node) -> Any:
     """Show as assigned every port that a create naming it would be refused."""
+    entry = copy.deepcopy(entry)  # A node may be listed twice.
     with suppress(LookupError, TypeError):  # They are there only if the caller asked for them.
         for item in entry["attributes"]["relationships"]["allocations"]["data"]:
             port = item["attributes"]

@@ -87,6 +87,11 @@ class Ledger:
             self.reassess(view, [before.node_id], only=view.at_risk - {hold.id})
         return hold
 
+    def vacate(self, reservation_ids: Iterable[str]) -> None:
+        """Take holds out of their views, so that they can be saved into one another's places."""
+        for reservation_id in reservation_ids:
+            self._discard(reservation_id)
+
     def remember(self, attempt: Attempt, holds: Iterable[Reservation]) -> None:
         receipt = self.facts.receipts[attempt.slot] = Receipt(attempt, [hold.id for hold in holds])
         self._new_receipts.append(receipt)
@@ -125,13 +130,16 @@ class Ledger:
             self._record("changed", SYSTEM, hold, {"no_longer_at_risk": earlier_risk})
         return hold
 
-    def _put(self, hold: Reservation) -> Reservation | None:
-        before = None
+    def _discard(self, reservation_id: str) -> Reservation | None:
         for view in self.views.values():
-            if hold.id in view.holds:
-                before = view.holds[hold.id]
-                view.discard(hold.id)
-                self._touched[view.location.id].reservation_ids.add(hold.id)
+            if before := view.holds.get(reservation_id):
+                view.discard(reservation_id)
+                self._touched[view.location.id].reservation_ids.add(reservation_id)
+                return before
+        return None
+
+    def _put(self, hold: Reservation) -> Reservation | None:
+        before = self._discard(hold.id)
         if hold.occupies:
             self.views[hold.location_id].add(hold)
             self._touched[hold.location_id].reservation_ids.add(hold.id)

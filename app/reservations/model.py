@@ -137,10 +137,10 @@ class Reservation:
             self.forwarding and self.forwarding.in_flight and now < self.forwarding.settle_at
         )
 
-    def is_like(self, other: "Reservation") -> bool:
-        """Whether the panel's `deployable` call, which carries no id or CPU, could mean either."""
-        mine, theirs = ((h.node_id, h.size.memory, h.size.disk) for h in (self, other))
-        return self.is_live and self.kind is Kind.CREATE and mine == theirs
+    def is_waiting_for(self, size: Size) -> bool:
+        """Whether the panel's `deployable` call, which carries no id or CPU, could be for this."""
+        waiting = self.is_live and self.kind is Kind.CREATE and not self.forwarding
+        return waiting and (self.size.memory, self.size.disk) == (size.memory, size.disk)
 
     def has_lapsed(self, now: datetime) -> bool:
         return (

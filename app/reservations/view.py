@@ -46,12 +46,13 @@ class LocationView:
             self._fleet, self._edited = self._fleet.replacing(*self._edited.values()), {}
         return self._fleet
 
-    def fleet_without(self, reservation_id: str) -> Fleet:
-        """The fleet with one hold counted as free, so that a buyer never competes with it."""
-        hold = self.holds.get(reservation_id)
-        if hold and hold.is_live and (node := self.node(hold.node_id)):
-            return self.fleet.replacing(node.releasing(hold.claim(node.policy)))
-        return self.fleet
+    def fleet_without(self, *reservation_ids: str) -> Fleet:
+        """The fleet with these holds counted as free, so that a buyer never competes with them."""
+        fleet = self.fleet
+        for hold in filter(None, map(self.holds.get, reservation_ids)):
+            if hold.is_live and (node := fleet.get(hold.node_id)):
+                fleet = fleet.replacing(node.releasing(hold.claim(node.policy)))
+        return fleet
 
     def node(self, node_id: int) -> Node | None:
         return self._edited.get(node_id) or self._fleet.get(node_id)

@@ -35,6 +35,6 @@ def test_every_request_body_has_an_example_that_the_demo_accepts(demo):
         examples = schema.get("examples") or model.get("examples")
         assert examples, f"{method} {path} has no example"
         for example in examples:
-            url = path.format(id=demo.api.hold()["id"])
+            url = path.format(id=demo.api.hold()["id"] if "/reservations/" in path else 1)
             reply = demo.api.admin.request(method, url, json=example)
             assert reply.is_success, f"{method} {path}: {reply.text}"

@@ -33,8 +33,6 @@ def usages(command, name="roost"):
 def test_relative_links_resolve(name):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page(name)):
         target = (ROOT / name).parent / path if path else ROOT / name
-        if target == ROOT / "docs/policy.md" and not target.exists():
-            continue
         assert target.exists(), path
         assert not anchor or anchor in anchors(page(target)), f"{path}#{anchor}"
 

@@ -15,7 +15,7 @@ from app.values import Name
 router = APIRouter(prefix="/v1/admin", tags=["Rules"], route_class=JsonRoute)
 
 RuleId = Annotated[Name, Path(alias="id", examples=["proxies-of-c-77"])]
-_EXAMPLE = {"kind": "separate", "members": ["1101", "1102"]}
+_EXAMPLE = {"kind": "separate", "members": ["proxy-1", "proxy-2"]}
 
 
 class Rule(RuleDocument):

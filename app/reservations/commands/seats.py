@@ -1,0 +1,53 @@
+"""Finding room for an order that comes through the gateway."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from app.placement.choice import Placement, no_capacity, place
+from app.placement.survey import Survey
+from app.placement.want import Want
+from app.reservations.ledger import Ledger
+from app.reservations.model import Reservation
+
+Seated = tuple[Reservation, dict[str, Any] | None]  # and the decision, if it was placed anew
+
+
+def covers(ledger: Ledger, held: Reservation, hold: Reservation) -> bool:
+    """Whether what is already held is enough for the order, on the node where it is held."""
+    view = ledger.view(held.location_id)
+    node = view.node(held.node_id)
+    if node is None or not view.claim_of(hold).size.within(view.claim_of(held).size):
+        return False
+    suits = hold.labels <= held.labels | node.labels
+    return suits and (ledger.freshness.stale or not node.overfull_in(view.claim_of(held).size))
+
+
+def best_of(
+    ledger: Ledger,
+    hold: Reservation,
+    want: Want,
+    location_ids: Collection[str],
+    node_ids: frozenset[int] | None,
+) -> Seated:
+    """The best node of several locations. The hold's own wins, if it will do."""
+    ledger.freshness.require_fresh()
+    bounds = ledger.facts.ties([hold]).bounds(0, {})
+    surveys = {
+        location_id: Survey(
+            ledger.view(location_id).fleet_without(hold.id), want, bounds, only=node_ids
+        )
+        for location_id in location_ids
+    }
+    placements: dict[str, Placement] = {
+        location_id: place(survey, ledger.random, prefer=hold.node_id, keep=hold.allocations)
+        for location_id, survey in surveys.items()
+        if survey.fits
+    }
+    if not placements:
+        raise no_capacity(*surveys.values())
+    location_id, best = max(
+        placements.items(), key=lambda entry: (entry[1].node_id == hold.node_id, entry[1].merit)
+    )
+    hold = replace(hold, location_id=location_id, ordered_location_id=location_id)
+    return replace(hold, node_id=best.node_id, allocations=best.allocations), best.decision
