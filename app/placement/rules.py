@@ -19,6 +19,7 @@ class Rule:
     members: frozenset[str]
     nodes: Mapping[int, int] = field(default_factory=dict)  # each listed node's priority
     strict: bool = True
+    of_cart: bool = False  # a buyer's, and not the host's
 
 
 Seats = Mapping[str, int]  # the node of each member that has a server or a live hold
@@ -46,7 +47,7 @@ class Bounds:
         return not any(bound.is_broken_on(node_id) for bound in self.strict)
 
     def strictly_against(self, node_id: int) -> list[str]:
-        return [bound.rule_id for bound in self.strict if bound.is_broken_on(node_id)]
+        return sorted({bound.rule_id for bound in self.strict if bound.is_broken_on(node_id)})
 
     def loosely_against(self, node_id: int) -> list[str]:
         return [bound.rule_id for bound in self.loose if bound.is_broken_on(node_id)]
@@ -81,7 +82,11 @@ class RuleBook:
         for rule in self.rules:
             for member in rule.members:
                 self._by_member[member].append(rule)
-        self._groups = {strict: self._merge(strict) for strict in (True, False)}
+        self._groups = {
+            strict: _merged(rule for rule in self.rules if rule.strict == strict)
+            for strict in (True, False)
+        }
+        self._hosts_groups = _merged(r for r in self.rules if r.strict and not r.of_cart)
 
     def binds(self, member: str | None) -> bool:
         return member in self._by_member
@@ -109,9 +114,16 @@ class RuleBook:
         for each in (group, *sorted(loose_groups, key=lambda each: sorted(each.rule_ids))):
             if each.rule_ids and (homes := each.homes(seats, but_for=member)):
                 (strict if each is group else loose).append(Bound(min(each.rule_ids), homes))
+        # A cart can join groups that sit apart. The larger must not draw members from the smaller.
+        hosts = self._hosts_groups.get(member, group)
+        if hosts.members != group.members and (homes := hosts.homes(seats, but_for=member)):
+            strict.append(Bound(min(hosts.rule_ids), homes))
         for rule in self.rules_on(circle, RuleKind.SEPARATE):
             direct = not rule.members.isdisjoint(group.members)
             others = self._with_their_groups(rule.members - (group.members if direct else circle))
+            if member in rule.members:
+                # No conflict check sees a cart, so one can join what this rule parts.
+                others |= rule.members - {member}
             taken = frozenset(seats[name] for name in others if name in seats)
             (strict if is_binding(rule) else loose).append(Bound(rule.id, taken, keep_off=True))
         node_rules = self.rules_on(circle, RuleKind.NODE)
@@ -136,14 +148,15 @@ class RuleBook:
     def _with_their_groups(self, members: Iterable[str]) -> frozenset[str]:
         return frozenset().union(*(self.group(member).members for member in members))
 
-    def _merge(self, strict: bool) -> dict[str, Group]:
-        groups: dict[str, Group] = {}
-        for rule in self.rules:
-            if rule.kind is RuleKind.TOGETHER and rule.strict == strict:
-                joined = {groups[member] for member in rule.members if member in groups}
-                merged = Group(
-                    rule.members.union(*(group.members for group in joined)),
-                    frozenset([rule.id]).union(*(group.rule_ids for group in joined)),
-                )
-                groups.update(dict.fromkeys(merged.members, merged))
-        return groups
+
+def _merged(rules: Iterable[Rule]) -> dict[str, Group]:
+    groups: dict[str, Group] = {}
+    for rule in rules:
+        if rule.kind is RuleKind.TOGETHER:
+            joined = {groups[member] for member in rule.members if member in groups}
+            merged = Group(
+                rule.members.union(*(group.members for group in joined)),
+                frozenset([rule.id]).union(*(group.rule_ids for group in joined)),
+            )
+            groups.update(dict.fromkeys(merged.members, merged))
+    return groups

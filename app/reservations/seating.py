@@ -15,7 +15,7 @@ def cart_rules(holds: Iterable[Reservation]) -> list[Rule]:
         if hold.colocation and (hold.is_live or hold.server_id):
             carts[hold.colocation].add(hold.member)
     return [
-        Rule(cart.cart_id, cart.kind, frozenset(names), strict=cart.strict)
+        Rule(cart.cart_id, cart.kind, frozenset(names), strict=cart.strict, of_cart=True)
         for cart, names in carts.items()
     ]
 
