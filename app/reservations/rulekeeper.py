@@ -16,6 +16,7 @@ from app.placement.rules import UNBOUND, Bounds, Rule, RuleBook, Seats
 from app.policy.rules import RuleDocument, delete_rule, read_rules, rules_reaching, save_rule
 from app.reservations import storage
 from app.reservations.books import Books
+from app.reservations.facts import Facts, Needs
 from app.reservations.mirroring import mirror_transaction
 from app.reservations.seating import seats_of
 from app.values import external_key
@@ -63,10 +64,16 @@ class RuleKeeper:
         """What the rules would leave open to a hold with this id."""
         if external_id is None:
             return UNBOUND
-        async with self._database.snapshot() as connection:
-            reaching = await rules_reaching(connection, [external_key(external_id)])
-            seats = await _seats(connection, reaching)
-        return RuleBook(reaching).bounds(external_key(external_id), seats)
+        member = external_key(external_id)
+        # The facts that a hold is decided on, since a rule can lead to a cart and its own rule.
+        async with self._database.transaction() as connection:
+            at = await now(connection)
+            facts = Facts(at)
+            await facts.fetch(connection, Needs(external_keys={member}))
+        for hold in list(facts.reservations.values()):
+            facts.note(hold.as_of(at))  # A reader cannot record expiry, and must not count on it.
+        ties = facts.ties([])
+        return ties.book.bounds(member, ties.seats)
 
 
 async def _require_satisfiable(
