@@ -1,5 +1,8 @@
 """Step 1, the filter. Availability, quotes, holds, carts and explain all start here."""
 
+from bisect import bisect_left
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +13,7 @@ from app.placement.rules import UNBOUND, Bounds
 from app.placement.sizes import RESOURCES, Limits
 from app.placement.strategy import Verdict, is_exclusion
 from app.placement.want import Want
+from app.values import MAX_AMOUNT
 
 MOST_REMAINING = 100
 
@@ -42,7 +46,7 @@ class Survey:
 
     @cached_property
     def eligible(self) -> Mask:
-        return self._passing(but_for=None)
+        return self._passing()
 
     @property
     def fits(self) -> bool:
@@ -58,10 +62,7 @@ class Survey:
 
     def largest(self) -> Limits:
         """For each resource, the most that one node could grant with the rest of the want."""
-        amounts = (
-            available.max(where=self._passing(but_for=resource), initial=0)
-            for resource, available in zip(RESOURCES, self.fleet.available, strict=True)
-        )
+        amounts = map(self._most, RESOURCES, self.fleet.available)
         return Limits(*(None if np.isinf(amount) else int(amount) for amount in amounts))
 
     def remaining(self) -> int:
@@ -92,10 +93,35 @@ class Survey:
             node = node.holding(node.claim(self.want, ports))
         return most
 
-    def _passing(self, *, but_for: str | None) -> Mask:
+    def _most(self, resource: str, available: Figures) -> float:
+        passing = self._passing(but_for={resource, *self.verdicts})
+        if not self.verdicts:
+            return float(available.max(where=passing, initial=0))
+        most = 0.0
+        for column in np.argsort(-available):
+            if passing[column] and available[column] > most:
+                node = self.fleet.nodes[column]
+                most = self._most_allowed(node, resource, int(most), available[column])
+        return most
+
+    def _most_allowed(self, node: Node, resource: str, to_beat: int, available: float) -> float:
+        """A plug-in's answer may depend on the amount, so look for where it begins to refuse."""
+
+        def refuses(amount: int) -> bool:
+            size = self.want.size._replace(**{resource: amount})
+            return self.fleet.strategy.excludes(node, replace(self.want, size=size))
+
+        ceiling = int(min(available, MAX_AMOUNT))
+        if not refuses(ceiling):
+            return available
+        if refuses(to_beat + 1):
+            return to_beat
+        return to_beat + bisect_left(range(to_beat + 1, ceiling), True, key=refuses)
+
+    def _passing(self, *, but_for: Collection[str] = ()) -> Mask:
         passing = self.considered.copy()
         for reason, mask in self.turned_away.items():
-            if reason != but_for:
+            if reason not in but_for:
                 passing &= ~mask
         return passing
 
