@@ -39,7 +39,7 @@ class Strategy:
                 return type(verdict)(str(verdict.reason))
             if verdict is not None:
                 raise TypeError("check() must return Exclude, Demote or None")
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return self._failed(name, failure_from(error))
         return None
 
@@ -55,7 +55,7 @@ class Strategy:
             if not math.isfinite(score):
                 raise ValueError("score() must return a number from 0 to 1")
             return min(1.0, max(0.0, float(score)))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return self._failed(name, failure_from(error))
 
     def _failed(self, name: str, failure: Failure) -> Failure:
@@ -68,7 +68,13 @@ def is_exclusion(verdict: Verdict) -> bool:
 
 
 def failure_from(error: BaseException) -> Failure:
-    return Failure(f"{type(error).__name__}: {error}"[:300])
+    """Whatever a plug-in raises is its own failure, but for the user's Ctrl-C."""
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    try:
+        return Failure(f"{type(error).__name__}: {error}"[:300])
+    except Exception:  # Putting it into words runs the plug-in's code too.
+        return Failure(type(error).__name__)
 
 
 def _node_facts(node: Node) -> plugins.Node:

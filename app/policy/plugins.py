@@ -2,8 +2,9 @@
 
 import importlib
 import time
-from collections.abc import Iterator, Mapping
-from importlib.metadata import entry_points
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.metadata import EntryPoint, distributions
 from typing import Any, Generic, TypeVar, cast
 
 import structlog
@@ -28,10 +29,12 @@ _last_logged: dict[str, float] = {}
 class Shelf(Generic[P]):
     """The plug-ins of one kind. One that takes a built-in's name is ignored."""
 
-    def __init__(self, group: str, base: type, built_in: Mapping[str, object]) -> None:
+    def __init__(
+        self, offered: Iterable[EntryPoint], base: type, built_in: Mapping[str, object]
+    ) -> None:
         self._base = base
         self.built_in = built_in
-        self.installed = {e.name: e for e in entry_points(group=group) if e.name not in built_in}
+        self.installed = {e.name: e for e in offered if e.name not in built_in}
 
     def load(self, name: str) -> type[P] | Failure:
         if name not in self.installed:
@@ -40,7 +43,7 @@ class Shelf(Generic[P]):
             loaded = self.installed[name].load()
             if not issubclass(loaded, self._base):
                 return Failure(f"it is not a subclass of {self._base.__name__}")
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return failure_from(error)
         return cast(type[P], loaded)
 
@@ -49,7 +52,7 @@ class Shelf(Generic[P]):
             return loaded
         try:
             return loaded(loaded.settings_model.model_validate(settings))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return failure_from(error)
 
 
@@ -58,8 +61,23 @@ class Plugins:
 
     def __init__(self) -> None:
         importlib.invalidate_caches()
-        self.filters = Shelf[Filter]("roost.filters", Filter, BUILT_IN_FILTERS)
-        self.scorers = Shelf[Scorer]("roost.scorers", Scorer, scorers.BUILT_IN)
+        offered = _entry_points()
+        self.filters = Shelf[Filter](offered["roost.filters"], Filter, BUILT_IN_FILTERS)
+        self.scorers = Shelf[Scorer](offered["roost.scorers"], Scorer, scorers.BUILT_IN)
+
+
+def _entry_points() -> dict[str, list[EntryPoint]]:
+    """By group. Packages are read one by one, so that a damaged one hides only its own."""
+    groups = defaultdict(list)
+    for package in reversed(list(distributions())):  # The first on the path has the last word.
+        try:
+            for entry in package.entry_points:
+                groups[entry.group].append(entry)
+        except Exception:
+            log.error(
+                "A package's entry points cannot be read.", folder=str(package.locate_file(""))
+            )
+    return groups
 
 
 def strategy_for(policy: Policy, location_id: str, location_name: str) -> Strategy:
@@ -124,7 +142,7 @@ def _faults(shelf: Shelf[P], key: str, name: str, policy: Policy) -> dict[str, s
         except ValidationError as error:
             reasons = reasons_by_field(error.errors()).items()
             return {f"plugins.{name}.{field}".rstrip("."): reason for field, reason in reasons}
-        except (Exception, SystemExit):
+        except BaseException:
             pass  # `started` says what went wrong.
     return {key: f"the plug-in {name} cannot start: {started.reason}"}
 
