@@ -38,6 +38,8 @@ def apply(file: File) -> None:
         return await replace_policy(books, document, actor="cli")
 
     print(f"Applied {file} as version {run_with_database(settings, replace).version}.")
+    if not document:
+        print("Note: it is empty, so every key now has its default.")
 
 
 @commands.command()
@@ -70,7 +72,8 @@ def show(as_json_: Annotated[bool, typer.Option("--json", help="Print JSON.")] =
 
     stored = run_with_database(Settings.load(), read)
     heading = f"# Version {stored.version}. A key that is left out has its default.\n"
-    sys.stdout.write(as_json(stored.document) if as_json_ else heading + as_toml(stored.document))
+    text = as_json(stored.document) if as_json_ else heading + as_toml(stored.document)
+    sys.stdout.buffer.write(text.encode())  # `apply` reads UTF-8, whatever the locale.
 
 
 def _read(file: Path) -> tuple[Any, Policy]:

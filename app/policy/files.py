@@ -17,6 +17,8 @@ def read_policy_file(path: Path) -> Any:
         content = path.read_bytes()
         text = content.decode(encoding_of(content))
         is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+        if is_json and not text.strip():
+            raise SetupError(f"{path} is empty. To set every key to its default, write {{}}.")
         return parse_json(text) if is_json else tomllib.loads(text)
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None

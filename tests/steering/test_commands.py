@@ -45,6 +45,7 @@ def test_a_file_means_the_same_however_it_was_saved(tmp_path, name, text):
         ("p.toml", TOML.encode("utf-16")[:-1], "UTF-16"),
         ("p.toml", b"[defaults]\ndrain = yes\n", "line 2"),
         ("p.json", b'{\n"defaults": }', "line 2"),
+        ("p.json", b"\r\n", "is empty"),
         ("p.json", None, "Cannot read"),
     ],
 )
@@ -89,7 +90,8 @@ def test_check_says_what_apply_then_does(roost, panel, start, database, tmp_path
     assert ok(api.admin.get("/v1/admin/policy")) == DOCUMENT
 
 
-def test_json_in_utf_16_is_applied_and_shown(roost, tmp_path):
+def test_json_in_utf_16_is_applied_and_shown_in_any_locale(roost, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     (tmp_path / "policy.json").write_bytes(as_windows_saves(JSON, "utf-16"))
     roost.output("policy", "apply", "policy.json")
     assert json.loads(roost.output("policy", "show", "--json")) == DOCUMENT
