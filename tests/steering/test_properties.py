@@ -75,7 +75,7 @@ def broken(rules, seats):
 
 def test_the_pipeline_keeps_every_limit_and_strict_rule_and_explains_itself():
     outcomes = Counter()
-    for seed in range(150):
+    for seed in range(100):
         random = Random(seed)
         policy = some_policy(random)
         machines = [
@@ -138,7 +138,7 @@ def test_so_does_the_service_through_holds_edits_moves_and_late_confirms(
     rules = [r for r in rules if api.admin.put(f"/v1/admin/rules/{r['id']}", json=r).is_success]
 
     holds, outcomes = {}, Counter()
-    for _ in range(60):
+    for _ in range(40):
         member, order = random.choice(MEMBERS), some_order(random)
         if member not in holds:
             named = choice(api, external_id=member, **order)

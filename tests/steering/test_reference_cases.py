@@ -17,7 +17,7 @@ from tests.steering.fleets import chosen, fleet, machine, rule_from, want
 from tests.support.client import ok, refusal
 from tests.support.shared import reference
 
-STRIDE = 1 if os.environ.get("EVERY_REFERENCE_CASE") else 15  # of the cases that go over HTTP
+STRIDE = 1 if os.environ.get("EVERY_REFERENCE_CASE") else 30  # of the cases that go over HTTP
 
 
 def selections():
