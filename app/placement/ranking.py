@@ -12,6 +12,7 @@ from app.placement.strategy import Failure
 from app.placement.survey import Survey
 from app.plugins import Demote
 
+ABOVE_LOOSE_RULES = 2  # preferences: demotion, and the priority from node rules
 LEAST_CHANCE = 0.01  # a weighted draw's weight for a score at or below 0
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from app.errors import ExternalIdInUse, NoCapacity
 from app.placement.cart import place_cart
 from app.placement.choice import Placement
+from app.placement.ranking import ABOVE_LOOSE_RULES
 from app.placement.want import Ask
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.facts import Needs
@@ -90,12 +91,21 @@ class Hold:
         )
 
     def _place(self, ledger: Ledger, items: list[Reservation]) -> list[Placement]:
+        placements = _place_by_location(ledger, items)
         if self.colocation and not self.colocation.strict:
             # Placed in turn, an early item could take a node that leaves the wish no way to be met.
             wish = replace(self.colocation, strict=True)
             with suppress(NoCapacity):
-                return _place_by_location(ledger, [replace(i, colocation=wish) for i in items])
-        return _place_by_location(ledger, items)
+                granted = _place_by_location(ledger, [replace(i, colocation=wish) for i in items])
+                if _standing(granted) >= _standing(placements):
+                    return granted
+        return placements
+
+
+def _standing(placements: list[Placement]) -> list[float]:
+    """A cart's merit in the preferences that outrank loose rules."""
+    merits = (placement.merit[:ABOVE_LOOSE_RULES] for placement in placements)
+    return [sum(each) for each in zip(*merits, strict=True)]
 
 
 def _place_by_location(ledger: Ledger, items: list[Reservation]) -> list[Placement]:
