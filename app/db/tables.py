@@ -238,10 +238,19 @@ reservations = Table(
         unique=True,
         postgresql_where=text(f"kind = 'upgrade' AND {IS_LIVE}"),
     ),
+    Index("reservations_by_age", "created_at"),
     Index("reservations_by_client", "client", "number"),
     *(
         Index(f"reservations_by_{name}", name, postgresql_where=text(f"{name} IS NOT NULL"))
-        for name in ("external_key", "customer", "server_id", "kept_ip", "cart_id", "settle_at")
+        for name in (
+            "external_key",
+            "customer",
+            "server_id",
+            "kept_ip",
+            "cart_id",
+            "settle_at",
+            "shortfall_at",
+        )
     ),
 )
 
@@ -294,6 +303,9 @@ events = Table(
     Index("events_unnumbered", "id", postgresql_where=text("position IS NULL")),
     Index("events_by_type", "type", "position", postgresql_where=text("position IS NOT NULL")),
     Index("events_by_reservation", "reservation_id"),
+    Index(
+        "events_of_no_reservation", "type", "at", postgresql_where=text("reservation_id IS NULL")
+    ),
 )
 
 policies = Table(
@@ -324,4 +336,67 @@ api_keys = Table(
     _required("client", Text),
     _required("created_at", Time),
     Column("revoked_at", Time),
+)
+
+dashboard_sessions = Table(
+    "dashboard_sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),  # of the cookie
+    _required("key_digest", Text),  # so that revoking the key ends the session
+    _required("expires_at", Time),
+)
+
+# Monitoring
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("type", Text, primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("location_id", Text),
+    _required("message", Text),
+    _required("data", JSONB),
+    _required("raised_at", Time),
+)
+
+usage_samples = Table(
+    "usage_samples",
+    metadata,
+    Column("location_id", Text, primary_key=True),
+    Column("at", Time, primary_key=True),
+    _required("limits", ARRAY(BigInteger)),  # these three: memory, cpu, disk
+    _required("allocated", ARRAY(BigInteger)),
+    _required("reserved", ARRAY(BigInteger)),
+    _required("ports", BigInteger),
+    _required("free_ports", BigInteger),
+    _required("servers", BigInteger),
+    _required("holds", BigInteger),
+)
+
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("hour", Time, primary_key=True),
+    Column("location_id", Text, primary_key=True),
+    Column("limited_by", ARRAY(Text), primary_key=True),
+    Column("memory", BigInteger, primary_key=True),  # rounded up to a power of two
+    _required("count", BigInteger),
+)
+
+outbox_cursors = Table(
+    "outbox_cursors",
+    metadata,
+    Column("channel", Text, primary_key=True),
+    _required("position", BigInteger),  # of the last event that was considered
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("channel", Text, primary_key=True),
+    Column("position", BigInteger, primary_key=True),
+    _required("attempts", Integer),
+    _required("due_at", Time),
+    _required("gives_up_at", Time),
+    Index("outbox_by_turn", "channel", "due_at"),
 )

@@ -10,6 +10,16 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "alerts",
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("location_id", sa.Text(), nullable=True),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("data", postgresql.JSONB(), nullable=False),
+        sa.Column("raised_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("type", "subject", name=op.f("alerts_pkey")),
+    )
+    op.create_table(
         "api_keys",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
@@ -20,6 +30,13 @@ def upgrade() -> None:
         sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("api_keys_pkey")),
         sa.UniqueConstraint("digest", name=op.f("api_keys_digest_key")),
+    )
+    op.create_table(
+        "dashboard_sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key_digest", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("dashboard_sessions_pkey")),
     )
     op.create_table(
         "events",
@@ -46,6 +63,13 @@ def upgrade() -> None:
         ["position"],
         unique=True,
         postgresql_where=sa.text("position IS NOT NULL"),
+    )
+    op.create_index(
+        "events_of_no_reservation",
+        "events",
+        ["type", "at"],
+        unique=False,
+        postgresql_where=sa.text("reservation_id IS NULL"),
     )
     op.create_index(
         "events_unnumbered",
@@ -111,6 +135,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("node_id", name=op.f("node_loads_pkey")),
     )
     op.create_table(
+        "outbox",
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("gives_up_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("channel", "position", name=op.f("outbox_pkey")),
+    )
+    op.create_index("outbox_by_turn", "outbox", ["channel", "due_at"], unique=False)
+    op.create_table(
+        "outbox_cursors",
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("channel", name=op.f("outbox_cursors_pkey")),
+    )
+    op.create_table(
         "panel_requests",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
@@ -138,6 +178,17 @@ def upgrade() -> None:
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("version", name=op.f("policies_pkey")),
+    )
+    op.create_table(
+        "refusals",
+        sa.Column("hour", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("location_id", sa.Text(), nullable=False),
+        sa.Column("limited_by", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("memory", sa.BigInteger(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint(
+            "hour", "location_id", "limited_by", "memory", name=op.f("refusals_pkey")
+        ),
     )
     op.create_table(
         "rules",
@@ -175,6 +226,19 @@ def upgrade() -> None:
         sa.Column("paused_until", sa.DateTime(timezone=True), nullable=True),
         sa.CheckConstraint("id", name=op.f("sync_lease_one_row_check")),
         sa.PrimaryKeyConstraint("id", name=op.f("sync_lease_pkey")),
+    )
+    op.create_table(
+        "usage_samples",
+        sa.Column("location_id", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("limits", postgresql.ARRAY(sa.BigInteger()), nullable=False),
+        sa.Column("allocated", postgresql.ARRAY(sa.BigInteger()), nullable=False),
+        sa.Column("reserved", postgresql.ARRAY(sa.BigInteger()), nullable=False),
+        sa.Column("ports", sa.BigInteger(), nullable=False),
+        sa.Column("free_ports", sa.BigInteger(), nullable=False),
+        sa.Column("servers", sa.BigInteger(), nullable=False),
+        sa.Column("holds", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("location_id", "at", name=op.f("usage_samples_pkey")),
     )
     op.create_table(
         "nodes",
@@ -254,6 +318,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("reservations_pkey")),
         sa.UniqueConstraint("number", name=op.f("reservations_number_key")),
     )
+    op.create_index("reservations_by_age", "reservations", ["created_at"], unique=False)
     op.create_index(
         "reservations_by_cart_id",
         "reservations",
@@ -296,6 +361,13 @@ def upgrade() -> None:
         ["settle_at"],
         unique=False,
         postgresql_where=sa.text("settle_at IS NOT NULL"),
+    )
+    op.create_index(
+        "reservations_by_shortfall_at",
+        "reservations",
+        ["shortfall_at"],
+        unique=False,
+        postgresql_where=sa.text("shortfall_at IS NOT NULL"),
     )
     op.create_index(
         "reservations_live",
@@ -355,12 +427,16 @@ def downgrade() -> None:
         "allocations",
         "reservations",
         "nodes",
+        "usage_samples",
         "sync_lease",
         "servers",
         "rules",
+        "refusals",
         "policies",
         "panel_state",
         "panel_requests",
+        "outbox_cursors",
+        "outbox",
         "node_loads",
         "node_failures",
         "locations",
@@ -368,6 +444,8 @@ def downgrade() -> None:
         "idempotency_keys",
         "gateway_shadows",
         "events",
+        "dashboard_sessions",
         "api_keys",
+        "alerts",
     ):
         op.drop_table(table)

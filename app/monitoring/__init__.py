@@ -1,0 +1,1 @@
+"""Alerts, webhooks, history, statistics and diagnosis."""
