@@ -37,7 +37,7 @@ def new_key() -> str:
     return PREFIX + secrets.token_hex(24)
 
 
-def _digest(key: str) -> str:
+def digest_of(key: str) -> str:
     # Keys are long and random, so a slow password hash would add nothing but latency.
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
@@ -47,24 +47,27 @@ class Keyring:
         self._database = database
         from_settings = {Role.ADMIN: settings.admin_key, Role.STORE: settings.store_key}
         self._configured = {
-            _digest(key.get_secret_value()): Caller(role.value, role, key_id=role.value)
+            digest_of(key.get_secret_value()): Caller(role.value, role, key_id=role.value)
             for role, key in from_settings.items()
             if key
         }
 
     async def identify(self, key: str) -> Caller | None:
-        digest = _digest(key)
+        digest = digest_of(key)
+        if key.startswith(PREFIX):
+            return await self.identify_digest(digest)
+        return self._configured.get(digest)
+
+    async def identify_digest(self, digest: str) -> Caller | None:
         if caller := self._configured.get(digest):
             return caller
-        if not key.startswith(PREFIX):
-            return None
         async with self._database.autocommit() as connection:
             row = (await connection.execute(_FIND, {"digest": digest})).first()
         return Caller(row.client, Role(row.role), key_id=str(row.id)) if row else None
 
     async def create(self, role: Role, client: str) -> str:
         key = new_key()
-        row = {"digest": _digest(key), "hint": key[:HINT_LENGTH], "role": role, "client": client}
+        row = {"digest": digest_of(key), "hint": key[:HINT_LENGTH], "role": role, "client": client}
         async with self._database.autocommit() as connection:
             await connection.execute(insert(api_keys).values(**row, created_at=CLOCK))
         return key
@@ -81,7 +84,7 @@ class Keyring:
         elif len(reference) == HINT_LENGTH:
             chosen = api_keys.c.hint == reference
         else:
-            chosen = api_keys.c.digest == _digest(reference)
+            chosen = api_keys.c.digest == digest_of(reference)
         revoked_at = func.coalesce(api_keys.c.revoked_at, CLOCK)
         statement = update(api_keys).where(chosen).values(revoked_at=revoked_at).returning(*_RECORD)
         async with self._database.autocommit() as connection:

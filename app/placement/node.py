@@ -107,6 +107,17 @@ class Node:
         return self.machine.problem is None and not self.stale
 
     @property
+    def host_reserve(self) -> Size:
+        """What the policy keeps back for the host, of the resources whose size is known."""
+        sizes = zip(RESOURCES, self.size, strict=True)
+        return Size(
+            *(
+                min(size, _host_reserve(name, size, self.policy)) if size else 0
+                for name, size in sizes
+            )
+        )
+
+    @property
     def committed(self) -> Size:
         return self.allocated.plus(self.reserved)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Text, cast, or_, select
 
 from app.db.engine import CLOCK, Database
 from app.db.tables import IS_LIVE, reservations
@@ -19,6 +19,13 @@ _clock = select(CLOCK.label("now")).cte("clock").prefix_with("MATERIALIZED")
 _NOW = select(_clock.c.now).scalar_subquery()
 _SELECT = storage.SELECT.add_columns(_NOW.label("now"))
 _LAPSED = (_column.status == Status.PENDING) & (_column.expires_at <= _NOW)
+_SEARCHED: tuple[ColumnElement[str], ...] = (
+    _column.id,
+    _column.external_id,
+    _column.customer,
+    _column.client,
+    cast(_column["metadata"], Text),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +37,7 @@ class Filters:
     location_id: str | None = None
     node_id: int | None = None
     at_risk: Risk | bool | None = None
+    text: str | None = None  # part of an id, an external id, a customer, a client or the metadata
 
     def conditions(self) -> list[ColumnElement[bool]]:
         exact = {
@@ -49,6 +57,10 @@ class Filters:
             conditions.append(threatened & (_column.at_risk == self.at_risk))
         elif self.at_risk is not None:
             conditions.append(threatened if self.at_risk else ~threatened)
+        if self.text:
+            conditions.append(
+                or_(*(column.icontains(self.text, autoescape=True) for column in _SEARCHED))
+            )
         return conditions
 
 

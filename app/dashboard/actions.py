@@ -1,0 +1,86 @@
+"""What an admin can do. Each goes through the same service as its API call."""
+
+import asyncio
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Response
+
+from app.api.queries import ReservationPath
+from app.api.requests import DEFAULT_TTL_SECONDS, LocationName, Ttl
+from app.dashboard.door import Admin, PageRoute
+from app.dashboard.forms import Form, Words
+from app.db.engine import now
+from app.events.trail import Event, record
+from app.policy.store import current_policy
+from app.reservations.commands.deadline import Cancel, Extend
+from app.reservations.commands.edit import Move
+from app.reservations.draining import with_drain
+from app.reservations.policy_change import replace_policy
+from app.values import Amount, Id
+
+SYNC_PATIENCE = 10  # seconds; a longer read goes on without the page
+
+router = APIRouter(route_class=PageRoute)
+
+
+class Cancellation(Form):
+    reason: Words | None = None
+
+
+class Extension(Form):
+    ttl_seconds: Ttl = DEFAULT_TTL_SECONDS
+
+
+class Draining(Form):
+    location: LocationName
+    drain: bool
+    version: Amount  # of the policy that the page showed
+
+
+@router.post("/reservations/{id}/cancel")
+async def cancel_hold(held: ReservationPath, visit: Admin) -> Response:
+    reason = Cancellation.read(visit.fields).reason
+    hold = await visit.services.sales.change(Cancel(held, visit.caller, reason))
+    return visit.done(hold.status)
+
+
+@router.post("/reservations/{id}/extend")
+async def extend_hold(held: ReservationPath, visit: Admin) -> Response:
+    ttl = timedelta(seconds=Extension.read(visit.fields).ttl_seconds)
+    await visit.services.sales.change(Extend(held, visit.caller, ttl))
+    return visit.done("extended")
+
+
+@router.post("/reservations/{id}/move")
+async def move_hold(held: ReservationPath, visit: Admin) -> Response:
+    await visit.services.sales.change(Move(held, visit.caller))
+    return visit.done("moved")
+
+
+@router.post("/nodes/{id}/drain")
+async def drain_node(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> Response:
+    form, services = Draining.read(visit.fields), visit.services
+    view, _ = await services.views.one(form.location)
+    async with services.database.autocommit() as connection:
+        stored = await current_policy(connection)
+    await replace_policy(
+        services.books,
+        with_drain(stored, view, node_id, drain=form.drain),
+        actor=visit.caller.client,
+        expected_versions={form.version} & {stored.version},
+    )
+    return visit.done("drained" if form.drain else "undrained")
+
+
+@router.post("/sync")
+async def sync_now(visit: Admin) -> Response:
+    async with visit.services.database.autocommit() as connection:
+        asked = Event("sync.requested", await now(connection), visit.caller.client, None, {})
+        await record(connection, [asked])
+    try:
+        async with asyncio.timeout(SYNC_PATIENCE):
+            await visit.services.demands.full_read()
+    except TimeoutError:
+        return visit.done("syncing")
+    return visit.done("synced")

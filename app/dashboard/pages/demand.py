@@ -1,0 +1,31 @@
+"""What was asked for: how much of it sold, and what was turned away."""
+
+from fastapi import APIRouter, Response
+
+from app.api.requests import LocationName
+from app.dashboard.charts import columns
+from app.dashboard.door import PageRoute, Visitor
+from app.dashboard.forms import Form, Period
+from app.monitoring.statistics import PERIODS, statistics
+
+router = APIRouter(route_class=PageRoute)
+
+
+class Choices(Form):
+    period: Period = "30d"
+    location: LocationName | None = None
+
+
+@router.get("/demand")
+async def demand_page(visit: Visitor) -> Response:
+    choices = Choices.read(visit.fields)
+    figures = await statistics(visit.services.database, PERIODS[choices.period], choices.location)
+    top, drawn = columns(figures.series)
+    return await visit.page(
+        "demand.html",
+        choices=choices,
+        figures=figures,
+        top=top,
+        columns=drawn,
+        names={view.location.id: view.location.name for view in await visit.views()},
+    )

@@ -1,0 +1,31 @@
+"""Templates into responses. Every value is escaped."""
+
+from typing import Any
+
+from fastapi import Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from app.dashboard import wording
+from app.dashboard.assets import asset_link
+from app.dashboard.links import amended, link
+from app.monitoring.statistics import PERIODS
+from app.placement.sizes import RESOURCES
+from app.values import scrubbed
+
+_templates = Environment(
+    loader=PackageLoader("app.dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals.update(
+    link=link, amended=amended, asset_link=asset_link, PERIODS=PERIODS, RESOURCES=RESOURCES
+)
+_templates.filters.update(wording.FILTERS)
+
+
+def render(template: str, status: int, /, **values: Any) -> Response:
+    return HTMLResponse(scrubbed(_templates.get_template(template).render(values)), status)

@@ -1,0 +1,96 @@
+"""Numbers, times and codes, as people read them."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+NOTICES = {
+    "cancelled": "The hold is cancelled, and its room is free.",
+    "fulfilled": "Its server already exists, so the reservation stays fulfilled.",
+    "extended": "The deadline is now the later of the old one and the one you asked for.",
+    "moved": "The hold has moved to another node.",
+    "drained": "The node is drained: its servers and holds stay, and nothing new lands on it.",
+    "undrained": "The node is no longer drained.",
+    "synced": "The panel has been read.",
+    "syncing": "The panel is being read. The figures will follow by themselves.",
+}
+
+_TITLES = {
+    "cpu": "CPU",
+    "24h": "24 hours",
+    "7d": "7 days",
+    "30d": "30 days",
+    "90d": "90 days",
+    "capacity_warning": "Filling up",
+    "capacity_critical": "Nearly full",
+    "stuck": "Paid, and still no server",
+    "shortfall": "Paid, and no room",
+    "at_risk": "Hold at risk",
+    "gateway_refused": "Order refused",
+    "panel_stale": "The panel cannot be read",
+    "panel_changed": "A different panel",
+    "max_servers": "Server limit",
+}
+
+
+def title(code: str) -> str:
+    return _TITLES.get(code) or code.replace("_", " ").capitalize()
+
+
+def figure(number: float, places: int = 1) -> str:
+    text = f"{number:,.{places}f}"
+    return text.rstrip("0").rstrip(".") if places else text
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def amount(value: float | None, resource: str = "memory") -> str:
+    if value is None:
+        return "no limit"
+    if resource == "cpu":
+        threads = figure(value / 100, 2 if value < 1000 else 0)
+        return f"{threads} thread{'' if threads == '1' else 's'}"
+    if resource == "ports":
+        return count(round(value), "port")
+    if 0 < value < 1024:
+        return f"{figure(value, 0)} MiB"
+    scaled, unit = (value / 2**20, "TiB") if value >= 2**20 else (value / 2**10, "GiB")
+    return f"{figure(scaled, 2 if scaled < 10 else 1 if scaled < 100 else 0)} {unit}"
+
+
+def asked(value: float, resource: str = "memory") -> str:
+    """In a server's size, 0 means unlimited."""
+    return amount(value, resource) if value else "unlimited"
+
+
+def relative(moment: datetime, now: datetime) -> str:
+    seconds = (moment - now).total_seconds()
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)):
+        if abs(seconds) >= 2 * length:
+            span = count(round(abs(seconds) / length), unit)
+            return f"in {span}" if seconds > 0 else f"{span} ago"
+    return "just now"
+
+
+def stamp(moment: datetime, pattern: str = "%d %b %Y, %H:%M:%S UTC") -> str:
+    return moment.astimezone(UTC).strftime(pattern)
+
+
+def days(number: float) -> str:
+    if number < 1:
+        return "under a day" if number > 0 else "now"
+    return "over a year" if number > 365 else count(round(number), "day")
+
+
+def plain(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "titled": title,
+    "counted": count,
+    **{each.__name__: each for each in (figure, amount, asked, relative, stamp, days, plain)},
+}
