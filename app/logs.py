@@ -8,6 +8,7 @@ import structlog
 
 def configure_logging(level: int = logging.INFO) -> None:
     stamps: list[structlog.typing.Processor] = [
+        structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         # Plain tracebacks only: the pretty ones print local variables, and with them keys.
@@ -30,3 +31,5 @@ def configure_logging(level: int = logging.INFO) -> None:
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[libraries], force=True)
     # The pool prints a traceback for each connection that an outage breaks; Roost says it once.
     logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
+    # Apprise quotes the URLs that fail, and they are secrets.
+    logging.getLogger("apprise").disabled = True

@@ -9,17 +9,19 @@ from fastapi import FastAPI
 
 from app.api.application import build_api
 from app.api.services import Services
+from app.dashboard.routes import mount
 from app.db.engine import Database
 from app.gateway.enforcer import Enforcer
 from app.gateway.observer import Observer
 from app.gateway.routes import gateway_router
 from app.gateway.upstream import Upstream
+from app.monitoring.jobs import monitor
 from app.settings import Settings
 from app.sync.leader import keep_in_sync
 from app.sync.upkeep import TIDY_SECONDS, every, tidy
 
 
-def create_app(settings: Settings, database_url: str) -> FastAPI:
+def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> FastAPI:
     """The database must already be migrated."""
     database = Database(database_url)
     services = Services(database, settings)
@@ -29,6 +31,7 @@ def create_app(settings: Settings, database_url: str) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         jobs = [
             keep_in_sync(database, services.books, settings),
+            monitor(database, services.views, settings),
             every(TIDY_SECONDS, partial(tidy, database)),
         ]
         if settings.sweep_interval:
@@ -47,4 +50,5 @@ def create_app(settings: Settings, database_url: str) -> FastAPI:
     app = build_api(services, cors_origins=settings.cors_origins, lifespan=lifespan)
     mode = Enforcer if settings.gateway == "enforce" else Observer
     app.include_router(gateway_router(mode(services, upstream) if upstream else None))
+    mount(app, services, demo=demo)
     return app

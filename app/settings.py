@@ -1,7 +1,10 @@
 """Settings, from `ROOST_*` variables and a `.env` file in the working folder."""
 
+import base64
 import ipaddress
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -17,6 +20,7 @@ from app.values import encoding_of
 
 ENV_FILE = Path(".env")
 SHORTEST_KEY = 24
+_MAKE_A_SECRET = "make one with `echo whsec_$(openssl rand -base64 32)`"
 
 Seconds = Annotated[float, Field(gt=0, le=10**7, allow_inf_nan=False)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
@@ -39,6 +43,9 @@ class Settings(BaseSettings):
     max_staleness: Seconds = 60
     sweep_interval: Annotated[float, Field(ge=0, le=10**7, allow_inf_nan=False)] = 10
     gateway: Literal["off", "observe", "enforce"] = "off"
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+    notify_urls: SecretStr | None = None
     cors_origins: CommaSeparated = ()
     trusted_proxies: CommaSeparated = ()
     public_rate_limit: str | None = "600/minute"
@@ -57,6 +64,8 @@ class Settings(BaseSettings):
             raise SetupError(f"Cannot read .env ({error}): save it as readable UTF-8.") from None
         if settings.admin_key and settings.admin_key == settings.store_key:
             raise SetupError("ROOST_STORE_KEY equals ROOST_ADMIN_KEY: give each its own key.")
+        if settings.webhook_url and not settings.webhook_secret:
+            raise SetupError(f"ROOST_WEBHOOK_SECRET is not set: {_MAKE_A_SECRET}.")
         return settings
 
     def warnings(self) -> list[str]:
@@ -100,6 +109,24 @@ class Settings(BaseSettings):
         if not _is_web_address(url):
             raise ValueError("must be an address like https://panel.example.com")
         return url
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _receiver(cls, url: SecretStr | None) -> SecretStr | None:
+        # Its query and its user name may hold a token, which a panel's address never does.
+        if url and not _is_web_address(re.sub(r"(?<=//)[^/]*@|\?\S*", "", url.get_secret_value())):
+            raise ValueError("must be an address like https://shop.example.com/roost-events")
+        return url
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _signing_key(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret is None:
+            return None
+        with suppress(ValueError):
+            if base64.b64decode(secret.get_secret_value().removeprefix("whsec_") + "=="):
+                return secret
+        raise ValueError(f"must be base64, as Standard Webhooks has it: {_MAKE_A_SECRET}")
 
     @field_validator("database_url")
     @classmethod

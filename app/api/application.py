@@ -16,12 +16,14 @@ from app.api.routes import (
     availability,
     creation,
     health,
+    monitoring,
     placement,
     policy,
     reservations,
     rules,
 )
 from app.api.services import Services
+from app.api.tracing import Tracing
 
 DESCRIPTION = """
 Hold room on a Pterodactyl or Pelican node during checkout, and count every sale exactly once.
@@ -48,7 +50,17 @@ def build_api(
         swagger_ui_parameters={"validatorUrl": None},  # which would call another site
     )
     app.state.services = services
-    for routes in (availability, creation, reservations, admin, policy, placement, rules, health):
+    for routes in (
+        availability,
+        creation,
+        reservations,
+        admin,
+        policy,
+        placement,
+        rules,
+        monitoring,
+        health,
+    ):
         app.include_router(routes.router)
     answer_errors_as_problems(app)
     _describe_problems(app)
@@ -58,8 +70,9 @@ def build_api(
             allow_origins=cors_origins,
             allow_methods=["GET", "POST", "PATCH", "PUT", "DELETE"],
             allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-Match"],
-            expose_headers=["ETag", "Idempotent-Replayed", "Retry-After"],
+            expose_headers=["ETag", "Idempotent-Replayed", "Retry-After", "X-Request-Id"],
         )
+    app.add_middleware(Tracing, metrics=services.metrics)
     return app
 
 

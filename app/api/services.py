@@ -8,6 +8,7 @@ from app.api.throttle import Throttle
 from app.db.engine import Database
 from app.events.trail import Feed
 from app.keys.keyring import Keyring
+from app.monitoring.metrics import Metrics
 from app.reservations.books import Books
 from app.reservations.rulekeeper import RuleKeeper
 from app.reservations.sales import Sales
@@ -28,6 +29,7 @@ class Services:
         self.rules = RuleKeeper(database, self.books)
         self.search = Search(database)
         self.demands = Demands(database)
+        self.metrics = Metrics(database, self.views)
         self.feed = Feed(database)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shlex
+from contextlib import nullcontext
 
 from pydantic import SecretStr
 
@@ -10,7 +11,9 @@ from app.cli.serving import address_of, bind, serve
 from app.db.embedded import throwaway_cluster
 from app.db.engine import Database
 from app.db.migrate import migrate
+from app.demo.buyers import simulated_buyers
 from app.demo.fleet import DEMO_POLICY, populate
+from app.demo.history import make_up_history
 from app.demo.panel import SimulatedPanel
 from app.keys.keyring import new_key
 from app.reservations.books import Books
@@ -22,9 +25,11 @@ from app.sync.leader import sync_once
 INSTALL_SECONDS = 5
 
 
-def run_demo(port: int) -> None:
-    # The demo must never touch a real panel or database, whatever is configured for them.
-    given = Settings.load(panel_url=None, panel_key=None, database_url=None)
+def run_demo(port: int, *, buyers: bool) -> None:
+    # The demo must never touch a real panel, database or receiver, whatever is configured.
+    given = Settings.load(
+        panel_url=None, panel_key=None, database_url=None, webhook_url=None, notify_urls=None
+    )
     admin_key = given.admin_key.get_secret_value() if given.admin_key else new_key()
     store_key = given.store_key.get_secret_value() if given.store_key else new_key()
     with (
@@ -44,16 +49,20 @@ def run_demo(port: int) -> None:
         )
         asyncio.run(_prepare(settings, database_url))
         print(_welcome(address_of(listener), admin_key, store_key, panel), flush=True)
-        serve(settings, database_url, listener)
+        shopping = simulated_buyers(address_of(listener), store_key, panel)
+        with shopping if buyers else nullcontext():
+            serve(settings, database_url, listener, demo=True)
 
 
 async def _prepare(settings: Settings, database_url: str) -> None:
     await migrate(database_url)
     database = Database(database_url)
     try:
-        books = Books(database, Views(database, settings.max_staleness))
+        views = Views(database, settings.max_staleness)
+        books = Books(database, views)
         await replace_policy(books, DEMO_POLICY, actor="demo")
-        await sync_once(database, books, settings, adopt=False)
+        await sync_once(database, books, settings)
+        await make_up_history(database, views)
     finally:
         await database.close()
 
@@ -67,9 +76,11 @@ def _welcome(url: str, admin_key: str, store_key: str, panel: SimulatedPanel) ->
 
     order = {"location": "eu", "memory": 4096, "disk": 20480, "cpu": 200}
     return f"""
-Roost is running on a simulated panel with {len(panel.nodes)} made-up nodes.
+Roost is running on a simulated panel with {len(panel.nodes)} made-up nodes,
+and a made-up month of history.
 Nothing is kept. Ctrl-C stops it.
 
+  Dashboard         {url}/dashboard  (sign in with the admin key)
   API and its docs  {url}/docs
   Admin key         {admin_key}
   Store key         {store_key}

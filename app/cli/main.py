@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from app.cli import gateway, keys, policy
+from app.cli import fleet, gateway, keys, policy
 from app.cli.database import migrated_database, restarting_embedded_cluster, run_with_database
-from app.cli.output import count
+from app.cli.output import count, show_progress
 from app.db.engine import Database
 from app.errors import Refusal, SetupError
 from app.inventory.summary import Summary, summarise
@@ -41,10 +41,12 @@ def serve(
     """Migrate, then serve the API and keep the mirror of the panel up to date."""
     _exit_cleanly_on_signals()
     from app.cli import serving
+    from app.monitoring.channels import notifiers
 
     configure_logging()
     settings = Settings.load()
     settings.panel()
+    notifiers(settings)
     with (
         serving.bind(host, port) as listener,
         migrated_database(settings) as database_url,
@@ -54,13 +56,16 @@ def serve(
 
 
 @roost.command()
-def demo(port: Port = 8000) -> None:
+def demo(
+    port: Port = 8000,
+    buyers: Annotated[bool, typer.Option("--buyers", help="Have simulated buyers shop.")] = False,
+) -> None:
     """Try Roost on a simulated panel and a throw-away database."""
     _exit_cleanly_on_signals()
     from app.cli.demo import run_demo
 
     configure_logging(logging.WARNING)
-    run_demo(port)
+    run_demo(port, buyers=buyers)
 
 
 @roost.command()
@@ -81,7 +86,9 @@ def sync(
     settings.panel()
 
     async def read(database: Database) -> Summary:
-        await sync_once(database, _books(database, settings), settings, adopt=adopt)
+        await sync_once(
+            database, _books(database, settings), settings, adopt=adopt, progress=show_progress
+        )
         return await summarise(database)
 
     summary = run_with_database(settings, read)
@@ -99,6 +106,10 @@ def expire() -> None:
     settings = Settings.load()
     expired = run_with_database(settings, lambda database: _books(database, settings).expire())
     print(f"Expired {count(expired, 'hold')}.")
+
+
+roost.command()(fleet.doctor)
+roost.command()(fleet.capacity)
 
 
 def _exit_cleanly_on_signals() -> None:

@@ -1,5 +1,6 @@
 """Printing for people."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
@@ -12,14 +13,18 @@ NEVER_WRAP = 1000  # columns; a wrapped id can be neither copied nor found with 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*headings, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(_printable(str(cell))) for cell in row))
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=NEVER_WRAP).print(table)
+
+
+def show_progress(read: int, total: int) -> None:
+    print(f"Read {read} of {total} nodes.", file=sys.stderr)
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A buyer's text must not be able to drive the host's terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

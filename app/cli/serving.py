@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -16,6 +17,7 @@ from uvicorn.supervisors import Multiprocess
 from app.errors import SetupError
 from app.logs import configure_logging
 from app.main import create_app
+from app.monitoring.metrics import SHARED_FOLDER
 from app.settings import Settings
 
 BACKLOG = 2048
@@ -52,12 +54,13 @@ class _Worker:
     settings: Settings
     database_url: str
     supervisor: int
+    demo: bool
 
     def __call__(self) -> FastAPI:
         if os.getpid() != self.supervisor:
             configure_logging()
             threading.Thread(target=self._leave_with_supervisor, daemon=True).start()
-        return create_app(self.settings, self.database_url)
+        return create_app(self.settings, self.database_url, demo=self.demo)
 
     def _leave_with_supervisor(self) -> None:
         """After a `kill -9` of the supervisor, orphans would keep the port from its successor."""
@@ -66,9 +69,16 @@ class _Worker:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def serve(settings: Settings, database_url: str, listener: socket.socket, workers: int = 1) -> None:
+def serve(
+    settings: Settings,
+    database_url: str,
+    listener: socket.socket,
+    workers: int = 1,
+    *,
+    demo: bool = False,
+) -> None:
     config = uvicorn.Config(
-        _Worker(settings, database_url, os.getpid()),
+        _Worker(settings, database_url, os.getpid(), demo),
         factory=True,
         workers=workers,
         lifespan="on",
@@ -85,6 +95,8 @@ def serve(settings: Settings, database_url: str, listener: socket.socket, worker
     log.info(f"Roost is serving at {address_of(listener)}")
     with suppress(KeyboardInterrupt):
         if workers > 1:
-            Multiprocess(config, sockets=[listener]).run()
+            with tempfile.TemporaryDirectory(prefix="roost-metrics-") as folder:
+                os.environ[SHARED_FOLDER] = folder
+                Multiprocess(config, sockets=[listener]).run()
         else:
             uvicorn.Server(config).run(sockets=[listener])

@@ -50,6 +50,7 @@ class Mutex(IntEnum):
     MIRROR = 0x726F6F737402
     EVENT_FEED = 0x726F6F737403
     RULES = 0x726F6F737404
+    ALERTS = 0x726F6F737405
 
 
 class Database:

@@ -29,6 +29,9 @@ class Event:
     position: int = 0
 
 
+EVENT_COLUMNS = [events.c[field] for field in Event.__dataclass_fields__]
+
+
 @dataclass(frozen=True, slots=True)
 class FeedPage:
     events: list[Event]
@@ -57,7 +60,7 @@ class Feed:
         await self.number_new_events()
         column = events.c
         query = (
-            select(*(column[field] for field in Event.__dataclass_fields__))
+            select(*EVENT_COLUMNS)
             .where(column.position > after)
             .order_by(column.position)
             .limit(limit)

@@ -54,3 +54,11 @@ class NotFound(PanelError):
 
 class NoSuchRecord(NotFound):
     """The panel itself says that the record is not there. No other 404 proves that."""
+
+
+class AnotherPanel(PanelError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Every node's UUID has changed, so this is another panel: correct ROOST_PANEL_URL, "
+            "or run `roost sync --adopt` to accept it."
+        )

@@ -125,6 +125,10 @@ class PortPool:
         self._addresses = {address.ip: address for address in addresses}
         self.free_count = sum(address.free.bit_count() for address in self._addresses.values())
 
+    @property
+    def count(self) -> int:
+        return sum(len(address.allocation_ids) for address in self._addresses.values())
+
     def pick(
         self, request: PortRequest, keep: Sequence[Allocation] = ()
     ) -> tuple[Allocation, ...] | None:

@@ -1,6 +1,7 @@
 """Commands that queue for the same locations share one transaction, and so one commit."""
 
 import asyncio
+import contextvars
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -63,7 +64,7 @@ class Desk:
     def _enqueue(self, command: Command[Any], locations: frozenset[str]) -> asyncio.Future[Any]:
         if locations not in self._queues:
             self._queues[locations] = deque()
-            clerk = asyncio.create_task(self._serve(locations))
+            clerk = asyncio.create_task(self._serve(locations), context=contextvars.Context())
             self._clerks.add(clerk)
             clerk.add_done_callback(self._clerks.discard)
         ticket = _Ticket(command, asyncio.get_running_loop().create_future())

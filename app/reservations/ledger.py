@@ -4,15 +4,16 @@ Its facts are fetched first. Commands then decide against it without any I/O, ea
 what the ones before it did, and everything is written together at the end.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.errors import ReservationNotFound
+from app.errors import NoCapacity, ReservationNotFound
 from app.events import trail
 from app.inventory.freshness import Freshness
 from app.inventory.health import record_failures
@@ -22,6 +23,7 @@ from app.reservations import storage
 from app.reservations.facts import Facts, NeedsLocation
 from app.reservations.idempotency import Attempt, Receipt, write_receipts
 from app.reservations.model import Reservation
+from app.reservations.refusals import Refused, count_refusals
 from app.reservations.risk import risk_to
 from app.reservations.view import LocationView
 
@@ -40,6 +42,7 @@ class Ledger:
         self._new: set[str] = set()
         self._decisions: dict[str, dict[str, Any]] = {}
         self._new_receipts: list[Receipt] = []
+        self._refused: Counter[Refused] = Counter()
         self._failed_nodes: list[int] = []
         self._events: list[trail.Event] = []
         self._touched: dict[str, Touched] = defaultdict(Touched)
@@ -95,6 +98,16 @@ class Ledger:
     def remember(self, attempt: Attempt, holds: Iterable[Reservation]) -> None:
         receipt = self.facts.receipts[attempt.slot] = Receipt(attempt, [hold.id for hold in holds])
         self._new_receipts.append(receipt)
+
+    @contextmanager
+    def counting_refusal(self, location_id: str, memory: int) -> Iterator[None]:
+        """A sale that finds no room in this block is counted, for the statistics."""
+        try:
+            yield
+        except NoCapacity as refusal:
+            where = refusal.members.get("location_id", location_id)
+            self._refused[Refused.of(where, refusal.members["limited_by"], memory)] += 1
+            raise
 
     def count_failure(self, hold: Reservation) -> None:
         """The hold's node failed to create its server."""
@@ -177,6 +190,7 @@ class Ledger:
         )
         await write_receipts(connection, self._new_receipts, self.now)
         await record_failures(connection, self._failed_nodes, self.now)
+        await count_refusals(connection, self._refused, self.now)
         await trail.record(connection, self._events)
         for location_id, touched in self._touched.items():
             view = self.views[location_id]

@@ -1,7 +1,8 @@
 """The full read: every node's servers and ports, a page at a time, while polls go on."""
 
 import asyncio
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 
 import structlog
 
@@ -14,6 +15,9 @@ from app.sync.nodes import NodeReader
 PAGE_SIZE = 16  # nodes; PHP's default memory runs out at about 3,600 servers in one reply
 AT_ONCE = 4  # single reads, after a page has timed out
 PROBE_AFTER = 3  # nodes in a row that cannot be read
+PROGRESS_SECONDS = 2
+
+Progress = Callable[[int, int], None]  # nodes read, of how many
 
 log = structlog.get_logger()
 
@@ -30,13 +34,16 @@ class FullRead:
         self.failures: dict[int, PanelError] = {}
         self.requests = 0
 
-    async def run(self, mirrored: Collection[int]) -> None:
+    async def run(self, mirrored: Collection[int], progress: Progress | None) -> None:
         """Raises unless something could be read. The nodes that could not are in `failures`."""
-        start = 0
+        start, told_at = 0, time.monotonic()
         while start < len(self._listed):
             size = self._page_size
             await self._read_span(start, size)
             start += size
+            if progress and time.monotonic() - told_at >= PROGRESS_SECONDS:
+                told_at = time.monotonic()
+                progress(min(start, len(self._listed)), len(self._listed))
         # What the pages missed: nodes that shifted between them, changed under them, or are gone.
         for node_id in sorted({*self._listed, *mirrored}):
             await self._read_alone(node_id)

@@ -10,6 +10,7 @@ from app.panel.errors import PanelError
 from app.panel.transport import open_http
 from app.reservations.books import Books
 from app.settings import Settings
+from app.sync.full_read import Progress
 from app.sync.lease import Lease, LeaseLost
 from app.sync.term import Term
 
@@ -46,14 +47,23 @@ async def keep_in_sync(database: Database, books: Books, settings: Settings) -> 
             await lease.release()
 
 
-async def sync_once(database: Database, books: Books, settings: Settings, *, adopt: bool) -> None:
+async def sync_once(
+    database: Database,
+    books: Books,
+    settings: Settings,
+    *,
+    adopt: bool = False,
+    progress: Progress | None = None,
+) -> None:
     """One full read with these settings. A running server stands aside meanwhile."""
     lease = Lease(database, one_off=True)
     async with open_http(*settings.panel()) as http:
         while not await lease.try_to_take():  # Another one-off read is under way.
             await asyncio.sleep(STAND_SECONDS)
         try:
-            await Term(database, books, lease, http, settings, adopt=adopt).read_once()
+            await Term(
+                database, books, lease, http, settings, adopt=adopt, progress=progress
+            ).read_once()
         except PanelError as error:
             raise SetupError(str(error)) from None
         except LeaseLost:

@@ -22,7 +22,6 @@ from app.inventory.rows import (
     read_servers,
     tally_servers,
 )
-from app.panel.errors import PanelError
 from app.panel.records import NodeReport
 from app.policy.store import current_policy
 from app.reservations.books import Books, Transaction
@@ -32,14 +31,6 @@ from app.sync.lease import Lease
 from app.sync.tasks import to_the_end
 
 T = TypeVar("T")
-
-
-class AnotherPanel(PanelError):
-    def __init__(self) -> None:
-        super().__init__(
-            "Every node's UUID has changed, so this is another panel: correct ROOST_PANEL_URL, "
-            "or run `roost sync --adopt` to accept it."
-        )
 
 
 @dataclass(frozen=True, slots=True)

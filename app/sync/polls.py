@@ -7,10 +7,11 @@ from datetime import datetime
 from app.db.engine import Database
 from app.inventory.comparison import Poll
 from app.panel.client import NodeList, PanelClient
+from app.panel.errors import AnotherPanel
 from app.panel.records import PanelKind
 from app.sync.budget import Budget
 from app.sync.full_read import PAGE_SIZE
-from app.sync.mirror import AnotherPanel, Mirror, Stock
+from app.sync.mirror import Mirror, Stock
 from app.sync.rereads import Rereads
 
 # How long a poll waits for changed nodes to be re-read before it charges them their polled sums,

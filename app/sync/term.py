@@ -21,7 +21,7 @@ from app.reservations.books import Books
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
 from app.sync.doubts import settle_doubts
-from app.sync.full_read import FullRead
+from app.sync.full_read import FullRead, Progress
 from app.sync.lease import Lease
 from app.sync.mirror import Mirror
 from app.sync.nodes import NodeReader
@@ -46,6 +46,7 @@ class Term:
         settings: Settings,
         *,
         adopt: bool = False,
+        progress: Progress | None = None,
     ) -> None:
         self._database, self._books, self._lease = database, books, lease
         self._budget = Budget(database, lease, settings)
@@ -69,6 +70,7 @@ class Term:
         self._full_read_wanted = asyncio.Event()
         self._full_read_cost = 0
         self._full_read_failures = 0
+        self._progress = progress
         self._complaints: set[str] = set()
 
     async def serve(self) -> None:
@@ -170,7 +172,8 @@ class Term:
             listing = await self._poller.poll(panel, full=True)
             mirrored = (await self._mirror.stock()).nodes
             read = FullRead(self._database, self._reader, panel, listing)
-            await read.run(mirrored)
+            first = _log_progress if self._budget.before_first_read else None
+            await read.run(mirrored, self._progress or first)
             if unreadable := [
                 NodeReport(
                     report.id, None if report.id in mirrored else report.node, problem=str(why)
@@ -206,3 +209,7 @@ class Term:
     async def _state(self) -> PanelState:
         async with self._database.autocommit() as connection:
             return await read_panel_state(connection)
+
+
+def _log_progress(read: int, total: int) -> None:
+    log.info(f"The first read of the panel has done {read} of {total} nodes.")

@@ -19,11 +19,14 @@ TIDY_SECONDS = 30
 log = structlog.get_logger()
 
 
-async def every(seconds: float, job: Callable[[], Coroutine[Any, Any, object]]) -> None:
+async def every(
+    seconds: float, job: Callable[[], Coroutine[Any, Any, object]], *, abruptly: bool = False
+) -> None:
+    """A shutdown waits for a run to end, unless the job takes no lock and may stop `abruptly`."""
     while True:
         await asyncio.sleep(seconds)
         try:
-            await to_the_end(job())
+            await (job() if abruptly else to_the_end(job()))
         except TryLater:
             continue  # The next run makes up for it, and the sync reports an outage.
         except Exception:

@@ -67,7 +67,8 @@ class Resize:
         paid = replace(fresh, status=Status.CONFIRMED, expires_at=None, confirmed_at=ledger.now)
         hold = replace(held, size=fresh.size) if held else paid
         if not (held and view.claim_of(hold).size.within(view.claim_of(held).size)):
-            require_room_to_grow(ledger, hold)
+            with ledger.counting_refusal(hold.location_id, hold.size.memory):
+                require_room_to_grow(ledger, hold)
         return forward(ledger, hold, held, None)
 
 

@@ -41,7 +41,8 @@ class Hold:
         ledger.freshness.require_fresh()
         self._require_unused_external_ids(ledger)
         items = [self._item(ledger, order) for order in self.orders]
-        placements = self._place(ledger, items)
+        with ledger.counting_refusal(items[0].location_id, max(i.size.memory for i in items)):
+            placements = self._place(ledger, items)
         holds = [
             replace(item, node_id=placement.node_id, allocations=placement.allocations)
             for item, placement in zip(items, placements, strict=True)

@@ -43,10 +43,11 @@ class Provision:
     def apply(self, ledger: Ledger) -> Forwarded:
         held = self._own_hold(ledger)
         hold = self._as_ordered(ledger, held)
-        if isinstance(self.target, Pinned):
-            hold, decision = pin(ledger, hold, held, self.target)
-        else:
-            hold, decision = _deploy(ledger, hold, held, self.target)
+        with ledger.counting_refusal(hold.location_id, self.size.memory):
+            if isinstance(self.target, Pinned):
+                hold, decision = pin(ledger, hold, held, self.target)
+            else:
+                hold, decision = _deploy(ledger, hold, held, self.target)
         return forward(ledger, hold, held, decision)
 
     def _own_hold(self, ledger: Ledger) -> Reservation | None:

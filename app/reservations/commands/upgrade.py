@@ -58,7 +58,8 @@ class Upgrade:
         upgrade = self.draft(ledger)
         if ledger.facts.upgrade_of(upgrade.server_id):
             raise InvalidState("The server already has a live upgrade. Edit or cancel that one.")
-        require_room_to_grow(ledger, upgrade)
+        with ledger.counting_refusal(upgrade.location_id, self.size.memory):
+            require_room_to_grow(ledger, upgrade)
         require_no_hoarding(ledger.view(upgrade.location_id), [upgrade])
         return [fulfil_if_grown(ledger, ledger.create(upgrade))]
 

@@ -1,0 +1,51 @@
+"""Giving each request an id, a line in the log and a count in the metrics."""
+
+import re
+import secrets
+import time
+
+import structlog
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.monitoring.metrics import Metrics
+
+_USABLE_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
+_NOT_LOGGED = {"/healthz", "/readyz", "/metrics"}
+
+log = structlog.get_logger()
+
+
+class Tracing:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        offered = Headers(scope=scope).get("x-request-id", "")
+        request_id = offered if _USABLE_ID.fullmatch(offered) else secrets.token_hex(8)
+        # Each request has a context of its own, so a failure's traceback gets the id too.
+        structlog.contextvars.bind_contextvars(request_id=request_id)
+        status, began = 500, time.perf_counter()
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        finally:
+            seconds = time.perf_counter() - began
+            # The route's pattern, since a path or a query may hold a buyer's text.
+            route = getattr(scope.get("route"), "path_format", "other")
+            self._metrics.count_request(scope["method"], route, status, seconds)
+            if route not in _NOT_LOGGED:
+                milliseconds = round(seconds * 1000, 1)
+                log.info(
+                    "request", method=scope["method"], route=route, status=status, ms=milliseconds
+                )

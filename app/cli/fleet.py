@@ -1,0 +1,128 @@
+"""`roost doctor` and `roost capacity`."""
+
+import asyncio
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from app.cli.database import run_with_database
+from app.cli.output import print_table, printable, show_progress
+from app.db.engine import Database
+from app.errors import SetupError
+from app.inventory.freshness import Freshness
+from app.monitoring.doctor import Finding, examine_fleet, examine_panel
+from app.monitoring.obstacles import obstacles
+from app.placement.node import Node
+from app.placement.sizes import RESOURCES
+from app.reservations.books import Books
+from app.reservations.view import LocationView
+from app.reservations.views import Views
+from app.settings import Settings
+from app.sync.leader import sync_once
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def doctor(
+    public_url: Annotated[
+        str | None,
+        typer.Option(help="The panel as billing knows it, to check the gateway's routes."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the database, the panel, its key and the gateway, and say why a node does not sell."""
+    settings = Settings.load()
+
+    async def panel_findings() -> list[Finding]:
+        try:
+            return [finding async for finding in examine_panel(settings, public_url)]
+        except SetupError as error:
+            return [Finding("panel", "failed", str(error))]
+
+    findings = asyncio.run(panel_findings())
+    readable = all(each.status != "failed" for each in findings if each.check != "gateway")
+    try:
+        views, freshness = _fleet(settings, may_read=readable)
+        findings.insert(0, Finding("database", "ok", "It answers, and its schema is current."))
+        if freshness.stale:
+            findings.append(Finding("mirror", "failed", "It is stale, so nothing is being sold."))
+        findings += examine_fleet(views) if freshness.as_of else ()
+    except SetupError as error:
+        findings.insert(0, Finding("database", "failed", str(error)))
+
+    healthy = all(finding.status != "failed" for finding in findings)
+    if as_json:
+        print(json.dumps({"ok": healthy, "checks": list(map(asdict, findings))}, indent=2))
+    else:
+        for each in findings:
+            print(
+                printable(
+                    f"{each.status:8} {each.check:11} {each.detail} {each.cure or ''}".rstrip()
+                )
+            )
+    raise typer.Exit(0 if healthy else 1)
+
+
+def capacity(as_json: AsJson = False) -> None:
+    """Print each node's limits, and what is taken of them."""
+    settings = Settings.load()
+    views, freshness = _fleet(settings, may_read=bool(settings.panel_url and settings.panel_key))
+    if freshness.as_of is None:
+        raise SetupError("The panel has not been read yet: `roost sync` reads it, or says why not.")
+    if as_json:
+        from app.api import admin_replies as admin  # the same shape as the API's
+
+        locations = [
+            admin.LocationNodes.of(
+                view,
+                nodes=list(map(admin.Node.of, view.fleet)),
+                as_of=freshness.as_of,
+                stale=freshness.stale,
+            ).model_dump(mode="json")
+            for view in views
+        ]
+        print(json.dumps({"locations": locations, "stale": freshness.stale}, indent=2))
+        return
+    print_table(
+        [
+            "Location",
+            "Id",
+            "Node",
+            "Memory MiB",
+            "CPU %",
+            "Disk MiB",
+            "Servers",
+            "Holds",
+            "Ports",
+            "Not selling",
+        ],
+        [(view.location.name, *_row(node)) for view in views for node in view.fleet],
+    )
+    age = "STALE: last read" if freshness.stale else "Read"
+    print(f"\nTaken by servers and holds / limit. {age} at {freshness.as_of:%F %T} UTC.")
+
+
+def _row(node: Node) -> list[object]:
+    taken = (
+        f"{getattr(node.committed, name)} / {'unchecked' if limit is None else limit}"
+        for name, limit in zip(RESOURCES, node.limit, strict=True)
+    )
+    counts = node.machine.server_count, node.hold_count, f"{node.ports.free_count} free"
+    return [node.id, node.machine.name, *taken, *counts, ", ".join(o.code for o in obstacles(node))]
+
+
+def _fleet(settings: Settings, *, may_read: bool) -> tuple[list[LocationView], Freshness]:
+    """The mirror, read afresh first if no server is keeping it current."""
+
+    async def look(database: Database) -> tuple[list[LocationView], Freshness]:
+        views = Views(database, settings.max_staleness)
+        if may_read and (await views.all())[1].stale:
+            try:
+                await sync_once(database, Books(database, views), settings, progress=show_progress)
+            except SetupError as error:
+                typer.echo(f"roost: {error}", err=True)
+        return await views.all()
+
+    return run_with_database(settings, look)

@@ -1,0 +1,94 @@
+"""A made-up month of sales, so that the demo's charts have something to show.
+
+Everything here belongs to the client `made-up`, and is over: it takes no room.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime, timedelta
+from random import Random
+
+from sqlalchemy import insert
+
+from app.db.engine import Database
+from app.db.tables import usage_samples
+from app.demo.buyers import PLANS
+from app.events.trail import Event, record
+from app.monitoring.history import Sample, hour_of
+from app.placement.ports import PortRequest
+from app.placement.sizes import Size
+from app.reservations import storage
+from app.reservations.model import DEFAULT_TTL, Reservation, Status
+from app.reservations.refusals import Refused, count_refusals
+from app.reservations.view import LocationView
+from app.reservations.views import Views
+
+CLIENT = "made-up"
+HOURS = 30 * 24
+MONTHLY_GROWTH = 0.22
+ENDINGS = {Status.FULFILLED: 6, Status.EXPIRED: 3, Status.CANCELLED: 1}
+
+
+async def make_up_history(database: Database, views: Views) -> None:
+    found, freshness = await views.all()
+    stocked, now, random = [view for view in found if view.fleet], freshness.now, Random(30)
+    hours = [hour_of(now) - timedelta(hours=back) for back in range(HOURS, 0, -1)]
+    holds = [
+        _sale(random, random.choice(stocked), hour + timedelta(minutes=random.uniform(0, 40)))
+        for hour in hours
+        if random.random() < (0.7 if 15 <= hour.hour <= 22 else 0.25)
+    ]
+    fullest = min(stocked, key=lambda view: view.fleet.available[0].max())
+    async with database.transaction() as connection:
+        rows = [
+            _sample(random, v, now, hour).to_row(v.location.id) for v in stocked for hour in hours
+        ]
+        await connection.execute(insert(usage_samples), rows)
+        await storage.write(connection, new=holds, changed=[], decisions={}, now=now)
+        await record(connection, [event for hold in holds for event in _events(hold)])
+        for index, hour in enumerate(hours):
+            if random.random() < 0.25 * (index / HOURS) ** 2:  # more as the location fills
+                cause = random.choices(["memory", "ports"], [4, 1])
+                refused = Refused.of(fullest.location.id, cause, random.choice(PLANS[2:]).memory)
+                await count_refusals(connection, Counter([refused]), hour)
+
+
+def _sample(random: Random, view: LocationView, now: datetime, hour: datetime) -> Sample:
+    today = Sample.of(view, hour)
+    share = 1 - MONTHLY_GROWTH * (now - hour) / timedelta(hours=HOURS) + random.gauss(0, 0.002)
+    held = random.choice([0, 0, 1, 2])
+    return replace(
+        today,
+        allocated=Size(*(round(amount * share) for amount in today.allocated)),
+        reserved=Size(*(amount * held for amount in PLANS[1])),
+        free_ports=today.ports - round(today.used("ports") * share),
+        servers=round(today.servers * share),
+        holds=held,
+    )
+
+
+def _sale(random: Random, view: LocationView, at: datetime) -> Reservation:
+    [status] = random.choices(list(ENDINGS), list(ENDINGS.values()))
+    paid = status is Status.FULFILLED
+    return Reservation(
+        client=CLIENT,
+        status=status,
+        location_id=view.location.id,
+        ordered_location_id=view.location.id,
+        node_id=random.choice(view.fleet.nodes).id,
+        size=random.choice(PLANS),
+        ports=PortRequest(count=0),
+        external_id=f"made-up-{random.randrange(10**6)}" if paid else None,
+        customer=f"c-{random.randrange(400)}",
+        metadata={"made_up": True},
+        expires_at=at + DEFAULT_TTL if status is Status.EXPIRED else None,
+        confirmed_at=at + timedelta(minutes=3) if paid else None,
+        created_at=at,
+    )
+
+
+def _events(hold: Reservation) -> list[Event]:
+    steps = [("created", hold.created_at), ("confirmed", hold.confirmed_at)]
+    steps.append((hold.status, hold.expires_at or hold.created_at + timedelta(minutes=4)))
+    data = {"made_up": True, "node_id": hold.node_id, **hold.size._asdict()}
+    return [Event(f"reservation.{step}", at, CLIENT, hold.id, data) for step, at in steps if at]

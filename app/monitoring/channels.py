@@ -1,0 +1,93 @@
+"""Where events go: a webhook for programs, and Apprise for people."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, datetime
+from functools import partial
+
+import apprise
+import httpx
+from apprise.utils.parse import parse_urls
+from standardwebhooks import Webhook
+
+from app.errors import SetupError
+from app.events.trail import Event
+from app.monitoring.outbox import Channel, Undelivered
+from app.settings import Settings
+
+WEBHOOK_SECONDS = 10
+
+
+@asynccontextmanager
+async def channels(settings: Settings) -> AsyncIterator[list[Channel]]:
+    found = []
+    for url, service in notifiers(settings).items():
+        # A channel for each, so that one that is down does not make the others repeat.
+        name = f"notify-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
+        found.append(Channel(name, "alert.", partial(_notify, service)))
+    async with AsyncExitStack() as stack:
+        if settings.webhook_url and settings.webhook_secret:
+            http = await stack.enter_async_context(httpx.AsyncClient())
+            signer = Webhook(settings.webhook_secret.get_secret_value())
+            post = partial(_post, http, settings.webhook_url.get_secret_value(), signer)
+            found.append(Channel("webhook", "", post))
+        yield found
+
+
+def notifiers(settings: Settings) -> dict[str, apprise.Apprise]:
+    if not settings.notify_urls:
+        return {}
+    urls = parse_urls(settings.notify_urls.get_secret_value())  # type: ignore[no-untyped-call]
+    found = {url: apprise.Apprise() for url in urls}
+    for number, (url, service) in enumerate(found.items(), start=1):
+        if not service.add(url):
+            raise SetupError(
+                f"URL {number} of ROOST_NOTIFY_URLS is not one that Apprise knows: "
+                "write it like discord://WEBHOOK_ID/WEBHOOK_TOKEN."
+            )
+    return found
+
+
+async def _post(http: httpx.AsyncClient, url: str, signer: Webhook, event: Event) -> None:
+    about = {"event_id": event.position, "actor": event.actor}
+    if event.reservation_id:
+        about["reservation_id"] = event.reservation_id
+    timestamp = event.at.isoformat().replace("+00:00", "Z")
+    body = json.dumps({"type": event.type, "timestamp": timestamp, "data": event.data | about})
+    # The same on every attempt. The time keeps it unique should a restore reuse the position.
+    message_id = f"evt_{event.position}_{event.at:%Y%m%d%H%M%S%f}"
+    sent_at = datetime.now(UTC)
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(sent_at.timestamp())),
+        "webhook-signature": signer.sign(message_id, sent_at, body),
+    }
+    try:
+        async with (
+            asyncio.timeout(WEBHOOK_SECONDS),
+            http.stream("POST", url, content=body, headers=headers, timeout=None) as response,
+        ):
+            if not response.is_success:
+                raise Undelivered(f"ROOST_WEBHOOK_URL answered {response.status_code}.")
+    except (httpx.HTTPError, TimeoutError) as error:
+        raise Undelivered(f"ROOST_WEBHOOK_URL did not answer ({type(error).__name__}).") from None
+
+
+async def _notify(service: apprise.Apprise, event: Event) -> None:
+    alert, raised = event.data, event.type == "alert.raised"
+    # A buyer's text must not be able to call a whole chat room together.
+    message = alert["message"].replace("@", "@\u200b").replace("<!", "<\u200b!")
+    tone = "failure" if alert["severity"] == "critical" else "warning"
+    sent = await asyncio.to_thread(
+        service.notify,
+        title=f"Roost: {alert['type']}{'' if raised else ' has cleared'}",
+        body=f"{message}\n{alert['advice']}" if raised else f"No longer so: {message}",
+        notify_type=apprise.NotifyType(tone if raised else "success"),
+        body_format=apprise.NotifyFormat.TEXT,
+    )
+    if not sent:
+        raise Undelivered("a service in ROOST_NOTIFY_URLS did not take the message.")

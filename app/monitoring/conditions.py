@@ -1,0 +1,156 @@
+"""What is wrong at this moment. Each condition that holds is an open alert."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.tables import events, nodes, reservations
+from app.inventory.freshness import Freshness, read_panel_state
+from app.inventory.machines import locate_servers
+from app.inventory.rows import Server, read_nodes
+from app.monitoring.fullness import fullness
+from app.panel.errors import AnotherPanel
+from app.placement.sizes import RESOURCES
+from app.reservations import storage
+from app.reservations.model import Reservation, Status
+from app.reservations.view import LocationView
+from app.values import external_key
+
+HYSTERESIS = 5  # percentage points below its threshold at which a capacity alert clears
+REFUSAL_LIFE = timedelta(hours=24)
+
+Key = tuple[str, str]  # an alert's type and subject
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    subject: str
+    location_id: str | None
+    message: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> Key:
+        return self.type, self.subject
+
+
+async def conditions(
+    connection: AsyncConnection,
+    views: Sequence[LocationView],
+    freshness: Freshness,
+    open_already: Collection[Key],
+) -> list[Condition]:
+    short = await storage.read(
+        connection, reservations.c.shortfall_at.is_not(None), reservations.c.status != "cancelled"
+    )
+    return [
+        *(found for view in views for found in _capacity(view, open_already)),
+        *(found for view in views for found in _holds(view, freshness.now)),
+        *(_about(hold, "shortfall", "was paid for late, and there is no room") for hold in short),
+        *await _refused_orders(connection, freshness.now),
+        *await _panel(connection, freshness),
+        *await _unreadable_nodes(connection, views),
+    ]
+
+
+def _capacity(view: LocationView, open_already: Collection[Key]) -> Iterator[Condition]:
+    if not view.fleet:
+        return
+    policy, place = view.policy.alerts, view.location
+    levels = {
+        "capacity_warning": policy.warning_percent,
+        "capacity_critical": policy.critical_percent,
+    }
+    measures = {measure: full.percent for measure, full in fullness(view).items()}
+    selling = any(node.sellable for node in view.fleet)
+    for measure, percent in measures.items() if selling else [("nodes", 100.0)]:
+        for level, threshold in levels.items():
+            subject = f"{place.id}/{measure}"
+            margin = min(HYSTERESIS, threshold / 2) if (level, subject) in open_already else 0
+            if round(percent, 6) >= threshold - margin:
+                used = f"{percent:.0f}% of its {measure} is taken" if selling else "no node sells"
+                data = {"resource": measure, "percent": round(percent, 1)}
+                yield Condition(level, subject, place.id, f"In {place.name}, {used}.", data)
+
+
+def _holds(view: LocationView, now: datetime) -> Iterator[Condition]:
+    patience = timedelta(seconds=view.policy.alerts.stuck_after_seconds)
+    for hold in view.holds.values():
+        if hold.at_risk:
+            yield _about(hold, "at_risk", f"is at risk: {hold.at_risk}")
+        paid_at = hold.confirmed_at if hold.status is Status.CONFIRMED else None
+        if paid_at and paid_at + patience <= now:
+            yield _about(
+                hold, "stuck", f"was paid for at {paid_at:%F %R} UTC, and is still waiting"
+            )
+
+
+def _about(hold: Reservation, alert: str, news: str) -> Condition:
+    name = f"Order {hold.external_id} ({hold.id})" if hold.external_id else f"Hold {hold.id}"
+    data = {"reservation_id": hold.id, "external_id": hold.external_id, "node_id": hold.node_id}
+    return Condition(alert, hold.id, hold.ordered_location_id, f"{name} {news}.", data)
+
+
+async def _refused_orders(connection: AsyncConnection, now: datetime) -> list[Condition]:
+    """A refusal stands for a day, or until the panel has the server at the size that was asked."""
+    column = events.c
+    recent = select(column.data).where(
+        column.reservation_id.is_(None),
+        column.type == "gateway.refused",
+        column.at > now - REFUSAL_LIFE,
+    )
+    latest = {
+        f"{refused['call']}/{refused.get('server_id') or refused['external_id'] or ''}": refused
+        for refused in await connection.scalars(recent.order_by(column.at))
+    }
+    keys = {external_key(each["external_id"] or "") for each in latest.values()}
+    ids = {each["server_id"] for each in latest.values() if each.get("server_id")}
+    servers = [found.server for found in await locate_servers(connection, ids, keys)]
+    found = []
+    for subject, refused in latest.items():
+        if not any(_makes_good(server, refused) for server in servers):
+            name = f"order {refused['external_id']}" if refused["external_id"] else "an order"
+            message = f"The gateway refused {name} ({refused['call']}). {refused['detail']}"
+            data = {"external_id": refused["external_id"], "limited_by": refused["limited_by"]}
+            found.append(Condition("gateway_refused", subject, None, message, data))
+    return found
+
+
+def _makes_good(server: Server, refused: dict[str, Any]) -> bool:
+    if refused["call"] == "build":
+        resized = all(getattr(server, name) == refused[name] for name in RESOURCES)
+        return server.id == refused["server_id"] and resized
+    return server.external_key == external_key(refused["external_id"] or "")
+
+
+async def _panel(connection: AsyncConnection, freshness: Freshness) -> list[Condition]:
+    problem, found = (await read_panel_state(connection)).problem, []
+    if freshness.stale and (freshness.as_of or problem):  # A first read under way is no fault.
+        message = f"The panel cannot be read, so nothing is being sold. {problem or ''}".strip()
+        found.append(Condition("panel_stale", "panel", None, message))
+    if problem == str(AnotherPanel()):
+        found.append(Condition("panel_changed", "panel", None, "The panel is a different one."))
+    return found
+
+
+async def _unreadable_nodes(
+    connection: AsyncConnection, views: Sequence[LocationView]
+) -> list[Condition]:
+    stale = {node.id for view in views for node in view.fleet if node.stale}
+    in_doubt = nodes.c.problem.is_not(None) | nodes.c.unreconciled_since.is_not(None)
+    return [
+        Condition(
+            "node_unreadable",
+            str(row.id),
+            row.location_id,
+            f"Nothing is sold on node {row.name or row.id}: {row.problem or 'it is out of date'}",
+            {"node_id": row.id},
+        )
+        for row in (await read_nodes(connection, in_doubt)).values()
+        if row.problem or row.id in stale
+    ]

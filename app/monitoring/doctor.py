@@ -1,0 +1,132 @@
+"""Checking a set-up from end to end, and saying how to cure what is wrong with it."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import httpx
+
+from app.monitoring.obstacles import obstacles
+from app.panel.client import LIGHT, PanelClient
+from app.panel.errors import Denied, PanelError
+from app.panel.records import PanelKind
+from app.panel.transport import LOOP_CODE, LOOP_HEADER, Transport, open_http
+from app.reservations.view import LocationView
+from app.settings import Settings
+
+GATEWAY_ROUTES = (("POST", "/servers"), ("PATCH", "/servers/0/build"), ("GET", "/nodes/deployable"))
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    cure: str | None = None
+    node_id: int | None = None
+
+
+class _FewRequests:
+    """The doctor makes a handful, which are not counted against the budget."""
+
+    async def admit(self, patience: float) -> None: ...
+    async def pause(self, seconds: float) -> None: ...
+    async def refund(self) -> None: ...
+
+
+async def examine_panel(settings: Settings, public_url: str | None) -> AsyncIterator[Finding]:
+    url, key = settings.panel()
+    limits: list[str] = []
+
+    async def note_limit(response: httpx.Response) -> None:
+        limits.extend(response.headers.get_list("X-RateLimit-Limit"))
+
+    async with open_http(url, key) as http:
+        http.event_hooks["response"].append(note_limit)
+        transport = Transport(http, _FewRequests())
+        panel = PanelClient(transport)
+        try:
+            nodes = await panel.nodes()
+        except PanelError as error:
+            yield Finding("panel", "failed", str(error))
+            return
+        yield Finding("panel", "ok", f"It answers, and lists {len(nodes.reports)} nodes.")
+        yield Finding("permission", "ok", "The key may read Nodes.")
+        paths = {"Servers": "/servers", "Locations": "/locations"}
+        if nodes.reports:
+            paths["Allocations"] = f"/nodes/{nodes.reports[0].id}/allocations"
+        for name, path in paths.items():
+            try:
+                if name != "Locations" or (nodes.kind or await panel.kind()) != PanelKind.PELICAN:
+                    await transport.get(path, {"per_page": 1}, LIGHT)
+                    yield Finding("permission", "ok", f"The key may read {name}.")
+            except PanelError as error:
+                cause = Denied.lacking(name) if isinstance(error, Denied) else error
+                yield Finding("permission", "failed", str(cause))
+    yield _budget(settings, limits, poll_cost=nodes.pages + 1)
+    yield await _routing(settings, url, public_url)
+
+
+def _budget(settings: Settings, limits: list[str], poll_cost: int) -> Finding:
+    budget = settings.panel_budget
+    if limits and limits[-1].isdecimal() and budget > int(limits[-1]):
+        detail = f"ROOST_PANEL_BUDGET is {budget}, but the panel allows {limits[-1]} a minute."
+        return Finding("budget", "warning", detail, "Lower it, or raise the panel's limit.")
+    if poll_cost * 60 / settings.max_staleness >= budget * 3 / 4:
+        detail = f"ROOST_PANEL_BUDGET of {budget} allows too few polls to keep sales open."
+        return Finding("budget", "failed", detail, "Raise it, or ROOST_MAX_STALENESS.")
+    allowed = f", and the panel allows {limits[-1]}" if limits else ""
+    return Finding("budget", "ok", f"Roost makes up to {budget} requests a minute{allowed}.")
+
+
+async def _routing(settings: Settings, panel_url: str, public_url: str | None) -> Finding:
+    if settings.gateway == "off" and not public_url:
+        return Finding("gateway", "ok", "It is off.")
+    try:
+        if await _reaching_roost(panel_url, GATEWAY_ROUTES[-1:]):
+            cure = "Set it to an address that reaches the panel without the gateway's routes."
+            return Finding("gateway", "failed", "ROOST_PANEL_URL loops back to Roost.", cure)
+        if not public_url:
+            detail = "There is no loop, but the web server's routes were not checked."
+            cure = "Add --public-url with the address that the billing system uses for the panel."
+            return Finding("gateway", "warning", detail, cure)
+        reaching = await _reaching_roost(public_url, [*GATEWAY_ROUTES, ("GET", "/servers")])
+    except (httpx.HTTPError, httpx.InvalidURL):
+        return Finding("gateway", "failed", "The panel's address does not answer.", "Check it.")
+    if wrong := reaching.symmetric_difference(GATEWAY_ROUTES):
+        routes = ", ".join(" ".join(route) for route in sorted(wrong))
+        cure = "Use the nginx or Caddy snippet that Roost ships."
+        return Finding("gateway", "failed", f"These go to the wrong place: {routes}.", cure)
+    if settings.gateway == "off":
+        detail = "Orders reach Roost, but its gateway is off, so they all fail."
+        return Finding("gateway", "failed", detail, "Set ROOST_GATEWAY to observe or enforce.")
+    return Finding(
+        "gateway", "ok", f"Just its three routes reach Roost, set to {settings.gateway}."
+    )
+
+
+async def _reaching_roost(url: str, routes: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
+    """No key is sent, so a panel that gets one of these does nothing."""
+    root = url.rstrip("/").removesuffix("/api/application") + "/api/application"
+    async with httpx.AsyncClient(headers={LOOP_HEADER: "1", "Accept": "application/json"}) as http:
+        return {
+            (method, path)
+            for method, path in routes
+            if LOOP_CODE in (await http.request(method, root + path)).text
+        }
+
+
+def examine_fleet(views: Sequence[LocationView]) -> Iterator[Finding]:
+    nodes = [(view.location, node) for view in views for node in view.fleet]
+    stopped = {node.id: found for _, node in nodes if (found := obstacles(node))}
+    selling = len(nodes) - len(stopped)
+    cure = None if nodes else "Add a node in the panel."
+    detail = f"{selling} of {len(nodes)} nodes can take a server."
+    yield Finding("fleet", "ok" if selling else "warning", detail, cure)
+    for location, node in nodes:
+        for each in stopped.get(node.id, ()):
+            name = f"{node.machine.name} (node {node.id}, {location.name})"
+            yield Finding("node", "warning", f"{name}: {each.detail}", each.cure, node.id)
+    if unchecked := sum(node.sellable and node.size.cpu is None for _, node in nodes):
+        detail = f"CPU is not checked on {unchecked} of the nodes, which have no figure for it."
+        yield Finding("fleet", "warning", detail, "Set cpu_threads in the policy.")

@@ -1,0 +1,28 @@
+"""Monitoring's recurring work. Every process runs it; the database keeps it from being doubled."""
+
+from functools import partial
+
+from app.db.engine import Database
+from app.monitoring import alerts, outbox
+from app.monitoring.channels import channels
+from app.monitoring.history import take_samples
+from app.monitoring.retention import prune
+from app.reservations.views import Views
+from app.settings import Settings
+from app.sync.tasks import first_to_end
+from app.sync.upkeep import every
+
+SAMPLE_SECONDS = 60
+PRUNE_SECONDS = 600
+
+
+async def monitor(database: Database, views: Views, settings: Settings) -> None:
+    """Runs until it is cancelled."""
+    async with channels(settings) as found:
+        couriers = [outbox.Courier(database, channel) for channel in found]
+        await first_to_end(
+            every(alerts.REVIEW_SECONDS, partial(alerts.review_alerts, database, views)),
+            every(SAMPLE_SECONDS, partial(take_samples, database, views)),
+            every(PRUNE_SECONDS, partial(prune, database)),
+            *(every(outbox.CHECK_SECONDS, each.run_once, abruptly=True) for each in couriers),
+        )

@@ -1,0 +1,50 @@
+"""Why a node is not selling, and what to do about it."""
+
+from dataclasses import dataclass
+
+from app.placement.node import Node
+from app.placement.sizes import RESOURCES
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    code: str
+    detail: str
+    cure: str
+
+
+_KNOWN = {
+    "private": (
+        "It is private.",
+        "Make it public in the panel, or set sell_private in the policy.",
+    ),
+    "maintenance": ("It is in maintenance.", "Turn maintenance mode off in the panel."),
+    "drained": ("It is drained.", "Remove drain from the policy, or undrain it in the dashboard."),
+    "unreadable": (
+        "It cannot be read from the panel.",
+        "Open the node in the panel, and look in the panel's log for the error.",
+    ),
+    "stale": (
+        "It has changed, and could not be read again in time.",
+        "Run `roost sync`. If it recurs, raise ROOST_PANEL_BUDGET.",
+    ),
+}
+
+
+def obstacles(node: Node) -> list[Obstacle]:
+    """Empty if it can take a server."""
+    found = []
+    for reason in node.reasons:
+        detail, cure = _KNOWN[reason]
+        cause = f" ({node.machine.problem})" if reason == "unreadable" else ""
+        found.append(Obstacle(reason, detail + cause, cure))
+    if not node.ports.free_count:
+        found.append(Obstacle("ports", "It has no free port.", "Add allocations in the panel."))
+    if not node.free_slots:
+        cure = "Raise max_servers in the policy, or add a node."
+        found.append(Obstacle("max_servers", "It has as many servers as it may.", cure))
+    for resource, left in zip(RESOURCES, node.available, strict=True):
+        if left == 0:
+            cure = f"Add a node, or raise its {resource} or {resource}_overallocate."
+            found.append(Obstacle(resource, f"It has no {resource} left.", cure))
+    return found

@@ -1,0 +1,124 @@
+"""Delivering events at least once.
+
+The outbox is filled from the event feed, so a sale writes nothing for it and never waits on it.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+import structlog
+from sqlalchemy import delete, func, literal, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from app.db.engine import CLOCK, Database, among
+from app.db.tables import events, outbox, outbox_cursors
+from app.events.trail import EVENT_COLUMNS, Event, Feed
+
+CHECK_SECONDS = 0.5
+AT_ONCE = 20
+PATIENCE = timedelta(days=3)
+CLAIM = timedelta(seconds=15)  # after which a delivery that a dead process began is tried again
+LONGEST_WAIT_SECONDS = 300
+NEW_CHANNEL_BACKLOG = timedelta(minutes=1)
+
+log = structlog.get_logger()
+
+
+class Undelivered(Exception):
+    """Its message says why, and must not quote the address, which may hold a secret."""
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    name: str
+    prefix: str  # of the event types that it takes
+    send: Callable[[Event], Awaitable[None]]
+
+
+class Courier:
+    def __init__(self, database: Database, channel: Channel) -> None:
+        self._database, self._channel = database, channel
+        self._mine = outbox.c.channel == channel.name
+        self._failing = False
+
+    async def run_once(self) -> None:
+        await self._fill()
+        while due := await self._claim():
+            delivered = await asyncio.gather(*map(self._deliver, due))
+            if not any(delivered):
+                return  # A dead receiver gets one batch for each check, and no more.
+
+    async def _fill(self) -> None:
+        await Feed(self._database).number_new_events()
+        name, event = self._channel.name, events.c
+        cursor = select(outbox_cursors.c.position).where(outbox_cursors.c.channel == name)
+        newest = select(func.coalesce(func.max(event.position), 0))
+        async with self._database.autocommit() as connection:
+            known = await connection.execute(
+                select(cursor.scalar_subquery(), newest.scalar_subquery())
+            )
+            seen, last = known.one()
+            if seen is not None and seen >= last:
+                return
+            new = select(
+                literal(name), event.position, literal(0), CLOCK, event.at + PATIENCE
+            ).where(
+                event.position > func.coalesce(cursor.scalar_subquery(), 0),
+                event.position <= last,
+                event.type.startswith(self._channel.prefix),
+                event.at > CLOCK - (NEW_CHANNEL_BACKLOG if seen is None else PATIENCE),
+            )
+            fill = insert(outbox).from_select(list(outbox.c), new).on_conflict_do_nothing()
+            advance = insert(outbox_cursors).values(channel=name, position=last)
+            further = {"position": func.greatest(outbox_cursors.c.position, last)}
+            # One statement, so that the two happen together.
+            await connection.execute(
+                advance.on_conflict_do_update(index_elements=["channel"], set_=further).add_cte(
+                    fill.cte("fill")
+                )
+            )
+
+    async def _claim(self) -> list[Event]:
+        due = (
+            select(outbox.c.position)
+            .where(self._mine, outbox.c.due_at <= select(CLOCK).scalar_subquery())
+            .order_by(outbox.c.due_at, outbox.c.position)
+            .limit(AT_ONCE)
+            .with_for_update(skip_locked=True)
+            .cte("due")
+            .prefix_with("MATERIALIZED")
+        )
+        claim = update(outbox).where(self._mine, outbox.c.position.in_(select(due.c.position)))
+        async with self._database.autocommit() as connection:
+            claimed = claim.values(due_at=CLOCK + CLAIM).returning(outbox.c.position)
+            if not (positions := list(await connection.scalars(claimed))):
+                return []
+            query = select(*EVENT_COLUMNS).where(among(events.c.position, positions))
+            return [Event(*row) for row in await connection.execute(query.order_by("position"))]
+
+    async def _deliver(self, event: Event) -> bool:
+        this = self._mine & (outbox.c.position == event.position)
+        try:
+            await self._channel.send(event)
+        except Undelivered as failure:
+            if not self._failing:
+                log.warning(
+                    f"Delivery failed, and will be retried: {failure}", to=self._channel.name
+                )
+            self._failing = True
+            seconds = func.least(
+                func.power(2, func.least(outbox.c.attempts, 10)), LONGEST_WAIT_SECONDS
+            )
+            retry = {
+                "attempts": outbox.c.attempts + 1,
+                "due_at": CLOCK + seconds * timedelta(seconds=1),
+            }
+            async with self._database.autocommit() as connection:
+                await connection.execute(update(outbox).where(this).values(retry))
+            return False
+        self._failing = False
+        async with self._database.autocommit() as connection:
+            await connection.execute(delete(outbox).where(this))
+        return True

@@ -1,0 +1,110 @@
+"""What was asked for in a period: how much became a sale, and how much was turned away."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import case, func, select
+
+from app.db.engine import Database, now
+from app.db.tables import refusals, reservations
+from app.monitoring.history import hour_of
+from app.placement.sizes import RESOURCES
+from app.reservations.model import Status
+
+PERIODS = {
+    "24h": timedelta(hours=24),
+    "7d": timedelta(days=7),
+    "30d": timedelta(days=30),
+    "90d": timedelta(days=90),
+}
+CONVERTED = (Status.CONFIRMED, Status.FULFILLED)
+NO_SELLABLE_NODE = "no_sellable_node"  # the cause when `limited_by` is empty
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    total: int
+    by_reason: dict[str, int]  # one refusal may have several
+    by_memory: dict[int, int]  # by MiB asked for, rounded up to a power of two
+
+
+@dataclass(slots=True)
+class Bucket:
+    at: datetime
+    holds: int = 0
+    converted: int = 0
+    refused: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Statistics:
+    total: int
+    by_status: dict[str, int]
+    conversion_rate: float | None  # percent of the holds that are no longer pending
+    average_resources: dict[str, float | None]
+    refused: Refused
+    series: list[Bucket]
+
+
+async def statistics(
+    database: Database, period: timedelta, location_id: str | None = None
+) -> Statistics:
+    hold, refusal = reservations.c, refusals.c
+    async with database.snapshot() as connection:
+        until = await now(connection)
+        lapsed = (hold.status == Status.PENDING) & (hold.expires_at <= until)
+        holds = select(
+            func.date_trunc("hour", hold.created_at, "UTC").label("hour"),
+            case((lapsed, Status.EXPIRED.value), else_=hold.status).label("present_status"),
+            func.count(),
+            *(func.sum(hold[resource]) for resource in RESOURCES),
+        ).where(hold.created_at > until - period)
+        refused = select(refusal.hour, refusal.limited_by, refusal.memory, refusal["count"]).where(
+            refusal.hour >= hour_of(until - period)
+        )
+        if location_id is not None:
+            holds = holds.where(hold.ordered_location_id == location_id)
+            refused = refused.where(refusal.location_id == location_id)
+        hold_rows = await connection.execute(holds.group_by("hour", "present_status"))
+        refusal_rows = await connection.execute(refused)
+
+    series = _Series(until, period)
+    by_status: Counter[str] = Counter(dict.fromkeys(map(str, Status), 0))
+    sums: Counter[str] = Counter()
+    for hour, status, count, *amounts in hold_rows:
+        by_status[status] += count
+        sums.update(dict(zip(RESOURCES, map(int, amounts), strict=True)))
+        series.at(hour).holds += count
+        series.at(hour).converted += count * (status in CONVERTED)
+    by_reason: Counter[str] = Counter()
+    by_memory: Counter[int] = Counter()
+    for hour, limited_by, memory, count in refusal_rows:
+        by_reason.update(dict.fromkeys(limited_by or [NO_SELLABLE_NODE], count))
+        by_memory[memory] += count
+        series.at(hour).refused += count
+
+    total = by_status.total()
+    decided, converted = total - by_status[Status.PENDING], sum(by_status[s] for s in CONVERTED)
+    return Statistics(
+        total,
+        dict(by_status),
+        round(100 * converted / decided, 2) if decided else None,
+        {name: round(sums[name] / total, 2) if total else None for name in RESOURCES},
+        Refused(by_memory.total(), dict(by_reason.most_common()), dict(sorted(by_memory.items()))),
+        series.buckets,
+    )
+
+
+class _Series:
+    """Hours for a day and days for anything longer, with no gaps."""
+
+    def __init__(self, until: datetime, period: timedelta) -> None:
+        hourly = period <= PERIODS["24h"]
+        self._step = timedelta(hours=1 if hourly else 24)
+        self._first = hour_of(until - period) if hourly else hour_of(until - period).replace(hour=0)
+        count = (until - self._first) // self._step + 1
+        self.buckets = [Bucket(self._first + index * self._step) for index in range(count)]
+
+    def at(self, moment: datetime) -> Bucket:
+        return self.buckets[min((moment - self._first) // self._step, len(self.buckets) - 1)]
