@@ -1,0 +1,90 @@
+"""What the pages say."""
+
+import re
+
+from app.dashboard.wording import amount
+from tests.support.client import ok
+
+
+def test_amounts_are_in_units_that_people_use():
+    sizes = [0, 512, 1536, 102400, 3 * 2**20, None]
+    assert list(map(amount, sizes)) == [
+        "0 GiB",
+        "512 MiB",
+        "1.5 GiB",
+        "100 GiB",
+        "3 TiB",
+        "no limit",
+    ]
+    assert [amount(cpu, "cpu") for cpu in (50, 100)] == ["0.5 threads", "1 thread"]
+
+
+def test_an_empty_panel_and_one_never_read(panel, start, visitor, database):
+    admin = visitor(start())
+    assert "No locations yet" in admin.page("/")
+    assert "No reservations yet" in admin.page("/reservations")
+    assert "No requests" in admin.page("/demand")
+    assert 'id="stale"' not in admin.page("/")
+    assert "made up" not in admin.page("/")
+
+    database.age_mirror(7200)
+    assert "These figures are stale" in admin.page("/")
+    database.sql("UPDATE panel_state SET full_read_at = NULL")
+    for path in ("/", "/reservations", "/demand", "/explain"):
+        assert "has not been read yet" in admin.page(path)
+
+
+def test_nodes_are_paged_filtered_and_drawn_to_scale(panel, start, visitor):
+    nodes = [panel.add_node(name=f"rack-{number}", ports=2) for number in range(30)]
+    panel.add_server(nodes[28], memory=8192)
+    nodes[3].maintenance_mode = True
+    api = start()
+    api.policy(defaults={"reserve": {"memory": 4096}})
+    admin = visitor(api)
+
+    def listed(**query):
+        return re.findall(r"<h3>rack-(\d+)", admin.page("/locations/eu", **query))
+
+    assert (len(listed()), len(listed(page=2)), len(listed(page=99))) == (25, 5, 5)
+    assert listed(show="not_selling") == ["3"]
+    assert listed(q="RACK-17") == ["17"]
+    assert listed(sort="fullest")[0] == "28"
+    one = admin.page("/locations/eu", node=nodes[28].id)
+    assert 'class="servers" x="0.0%" width="50.0%"' in one
+    assert 'class="host" x="75.0%" width="25.0%"' in one
+
+
+def test_search_finds_part_of_any_name(api, visitor):
+    first = api.hold(customer="c-77", metadata={"cart": "100%"})
+    second = api.paid_hold(external_id="Order-1042")
+    admin = visitor(api)
+
+    def found(**query):
+        return re.findall(r'<tr id="(\w+)"', admin.page("/reservations", **query))
+
+    assert found() == [second["id"], first["id"]]
+    assert found(q="C-7") == found(q="%") == found(q=first["id"][:14]) == [first["id"]]
+    assert found(q="order-10") == found(status="confirmed") == [second["id"]]
+    assert found(at_risk="true") == found(q="nothing") == []
+
+
+def test_a_drain_edits_only_its_own_key_and_never_a_newer_policy(api, visitor):
+    admin = visitor(api)
+
+    def drain(node, drain, version):
+        return admin.act(f"/nodes/{node}/drain", location="eu", drain=drain, version=version)
+
+    def policy():
+        return ok(api.admin.get("/v1/admin/policy"))
+
+    api.policy(nodes={"1": {"weight": 5}})
+    before = policy()
+    assert drain(1, "true", 0).status_code == 412
+    assert drain(1, "true", 1).status_code == 303
+    assert [node["sellable"] for node in api.nodes()] == [False, True, True]
+    drain(1, "false", 2)
+    assert policy() == before
+
+    api.policy(locations={"eu": {"drain": True}})
+    drain(2, "false", 4)
+    assert [node["sellable"] for node in api.nodes()] == [False, True, False]
