@@ -4,11 +4,11 @@ import asyncio
 from datetime import timedelta
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
+from fastapi import Path, Response
 
 from app.api.queries import ReservationPath
 from app.api.requests import DEFAULT_TTL_SECONDS, LocationName, Ttl
-from app.dashboard.door import Admin, PageRoute
+from app.dashboard.door import Admin, page_router
 from app.dashboard.forms import Form, Words
 from app.db.engine import now
 from app.events.trail import Event, record
@@ -21,7 +21,7 @@ from app.values import Amount, Id
 
 SYNC_PATIENCE = 10  # seconds; a longer read goes on without the page
 
-router = APIRouter(route_class=PageRoute)
+router = page_router()
 
 
 class Cancellation(Form):

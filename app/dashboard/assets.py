@@ -6,13 +6,13 @@ from importlib.resources import files
 from fastapi import APIRouter, Response
 
 from app.dashboard.guards import HEADERS
-from app.dashboard.links import link
+from app.dashboard.links import ROOT, link
 
 _TYPES = {"style.css": "text/css", "refresh.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _CONTENTS = {name: (files("app.dashboard") / "static" / name).read_bytes() for name in _TYPES}
 _VERSION = hashlib.sha256(b"".join(_CONTENTS.values())).hexdigest()[:12]
 
-router = APIRouter()
+router = APIRouter(prefix=ROOT)
 
 
 def asset_link(name: str) -> str:

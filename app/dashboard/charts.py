@@ -41,11 +41,8 @@ def trends(samples: Sequence[Sample]) -> list[Trend]:
 
 
 def _reading(sample: Sample, resource: str) -> tuple[int, int | None]:
-    if resource == "ports":
-        return sample.ports - sample.free_ports, sample.ports
-    return getattr(sample.allocated.plus(sample.reserved), resource), getattr(
-        sample.limit, resource
-    )
+    limit = sample.ports if resource == "ports" else getattr(sample.limit, resource)
+    return sample.used(resource), limit
 
 
 def _trend(samples: Sequence[Sample], resource: str) -> Trend:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import Depends, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
@@ -112,7 +112,11 @@ async def _admin_visit(visit: Visitor) -> Visit:
 Admin = Annotated[Visit, Depends(_admin_visit)]
 
 
-class PageRoute(APIRoute):
+def page_router() -> APIRouter:
+    return APIRouter(prefix=ROOT, route_class=_PageRoute)
+
+
+class _PageRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 

@@ -1,16 +1,15 @@
 """Putting the dashboard together."""
 
-from fastapi import APIRouter, FastAPI, Response
+from fastapi import FastAPI, Response
 
 from app.api.services import Services
 from app.dashboard import actions, assets, signing
-from app.dashboard.door import PageRoute, Site, Visitor
-from app.dashboard.links import ROOT
+from app.dashboard.door import Site, Visitor, page_router
 from app.dashboard.pages import demand, explain, location, overview, reservations
 from app.errors import RouteNotFound
 from app.keys.sessions import Sessions
 
-_elsewhere = APIRouter(route_class=PageRoute)
+_elsewhere = page_router()
 
 
 @_elsewhere.get("/{rest:path}")
@@ -22,4 +21,4 @@ def mount(app: FastAPI, services: Services, *, demo: bool) -> None:
     app.state.dashboard = Site(services, Sessions(services.database, services.keyring), demo)
     parts = (assets, signing, overview, location, reservations, demand, explain, actions)
     for router in (*(part.router for part in parts), _elsewhere):
-        app.include_router(router, prefix=ROOT, include_in_schema=False)
+        app.include_router(router, include_in_schema=False)

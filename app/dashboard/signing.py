@@ -1,8 +1,8 @@
 """Signing in and out."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
-from app.dashboard.door import COOKIE, PageRoute, Visitor, see_other, site_of
+from app.dashboard.door import COOKIE, Visitor, page_router, see_other, site_of
 from app.dashboard.forms import posted_fields
 from app.dashboard.guards import is_https
 from app.dashboard.links import ROOT, link, own
@@ -10,7 +10,7 @@ from app.dashboard.rendering import render
 from app.errors import Forbidden, Unauthenticated
 from app.keys.sessions import LIFE
 
-router = APIRouter(route_class=PageRoute)
+router = page_router()
 
 
 @router.get("/sign-in")

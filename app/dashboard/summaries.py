@@ -19,7 +19,7 @@ class Summary:
     selling: int
     servers: int
     holds: int
-    bars: list[Bar]
+    bars: list[Bar]  # of the sellable nodes, as alerts count
     free: Limits  # on the nodes that are selling, like the next two
     largest: Limits
     free_ports: int
@@ -49,7 +49,7 @@ def _summary(view: LocationView, forecasts: Sequence[Forecast]) -> Summary:
         selling=len(selling),
         servers=sum(node.machine.server_count for node in nodes),
         holds=sum(hold.is_live for hold in view.holds.values()),
-        bars=bars_of(nodes, view.policy.alerts),
+        bars=bars_of([node for node in nodes if node.sellable] or nodes, view.policy.alerts),
         free=total_limits(node.available for node in selling),
         largest=largest_limits(node.available for node in selling),
         free_ports=sum(node.ports.free_count for node in selling),

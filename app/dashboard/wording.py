@@ -28,7 +28,7 @@ _TITLES = {
     "shortfall": "Paid, and no room",
     "at_risk": "Hold at risk",
     "gateway_refused": "Order refused",
-    "panel_stale": "The panel cannot be read",
+    "panel_stale": "Stale data",
     "panel_changed": "A different panel",
     "max_servers": "Server limit",
 }
@@ -59,6 +59,15 @@ def amount(value: float | None, resource: str = "memory") -> str:
         return f"{figure(value, 0)} MiB"
     scaled, unit = (value / 2**20, "TiB") if value >= 2**20 else (value / 2**10, "GiB")
     return f"{figure(scaled, 2 if scaled < 10 else 1 if scaled < 100 else 0)} {unit}"
+
+
+def portion(part: float, whole: float | None, resource: str) -> str:
+    """As in "12 of 64 GiB": a unit that both share is said once."""
+    some, every = amount(part, resource), amount(whole, resource)
+    if whole is None:
+        return some
+    number, unit = some.split()
+    return f"{number if every.split()[1].startswith(unit) or not part else some} of {every}"
 
 
 def asked(value: float, resource: str = "memory") -> str:
@@ -92,5 +101,8 @@ def plain(value: object) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "titled": title,
     "counted": count,
-    **{each.__name__: each for each in (figure, amount, asked, relative, stamp, days, plain)},
+    **{
+        each.__name__: each
+        for each in (figure, amount, portion, asked, relative, stamp, days, plain)
+    },
 }

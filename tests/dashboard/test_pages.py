@@ -1,9 +1,13 @@
 """What the pages say."""
 
 import re
+from dataclasses import replace
 
-from app.dashboard.wording import amount
+import pytest
+
+from app.dashboard.wording import amount, portion
 from tests.support.client import ok
+from tests.support.replica import eventually
 
 
 def test_amounts_are_in_units_that_people_use():
@@ -17,6 +21,10 @@ def test_amounts_are_in_units_that_people_use():
         "no limit",
     ]
     assert [amount(cpu, "cpu") for cpu in (50, 100)] == ["0.5 threads", "1 thread"]
+    assert [portion(part, 2048, "disk") for part in (512, 1024)] == [
+        "512 MiB of 2 GiB",
+        "1 of 2 GiB",
+    ]
 
 
 def test_an_empty_panel_and_one_never_read(panel, start, visitor, database):
@@ -88,3 +96,26 @@ def test_a_drain_edits_only_its_own_key_and_never_a_newer_policy(api, visitor):
     api.policy(locations={"eu": {"drain": True}})
     drain(2, "false", 4)
     assert [node["sellable"] for node in api.nodes()] == [False, True, False]
+
+
+@pytest.mark.parametrize("flavour", ["pelican"])
+def test_alerts_history_and_the_forecast_are_shown(panel, start, visitor, database, replicas):
+    panel.add_server(panel.add_node(memory=10240, tags=["eu/west 1"]), memory=10000)
+    admin = visitor(start())
+    database.sql(
+        """
+        INSERT INTO usage_samples SELECT 'eu/west 1', now() - hours * interval '1 hour',
+            '[10240, null, null]', jsonb_build_array(10000 - hours, 0, 0), '[0, 0, 0]', 20, 19, 1, 0
+        FROM generate_series(1, 200) hours
+        """
+    )
+    state = replicas[0].app.state
+    state.dashboard = replace(state.dashboard, demo=True)
+
+    eventually(lambda: "Nearly full" in admin.page("/"))
+    overview = admin.page("/")
+    assert "Filling up" not in overview
+    assert "Memory full in 10 days" in overview
+    assert "made up" in overview
+    location = admin.page(re.search(r'href="/dashboard(/locations/.+?)"', overview)[1])
+    assert (location.count('class="line"'), location.count('class="limit"')) == (4, 2)

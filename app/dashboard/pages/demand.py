@@ -1,14 +1,14 @@
 """What was asked for: how much of it sold, and what was turned away."""
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from app.api.requests import LocationName
 from app.dashboard.charts import columns
-from app.dashboard.door import PageRoute, Visitor
+from app.dashboard.door import Visitor, page_router
 from app.dashboard.forms import Form, Period
 from app.monitoring.statistics import PERIODS, statistics
 
-router = APIRouter(route_class=PageRoute)
+router = page_router()
 
 
 class Choices(Form):

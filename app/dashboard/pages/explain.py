@@ -3,23 +3,23 @@
 import math
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from pydantic import Field
 
 from app.api.requests import NewReservation
-from app.dashboard.door import PageRoute, Visit, Visitor
+from app.dashboard.door import Visit, Visitor, page_router
 from app.dashboard.forms import Form, Words, checked
 from app.errors import InvalidRequest, LocationNotFound
 from app.placement.explanation import Explanation, explain
 from app.placement.survey import Survey
 from app.values import MAX_AMOUNT, Number
 
-NODES_SHOWN = 50
+NODES_SHOWN = 20
 SUGGESTED = {"memory": "4", "disk": "20", "cpu": "2"}
 
 Large = Annotated[float, Field(ge=0, le=MAX_AMOUNT // 1024), Number]
 
-router = APIRouter(route_class=PageRoute)
+router = page_router()
 
 
 class Question(Form):

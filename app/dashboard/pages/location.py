@@ -3,12 +3,12 @@
 import math
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from app.api.queries import LocationPath
 from app.dashboard.bars import bars_of
 from app.dashboard.charts import trends
-from app.dashboard.door import PageRoute, Visitor
+from app.dashboard.door import Visitor, page_router
 from app.dashboard.forms import Form, Period, Words
 from app.dashboard.summaries import summaries
 from app.monitoring.history import usage_history
@@ -20,7 +20,7 @@ from app.values import Id, PositiveAmount
 
 PAGE_SIZE = 25
 
-router = APIRouter(route_class=PageRoute)
+router = page_router()
 
 
 class Choices(Form):

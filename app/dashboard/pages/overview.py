@@ -1,15 +1,15 @@
 """What needs attention, then every location."""
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
-from app.dashboard.door import PageRoute, Visitor
+from app.dashboard.door import Visitor, page_router
 from app.dashboard.summaries import summaries
-from app.monitoring.alerts import open_alerts
+from app.monitoring.alerts import Alert, open_alerts
 from app.monitoring.statistics import PERIODS, statistics
 
 MOST_ALERTS = 100
 
-router = APIRouter(route_class=PageRoute)
+router = page_router()
 
 
 @router.get("")
@@ -17,7 +17,7 @@ router = APIRouter(route_class=PageRoute)
 async def overview(visit: Visitor) -> Response:
     database = visit.services.database
     places = await summaries(database, await visit.views())
-    alerts = await open_alerts(database)
+    alerts = _without_repeats(await open_alerts(database))
     dated = [(full.days_to_full, place) for place in places if (full := place.first_full)]
     return await visit.page(
         "overview.html",
@@ -28,3 +28,13 @@ async def overview(visit: Visitor) -> Response:
         soonest=min(dated, key=lambda pair: pair[0] or 0)[1] if dated else None,
         today=await statistics(database, PERIODS["24h"]),
     )
+
+
+def _without_repeats(alerts: list[Alert]) -> list[Alert]:
+    """What is nearly full is also filling up, which goes without saying."""
+    critical = {alert.subject for alert in alerts if alert.type == "capacity_critical"}
+    return [
+        alert
+        for alert in alerts
+        if alert.type != "capacity_warning" or alert.subject not in critical
+    ]

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from app.api.queries import Cursor, ReservationPath
 from app.api.requests import LocationName
 from app.api.routes.admin import LONGEST_HISTORY
-from app.dashboard.door import PageRoute, Visitor
+from app.dashboard.door import Visitor, page_router
 from app.dashboard.forms import Form, Words
 from app.db.paging import cursor_for, position_in
 from app.reservations.model import Status
@@ -17,7 +17,7 @@ from app.values import Id
 
 PAGE_SIZE = 50
 
-router = APIRouter(route_class=PageRoute)
+router = page_router()
 
 
 class Choices(Form):

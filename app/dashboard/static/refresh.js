@@ -45,6 +45,18 @@ function patch(shown, fresh) {
   dropUntil(null);
 }
 
+// A row that changes its place in a list is made anew, and would lose the focus.
+function keepingFocus(change) {
+  const controls = (row) => [...(row?.querySelectorAll("a, button") ?? [])];
+  const focused = document.activeElement;
+  const row = focused.closest("[id]");
+  const index = controls(row).indexOf(focused);
+  change();
+  if (row && !focused.isConnected) {
+    controls(document.getElementById(row.id))[index]?.focus({ preventScroll: true });
+  }
+}
+
 let refreshing = false;
 
 async function refresh() {
@@ -61,7 +73,7 @@ async function refresh() {
     refreshing = false;
   }
   document.getElementById("offline").hidden = fresh !== null;
-  if (fresh) patch(document.getElementById("live"), fresh);
+  if (fresh) keepingFocus(() => patch(document.getElementById("live"), fresh));
 }
 
 const address = new URL(location.href);
