@@ -32,7 +32,7 @@ class Program:
 
 
 def switch_off(service: str) -> None:
-    """Debian starts a web server as it installs it, on port 80 of every address."""
+    """Debian starts a server as it installs it, listening on every address."""
     sudo = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
     succeeds(*sudo, "systemctl", "disable", "--now", service)  # No systemd, nothing started.
 
@@ -45,9 +45,11 @@ def postgres_complaint() -> str | None:
     return None
 
 
-def from_debian(*packages: str, check: str) -> Program:
+def from_debian(*packages: str, check: str, service: str | None = None) -> Program:
     complaint = f"`{check}` fails: install {' and '.join(packages)}, as Debian calls them."
-    return Program(lambda: None if succeeds(*check.split()) else complaint, packages)
+    return Program(
+        lambda: None if succeeds(*check.split()) else complaint, packages, service=service
+    )
 
 
 def web_server(name: str, version: str) -> Program:
@@ -68,6 +70,8 @@ PROGRAMS = {
     "php-cgi": from_debian("php-cgi", check="php-cgi --version"),
     "nginx": web_server("nginx", "-v"),
     "caddy": web_server("caddy", "version"),
+    "chromium": from_debian("chromium", check="chromium --version"),
+    "promtool": from_debian("prometheus", check="promtool --version", service="prometheus"),
 }
 
 if __name__ == "__main__":

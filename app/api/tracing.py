@@ -1,5 +1,6 @@
 """Giving each request an id, a line in the log and a count in the metrics."""
 
+import os
 import re
 import secrets
 import time
@@ -8,6 +9,8 @@ import structlog
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.api.problems import render
+from app.errors import InternalError
 from app.monitoring.metrics import Metrics
 
 _USABLE_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
@@ -28,7 +31,7 @@ class Tracing:
         request_id = offered if _USABLE_ID.fullmatch(offered) else secrets.token_hex(8)
         # Each request has a context of its own, so a failure's traceback gets the id too.
         structlog.contextvars.bind_contextvars(request_id=request_id)
-        status, began = 500, time.perf_counter()
+        status, began = 0, time.perf_counter()
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -39,13 +42,16 @@ class Tracing:
 
         try:
             await self._app(scope, receive, send_with_id)
+        except Exception:
+            if not status:  # The app's own handler lies outside this one, and would send no id.
+                fault = InternalError("This is a fault in Roost. Its log has the details.")
+                await render(fault)(scope, receive, send_with_id)
+            raise
         finally:
-            seconds = time.perf_counter() - began
+            status, seconds = status or 500, time.perf_counter() - began
             # The route's pattern, since a path or a query may hold a buyer's text.
             route = getattr(scope.get("route"), "path_format", "other")
             self._metrics.count_request(scope["method"], route, status, seconds)
             if route not in _NOT_LOGGED:
-                milliseconds = round(seconds * 1000, 1)
-                log.info(
-                    "request", method=scope["method"], route=route, status=status, ms=milliseconds
-                )
+                call = {"method": scope["method"], "route": route, "status": status}
+                log.info("request", **call, ms=round(seconds * 1000, 1), pid=os.getpid())

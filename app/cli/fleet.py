@@ -6,12 +6,14 @@ from dataclasses import asdict
 from typing import Annotated
 
 import typer
+from sqlalchemy import select
 
 from app.cli.database import run_with_database
 from app.cli.output import print_table, printable, show_progress
-from app.db.engine import Database
+from app.db.engine import CLOCK, Database
+from app.db.tables import sync_lease
 from app.errors import SetupError
-from app.inventory.freshness import Freshness
+from app.inventory.freshness import Freshness, read_panel_state
 from app.monitoring.doctor import Finding, examine_fleet, examine_panel
 from app.monitoring.obstacles import obstacles
 from app.placement.node import Node
@@ -44,8 +46,10 @@ def doctor(
     findings = asyncio.run(panel_findings())
     readable = all(each.status != "failed" for each in findings if each.check != "gateway")
     try:
-        views, freshness = _fleet(settings, may_read=readable)
+        views, freshness, problem = _fleet(settings, may_read=readable)
         findings.insert(0, Finding("database", "ok", "It answers, and its schema is current."))
+        if problem and readable:
+            findings.append(Finding("mirror", "failed", f"The last read failed. {problem}"))
         if freshness.stale:
             findings.append(Finding("mirror", "failed", "It is stale, so nothing is being sold."))
         findings += examine_fleet(views) if freshness.as_of else ()
@@ -68,9 +72,12 @@ def doctor(
 def capacity(as_json: AsJson = False) -> None:
     """Print each node's limits, and what is taken of them."""
     settings = Settings.load()
-    views, freshness = _fleet(settings, may_read=bool(settings.panel_url and settings.panel_key))
+    has_panel = bool(settings.panel_url and settings.panel_key)
+    views, freshness, problem = _fleet(settings, may_read=has_panel)
     if freshness.as_of is None:
-        raise SetupError("The panel has not been read yet: `roost sync` reads it, or says why not.")
+        raise SetupError(problem or "The panel has not been read yet: `roost sync` reads it.")
+    if problem:
+        typer.echo(f"roost: {problem}", err=True)
     if as_json:
         from app.api import admin_replies as admin  # the same shape as the API's
 
@@ -113,16 +120,22 @@ def _row(node: Node) -> list[object]:
     return [node.id, node.machine.name, *taken, *counts, ", ".join(o.code for o in obstacles(node))]
 
 
-def _fleet(settings: Settings, *, may_read: bool) -> tuple[list[LocationView], Freshness]:
-    """The mirror, read afresh first if no server is keeping it current."""
+def _fleet(
+    settings: Settings, *, may_read: bool
+) -> tuple[list[LocationView], Freshness, str | None]:
+    """The mirror, read afresh unless a server is keeping it current, and why a read failed."""
 
-    async def look(database: Database) -> tuple[list[LocationView], Freshness]:
+    async def look(database: Database) -> tuple[list[LocationView], Freshness, str | None]:
         views = Views(database, settings.max_staleness)
-        if may_read and (await views.all())[1].stale:
+        async with database.autocommit() as connection:
+            served = await connection.scalar(select(sync_lease.c.expires_at > CLOCK))
+            problem = (await read_panel_state(connection)).problem
+        if may_read and (not served or (await views.all())[1].stale):
             try:
                 await sync_once(database, Books(database, views), settings, progress=show_progress)
+                problem = None
             except SetupError as error:
-                typer.echo(f"roost: {error}", err=True)
-        return await views.all()
+                problem = str(error)
+        return *await views.all(), problem
 
     return run_with_database(settings, look)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 from collections.abc import AsyncIterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -24,11 +25,15 @@ WEBHOOK_SECONDS = 10
 @asynccontextmanager
 async def channels(settings: Settings) -> AsyncIterator[list[Channel]]:
     found = []
-    for url, service in notifiers(settings).items():
-        # A channel for each, so that one that is down does not make the others repeat.
-        name = f"notify-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
-        found.append(Channel(name, "alert.", partial(_notify, service)))
     async with AsyncExitStack() as stack:
+        for url, service in notifiers(settings).items():
+            # A channel for each, so that one that is down does not make the others repeat.
+            name = f"notify-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
+            # Not the loop's own threads, which sales need in order to look up host names.
+            thread = ThreadPoolExecutor(1)
+            stack.callback(thread.shutdown, wait=False)
+            # In order, or after an outage the last word could be an alert that has cleared.
+            found.append(Channel(name, "alert.", partial(_notify, thread, service), in_order=True))
         if settings.webhook_url and settings.webhook_secret:
             http = await stack.enter_async_context(httpx.AsyncClient())
             signer = Webhook(settings.webhook_secret.get_secret_value())
@@ -77,17 +82,17 @@ async def _post(http: httpx.AsyncClient, url: str, signer: Webhook, event: Event
         raise Undelivered(f"ROOST_WEBHOOK_URL did not answer ({type(error).__name__}).") from None
 
 
-async def _notify(service: apprise.Apprise, event: Event) -> None:
+async def _notify(thread: Executor, service: apprise.Apprise, event: Event) -> None:
     alert, raised = event.data, event.type == "alert.raised"
     # A buyer's text must not be able to call a whole chat room together.
     message = alert["message"].replace("@", "@\u200b").replace("<!", "<\u200b!")
     tone = "failure" if alert["severity"] == "critical" else "warning"
-    sent = await asyncio.to_thread(
+    notify = partial(
         service.notify,
         title=f"Roost: {alert['type']}{'' if raised else ' has cleared'}",
         body=f"{message}\n{alert['advice']}" if raised else f"No longer so: {message}",
         notify_type=apprise.NotifyType(tone if raised else "success"),
         body_format=apprise.NotifyFormat.TEXT,
     )
-    if not sent:
+    if not await asyncio.get_running_loop().run_in_executor(thread, notify):
         raise Undelivered("a service in ROOST_NOTIFY_URLS did not take the message.")

@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.tables import events, nodes, reservations
+from app.db.tables import IS_LIVE, events, nodes, reservations, servers
 from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.machines import locate_servers
 from app.inventory.rows import Server, read_nodes
 from app.monitoring.fullness import fullness
 from app.panel.errors import AnotherPanel
 from app.placement.sizes import RESOURCES
+from app.policy.store import current_policy
 from app.reservations import storage
 from app.reservations.model import Reservation, Status
 from app.reservations.view import LocationView
@@ -45,13 +46,10 @@ async def conditions(
     freshness: Freshness,
     open_already: Collection[Key],
 ) -> list[Condition]:
-    short = await storage.read(
-        connection, reservations.c.shortfall_at.is_not(None), reservations.c.status != "cancelled"
-    )
     return [
         *(found for view in views for found in _capacity(view, open_already)),
-        *(found for view in views for found in _holds(view, freshness.now)),
-        *(_about(hold, "shortfall", "was paid for late, and there is no room") for hold in short),
+        *await _holds(connection, freshness.now),
+        *await _shortfalls(connection),
         *await _refused_orders(connection, freshness.now),
         *await _panel(connection, freshness),
         *await _unreadable_nodes(connection, views),
@@ -59,8 +57,8 @@ async def conditions(
 
 
 def _capacity(view: LocationView, open_already: Collection[Key]) -> Iterator[Condition]:
-    if not view.fleet:
-        return
+    if all("private" in node.reasons for node in view.fleet):
+        return  # Nothing here is meant for sale.
     policy, place = view.policy.alerts, view.location
     levels = {
         "capacity_warning": policy.warning_percent,
@@ -73,21 +71,35 @@ def _capacity(view: LocationView, open_already: Collection[Key]) -> Iterator[Con
             subject = f"{place.id}/{measure}"
             margin = min(HYSTERESIS, threshold / 2) if (level, subject) in open_already else 0
             if round(percent, 6) >= threshold - margin:
-                used = f"{percent:.0f}% of its {measure} is taken" if selling else "no node sells"
+                used = f"use of {measure} is at {percent:.0f}%" if selling else "no node sells"
                 data = {"resource": measure, "percent": round(percent, 1)}
                 yield Condition(level, subject, place.id, f"In {place.name}, {used}.", data)
 
 
-def _holds(view: LocationView, now: datetime) -> Iterator[Condition]:
-    patience = timedelta(seconds=view.policy.alerts.stuck_after_seconds)
-    for hold in view.holds.values():
-        if hold.at_risk:
-            yield _about(hold, "at_risk", f"is at risk: {hold.at_risk}")
-        paid_at = hold.confirmed_at if hold.status is Status.CONFIRMED else None
-        if paid_at and paid_at + patience <= now:
-            yield _about(
-                hold, "stuck", f"was paid for at {paid_at:%F %R} UTC, and is still waiting"
-            )
+async def _holds(connection: AsyncConnection, now: datetime) -> list[Condition]:
+    """From the table, since a location that has lost its last node may have no view."""
+    seconds = (await current_policy(connection)).policy.alerts.stuck_after_seconds
+    column, found = reservations.c, []
+    for hold in await storage.read(connection, IS_LIVE, column.at_risk.is_not(None)):
+        if not hold.has_lapsed(now):
+            found.append(_about(hold, "at_risk", f"is at risk: {hold.at_risk}"))
+    overdue = column.confirmed_at <= now - timedelta(seconds=seconds)
+    for hold in await storage.read(connection, IS_LIVE, column.status == Status.CONFIRMED, overdue):
+        news = f"was paid for at {hold.confirmed_at:%F %R} UTC, and is still waiting"
+        found.append(_about(hold, "stuck", news))
+    return found
+
+
+async def _shortfalls(connection: AsyncConnection) -> list[Condition]:
+    column = reservations.c
+    made_by_hand = exists().where(servers.c.external_key == column.external_key)
+    short = await storage.read(
+        connection,
+        column.shortfall_at.is_not(None),
+        column.status != Status.CANCELLED,
+        (column.kind == "upgrade") | ~made_by_hand,
+    )
+    return [_about(hold, "shortfall", "was paid for late, and there is no room") for hold in short]
 
 
 def _about(hold: Reservation, alert: str, news: str) -> Condition:
@@ -99,21 +111,23 @@ def _about(hold: Reservation, alert: str, news: str) -> Condition:
 async def _refused_orders(connection: AsyncConnection, now: datetime) -> list[Condition]:
     """A refusal stands for a day, or until the panel has the server at the size that was asked."""
     column = events.c
-    recent = select(column.data).where(
+    recent = select(column.type, column.data).where(
         column.reservation_id.is_(None),
-        column.type == "gateway.refused",
+        column.type.in_(("gateway.refused", "alert.cleared")),
         column.at > now - REFUSAL_LIFE,
     )
-    latest = {
-        f"{refused['call']}/{refused.get('server_id') or refused['external_id'] or ''}": refused
-        for refused in await connection.scalars(recent.order_by(column.at))
-    }
+    latest = {}
+    for kind, each in await connection.execute(recent.order_by(column.at)):
+        if kind == "gateway.refused":
+            latest[f"{each['call']}/{each.get('server_id') or each['external_id'] or ''}"] = each
+        elif each["type"] == "gateway_refused":  # It stays cleared, whatever befalls its server.
+            latest.pop(each["subject"], None)
     keys = {external_key(each["external_id"] or "") for each in latest.values()}
     ids = {each["server_id"] for each in latest.values() if each.get("server_id")}
-    servers = [found.server for found in await locate_servers(connection, ids, keys)]
+    present = [found.server for found in await locate_servers(connection, ids, keys)]
     found = []
     for subject, refused in latest.items():
-        if not any(_makes_good(server, refused) for server in servers):
+        if not any(_makes_good(server, refused) for server in present):
             name = f"order {refused['external_id']}" if refused["external_id"] else "an order"
             message = f"The gateway refused {name} ({refused['call']}). {refused['detail']}"
             data = {"external_id": refused["external_id"], "limited_by": refused["limited_by"]}

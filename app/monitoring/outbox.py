@@ -35,6 +35,7 @@ class Channel:
     name: str
     prefix: str  # of the event types that it takes
     send: Callable[[Event], Awaitable[None]]
+    in_order: bool = False  # one at a time, and none before those ahead of it
 
 
 class Courier:
@@ -81,9 +82,13 @@ class Courier:
             )
 
     async def _claim(self) -> list[Event]:
+        ready = self._mine & (outbox.c.due_at <= select(CLOCK).scalar_subquery())
+        if self._channel.in_order:
+            first = select(func.min(outbox.c.position)).where(self._mine).correlate(None)
+            ready &= outbox.c.position == first.scalar_subquery()
         due = (
             select(outbox.c.position)
-            .where(self._mine, outbox.c.due_at <= select(CLOCK).scalar_subquery())
+            .where(ready)
             .order_by(outbox.c.due_at, outbox.c.position)
             .limit(AT_ONCE)
             .with_for_update(skip_locked=True)

@@ -1,0 +1,21 @@
+import pytest
+
+from tests.monitoring.receiver import Receiver
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr("app.monitoring.alerts.REVIEW_SECONDS", 0.05)
+    monkeypatch.setattr("app.monitoring.outbox.CHECK_SECONDS", 0.05)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def node(panel):
+    return panel.add_node(memory=10_000)
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
