@@ -7,7 +7,9 @@ from typer.main import get_command
 
 from app import errors
 from app.cli.main import roost
+from app.db.tables import metadata
 from app.keys.roles import Role
+from app.monitoring.alerts import ALERT_TYPES
 from app.reservations.model import Risk, Status
 from app.settings import Settings
 from tests.manual.pages import ROOT, page
@@ -80,6 +82,15 @@ def test_the_api_page_has_every_error_role_status_and_risk():
     refusals = [each for each in vars(errors).values() if hasattr(each, "code")]
     assert listed == {(refusal.status, refusal.code) for refusal in refusals}
     assert set(re.findall(r"(?m)^\| `(\w+)` \|", text)) >= {*Role, *Status, *Risk}
+
+
+def test_the_operations_page_has_every_alert_and_table():
+    def named_under(heading):
+        section = page("docs/operations.md").partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+        return re.findall(r"\w+", " ".join(re.findall(r"(?m)^\| (`.+?`) \|", section)))
+
+    assert named_under("Alerts") == list(ALERT_TYPES)
+    assert sorted(named_under("Retention")) == sorted(metadata.tables)
 
 
 def test_the_panel_page_quotes_errors_that_exist():
