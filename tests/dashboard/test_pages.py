@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 from app.dashboard.wording import amount, portion
+from app.monitoring.alerts import review_alerts
+from app.reservations.views import Views
 from tests.support.client import ok
-from tests.support.replica import eventually
+from tests.support.database import with_database
 
 
 def test_amounts_are_in_units_that_people_use():
@@ -105,15 +107,16 @@ def test_alerts_history_and_the_forecast_are_shown(panel, start, visitor, databa
     database.sql(
         """
         INSERT INTO usage_samples SELECT 'eu/west 1', now() - hours * interval '1 hour',
-            '[10240, null, null]', jsonb_build_array(10000 - hours, 0, 0), '[0, 0, 0]', 20, 19, 1, 0
+            '{10240, null, null}', ARRAY[10000 - hours, 0, 0], '{0, 0, 0}', 20, 19, 1, 0
         FROM generate_series(1, 200) hours
         """
     )
     state = replicas[0].app.state
     state.dashboard = replace(state.dashboard, demo=True)
+    with_database(database, lambda engine: review_alerts(engine, Views(engine, 3600)))
 
-    eventually(lambda: "Nearly full" in admin.page("/"))
     overview = admin.page("/")
+    assert "Nearly full" in overview
     assert "Filling up" not in overview
     assert "Memory full in 10 days" in overview
     assert "made up" in overview
