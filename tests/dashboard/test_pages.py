@@ -122,3 +122,23 @@ def test_alerts_history_and_the_forecast_are_shown(panel, start, visitor, databa
     assert "made up" in overview
     location = admin.page(re.search(r'href="/dashboard(/locations/.+?)"', overview)[1])
     assert (location.count('class="line"'), location.count('class="limit"')) == (4, 2)
+
+
+def test_refusals_and_outages_are_explained(api, visitor, panel, nodes, database):
+    server = panel.add_server(nodes[0])
+    api.sync()
+    admin, upgrade = visitor(api), ok(api.upgrade(server, memory=2048), 201)
+    path = f"/reservations/{upgrade['id']}"
+
+    assert "An upgrade stays" in admin.page(path)
+    refused = admin.act(f"{path}/move", back=f"/dashboard{path}")
+    assert refused.status_code == 409
+    assert f'href="/dashboard{path}"' in refused.text
+    assert "No node can take it" in admin.page("/explain", location="eu", memory=64)
+
+    panel.keys.clear()
+    unread = admin.act("/sync")
+    assert (unread.status_code, "The panel cannot be read" in unread.text) == (503, True)
+    database.refuse_connections()
+    down = admin.http.get("/")
+    assert (down.status_code, "The database cannot be reached" in down.text) == (503, True)
