@@ -149,6 +149,14 @@ servers = Table(
     Index("servers_by_external_key", "external_key"),
 )
 
+# Servers that the gateway found deleted, so that a read which began earlier cannot bring one back.
+gone_servers = Table(
+    "gone_servers",
+    metadata,
+    _required("server_id", BigInteger, primary_key=True),
+    _required("at", Time, primary_key=True),
+)
+
 allocations = Table(
     "allocations",
     metadata,

@@ -24,6 +24,10 @@ from app.reservations.commands.upgrade import ServerReference, Upgrade
 from app.reservations.model import GATEWAY
 
 
+class UnknownPort(PortsTaken):
+    """The mirror does not have it."""
+
+
 async def provision_for(roost: Services, order: CreateOrder) -> Provision:
     where = order.where
     target = await (
@@ -67,15 +71,16 @@ def rejection_for(refusal: Refusal | Rejection, *, no_room: str) -> Rejection:
 
 async def _deploy(roost: Services, deployment: Deployment) -> Deploy:
     views, _ = await roost.views.all()
-    if not deployment.places:
-        return Deploy([view.location.id for view in views], None, deployment.ports)
     async with roost.database.autocommit() as connection:
         pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
+    places = deployment.tags or deployment.locations if pelican else deployment.locations
+    if not places:
+        return Deploy([view.location.id for view in views], None, deployment.ports)
     if not pelican:
-        named = [view.location.id for view in views if view.location.id in deployment.places]
+        named = [view.location.id for view in views if view.location.id in places]
         return Deploy(named, None, deployment.ports)
     # Pelican deploys to a node with any of the tags, whichever of them Roost calls its location.
-    tags = label_set(deployment.places)
+    tags = label_set(places)
     homes = {
         node.id: view.location.id
         for view in views
@@ -91,7 +96,7 @@ async def _pin(roost: Services, allocation_ids: list[int], size: Size) -> Pinned
         state = await read_panel_state(connection)
     if unknown := [each for each in allocation_ids if each not in found]:
         Freshness.of(state, roost.views.max_staleness).require_fresh()
-        raise PortsTaken(f"The panel had no allocation {unknown[0]} at its last full read.")
+        raise UnknownPort(f"The panel had no allocation {unknown[0]} at its last full read.")
     primary = found[allocation_ids[0]]
     if any(each.node_id != primary.node_id for each in found.values()):
         raise PortsTaken("The allocations are on more than one node.")

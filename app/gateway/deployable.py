@@ -1,6 +1,5 @@
 """The panel's list of nodes with room, less those that Roost would refuse, best first."""
 
-import copy
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -38,7 +37,7 @@ class Offer:
 
     def narrowed(self, views: Sequence[LocationView], freshness: Freshness) -> Reply:
         """Raises the refusal if the panel offered nodes, and Roost would take none of them."""
-        surveys = [Survey(view.fleet, Want(self.size), only=self.entries) for view in views]
+        surveys = [self._survey(view) for view in views]
         fitting = {} if freshness.stale else _best_first(surveys)
         # The call names no order and no egg, so these are left for the create to decide.
         doubtful: dict[int, Node] = {}
@@ -46,7 +45,10 @@ class Offer:
             for_an_egg = {} if freshness.stale else self._for_an_egg(view)
             doubtful |= {key: node for key, node in for_an_egg.items() if key not in fitting}
             doubtful |= self._hidden_by_a_like_hold(view, fitting)
-        nodes = [*fitting.values(), *doubtful.values()]
+        nodes = [
+            *(node for key, node in fitting.items() if key not in doubtful),
+            *doubtful.values(),
+        ]
         if self.entries and not nodes:
             freshness.require_fresh()
             raise no_capacity(*surveys)
@@ -57,6 +59,12 @@ class Offer:
         with suppress(LookupError, TypeError):
             document["meta"]["pagination"]["count"] = len(entries)
         return replace(self.reply, body=json.dumps(document).encode())
+
+    def _survey(self, view: LocationView, labels: frozenset[str] = frozenset()) -> Survey:
+        survey = Survey(view.fleet, Want(self.size, labels=labels), only=self.entries)
+        if not self.size.cpu:  # It was not told, which is not the same as unlimited.
+            del survey.turned_away["cpu"]
+        return survey
 
     def _hidden_by_a_like_hold(
         self, view: LocationView, fitting: dict[int, Node]
@@ -76,7 +84,7 @@ class Offer:
         if not view.fleet.exclusive.any():
             return {}
         surveys = [
-            Survey(view.fleet, Want(self.size, labels=labels), only=self.entries)
+            self._survey(view, labels)
             for labels in {label_set(egg.labels) for egg in view.policy.eggs.values()}
         ]
         return _best_first(surveys)
@@ -89,10 +97,10 @@ def read_offer(call: Call, reply: Reply) -> Offer | None:
         entries = {whole_number(entry["attributes"]["id"]): entry for entry in document["data"]}
     except (LookupError, TypeError, ValueError):
         return None
-    return Offer(_size_asked(call), reply, document, entries)
+    return Offer(size_asked(call), reply, document, entries)
 
 
-def _size_asked(call: Call) -> Size:
+def size_asked(call: Call) -> Size:
     """The panel takes these from the query or from a body, and has accepted them."""
     given: dict[str, Any] = dict(parse_qsl(call.query.decode("latin-1")))
     with suppress(ValueError, TypeError, RecursionError):
@@ -116,7 +124,6 @@ def _best_first(surveys: Sequence[Survey]) -> dict[int, Node]:
 
 def _with_free_ports(entry: Any, node: Node) -> Any:
     """Show as assigned every port that a create naming it would be refused."""
-    entry = copy.deepcopy(entry)  # A node may be listed twice.
     with suppress(LookupError, TypeError):  # They are there only if the caller asked for them.
         for item in entry["attributes"]["relationships"]["allocations"]["data"]:
             port = item["attributes"]

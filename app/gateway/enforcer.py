@@ -1,28 +1,32 @@
 """`enforce`: hold first, forward once, then settle the hold by what the panel said."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
+from urllib.parse import quote
 
 import structlog
 
 from app.api.bodies import LARGEST_BODY
 from app.api.services import Services
-from app.errors import ExternalIdInUse, Refusal, TryLater
-from app.gateway.commands import only_shrinks, provision_for, rejection_for, resize_for
-from app.gateway.deployable import read_offer
+from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
+from app.gateway.commands import UnknownPort, only_shrinks, provision_for, rejection_for, resize_for
+from app.gateway.deployable import read_offer, size_asked
 from app.gateway.messages import Call, Rejection, Reply
 from app.gateway.orders import CreateOrder, Deployment, read_build, read_create, with_allocation
 from app.gateway.records import describe, record_event
 from app.gateway.upstream import NeverSent, NoAnswer, Upstream
 from app.panel.transport import LOOP_CODE
+from app.placement.sizes import Size
 from app.reservations.commands.forwarding import Conclude, Forwarded
-from app.reservations.sightings import note_gone, note_server
+from app.reservations.sightings import note_gone, note_ports_taken, note_server
 
 NO_NODE = "NoViableNodeException"
 NO_ROOM_TO_GROW = "DisplayException"
 
+NEW_PORT_SECONDS = 3
 AT_ONCE = timedelta(0)
 # Without the panel's own answer, it may still be about to commit the server.
 AFTER_SILENCE = timedelta(seconds=15)
@@ -60,17 +64,20 @@ class Enforcer:
         try:
             size = read_build(call.body, server.size)
             if not only_shrinks(server.size, size):
-                await note_server(self._roost.books, server, written=False)
+                await note_server(self._roost.books, server)
                 forwarded = await self._roost.sales.run(
                     *await resize_for(self._roost, server.id, size)
                 )
         except (Refusal, Rejection) as refusal:
             subject = describe("build", server.external_id, size) | {"server_id": server.id}
             return await self._refuse(refusal, NO_ROOM_TO_GROW, subject)
-        return await self._forward(call, forwarded)
+        return await self._forward(call, forwarded, resized_from=server.size)
 
     async def deployable(self, call: Call) -> Reply:
         reply = await self._upstream.send(call)
+        if reply.error_code == NO_NODE:  # It ends a paid order just as Roost's own refusal would.
+            full = NoCapacity("The panel itself has no node with room.", limited_by=[])
+            await self._refuse(full, NO_NODE, describe("deployable", None, size_asked(call)))
         if (offer := read_offer(call, reply)) is None:
             return reply if reply.status != 200 else _as_failure(reply)
         try:
@@ -80,21 +87,38 @@ class Enforcer:
             return offer.listing([]) if answer.status == 400 and offer.is_pelicans else answer
 
     async def _hold_for(self, order: CreateOrder, call: Call) -> Forwarded:
-        command = await provision_for(self._roost, order)
+        try:
+            command = await provision_for(self._roost, order)
+        except UnknownPort:  # It may be new: no poll shows ports.
+            with suppress(TimeoutError, TryLater):
+                async with asyncio.timeout(NEW_PORT_SECONDS):
+                    await self._roost.demands.full_read()
+            command = await provision_for(self._roost, order)
         try:
             return await self._roost.sales.run(command, command.target.location_ids)
         except ExternalIdInUse as taken:
-            # Billing systems delete a server and make it again faster than a poll notices.
-            if not (server_id := taken.members.get("server_id")):
+            if not taken.members:
                 raise
-            looked_up = await self._upstream.send(call.reading(f"/servers/{server_id}"))
-            if (looked_up.status, looked_up.error_code) == (404, "NotFoundHttpException"):
-                await note_gone(self._roost.books, server_id)
-            elif looked_up.server:
-                await note_server(self._roost.books, looked_up.server, written=False)
+            absent = await self._look_up(
+                call, order.external_id or "", taken.members.get("server_id")
+            )
+            command = replace(command, known_absent=absent)
             return await self._roost.sales.run(command, command.target.location_ids)
 
-    async def _forward(self, call: Call, forwarded: Forwarded | None) -> Reply:
+    async def _look_up(self, call: Call, external_id: str, server_id: int | None) -> bool:
+        """Whether the server is absent. Billing systems delete and retry faster than polls see."""
+        path = f"/servers/{server_id or 'external/' + quote(external_id, safe='')}"
+        reply = await self._upstream.send(call.reading(path))
+        absent = (reply.status, reply.error_code) == (404, "NotFoundHttpException")
+        if absent and server_id:
+            await note_gone(self._roost.books, server_id)
+        elif reply.server:
+            await note_server(self._roost.books, reply.server)
+        return absent
+
+    async def _forward(
+        self, call: Call, forwarded: Forwarded | None, resized_from: Size | None = None
+    ) -> Reply:
         try:
             reply = await self._upstream.send(call)
             look_up_in = _doubt_after(reply)
@@ -103,15 +127,19 @@ class Enforcer:
         except NoAnswer as failure:
             reply, look_up_in = failure.to_reply(), AFTER_SILENCE
 
+        books, ports = self._roost.books, forwarded.hold.allocations if forwarded else ()
         with _left_to_the_look_up():
             if server := reply.server:
-                ports = forwarded.hold.allocations if forwarded else ()
-                await note_server(self._roost.books, server, written=True, ports=ports)
+                await note_server(books, server, resized_from=resized_from, ports=ports)
             if forwarded:
                 if look_up_in is None and forwarded.was_in_doubt and not server:
                     look_up_in = AFTER_SILENCE  # The refusal may be because the first call worked.
-                ending = Conclude(forwarded.hold, look_up_in, node_failed=reply.blames_wings)
-                await self._roost.sales.run(ending, [forwarded.hold.location_id])
+                hold, earlier = forwarded.hold, forwarded.earlier
+                deadline = earlier.expires_at if earlier else None
+                ending = Conclude(hold, look_up_in, reply.blames_wings, deadline)
+                await self._roost.sales.run(ending, [hold.location_id])
+                if ports and reply.refuses_a_port:  # as when a customer has claimed it
+                    await note_ports_taken(books, hold.node_id, ports)
         return reply
 
     async def _refuse(

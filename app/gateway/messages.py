@@ -60,6 +60,14 @@ class Reply:
         return self.error_code in _WINGS_FAILED
 
     @property
+    def refuses_a_port(self) -> bool:
+        try:
+            fields = [error["meta"]["source_field"] for error in self.document["errors"]]
+        except (LookupError, TypeError):
+            return False
+        return any(str(name).startswith("allocation.") for name in fields)
+
+    @property
     def server(self) -> PanelServer | None:
         if not 200 <= self.status < 300:
             return None

@@ -40,6 +40,7 @@ class Verdict:
     limited_by: list[str] = field(default_factory=list)
     detail: str | None = None
     shadow_id: int | None = None
+    resized_from: Size | None = None
 
     def placed(self, rehearsed: Rehearsed) -> None:
         self.would = "place" if rehearsed.forwarded else "pass"
@@ -113,7 +114,7 @@ class Observer:
             async with self._roost.database.autocommit() as connection:
                 mirrored = await locate_servers(connection, [server_id], ())
             for server in (found.server for found in mirrored):
-                verdict.external_id = server.external_id
+                verdict.external_id, verdict.resized_from = server.external_id, server.size
                 verdict.size = read_build(call.body, server.size)
                 if only_shrinks(server.size, verdict.size):
                     verdict.placed(Rehearsed(None))
@@ -136,7 +137,7 @@ class Observer:
     async def _record(self, judged: Awaitable[Verdict], reply: Reply) -> None:
         verdict = await judged
         if server := reply.server:
-            await note_server(self._roost.books, server, written=True)
+            await note_server(self._roost.books, server, resized_from=verdict.resized_from)
         async with self._roost.database.autocommit() as connection:
             await lift_shadow(connection, verdict.shadow_id)
         if not _got_past_the_key(reply):

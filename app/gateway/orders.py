@@ -22,7 +22,8 @@ _BEFORE_VALUE = re.compile(r"[\s:]+")
 
 @dataclass(frozen=True, slots=True)
 class Deployment:
-    places: list[str]  # Pterodactyl's location ids, or Pelican's tags; none means all
+    locations: list[str]  # none means all
+    tags: list[str]  # Pelican's
     ports: Ports
 
 
@@ -136,8 +137,10 @@ def _external_id(value: object) -> str | None:
 
 
 def _deployment(deploy: dict[str, Any]) -> Deployment:
-    key = "tags" if deploy.get("tags") else "locations"
-    places = [_text(place, f"deploy.{key}") for place in _list(deploy.get(key), f"deploy.{key}")]
+    locations, tags = (
+        [_text(place, f"deploy.{key}") for place in _list(deploy.get(key), f"deploy.{key}")]
+        for key in ("locations", "tags")
+    )
     ranges = []
     for entry in _list(deploy.get("port_range"), "deploy.port_range"):
         with suppress(ValueError):  # The panel ignores what is malformed.
@@ -149,7 +152,7 @@ def _deployment(deploy: dict[str, Any]) -> Deployment:
     )
     if deploy.get("dedicated_ip") in (True, "1", "true", "on"):
         keys["dedicated_ip"] = True
-    return Deployment(places, Ports().model_copy(update=keys))
+    return Deployment(locations, tags, Ports().model_copy(update=keys))
 
 
 def _allocation_ids(form: dict[str, Any]) -> list[int]:

@@ -13,6 +13,7 @@ from app.panel.transport import LOOP_CODE, LOOP_HEADER, LOOP_MESSAGE
 from app.values import MAX_ID
 
 ROOT = "/api/application"
+LONGEST_QUERY = 32_768
 _URL_SAFE = "!$%&'()*+,/:;=?@[]"
 
 
@@ -41,6 +42,8 @@ def gateway_router(mode: Mode | None) -> APIRouter:
         except Refusal as refusal:
             raise Rejection(refusal.status, "HttpException", refusal.detail) from None
         query = quote_from_bytes(request.scope["query_string"], _URL_SAFE).encode()
+        if len(query) > LONGEST_QUERY:
+            raise Rejection(414, "HttpException", f"The query is over {LONGEST_QUERY} bytes.")
         return await handle(Call(request.method, path, query, request.headers.raw, body))
 
     @router.api_route(ROOT + "/{path:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])

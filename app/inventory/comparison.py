@@ -8,7 +8,7 @@ from sqlalchemy import or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
-from app.db.tables import allocations, held_ports, nodes, servers
+from app.db.tables import allocations, gone_servers, held_ports, nodes, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
 from app.inventory.rows import NodeRow, Server, Tally, read_nodes, read_servers, tally_servers
@@ -138,6 +138,9 @@ async def _compare_servers(
         connection, or_(among(servers.c.node_id, node_ids), among(servers.c.id, seen))
     )
     after = dict(before)
+    gone_since = select(gone_servers.c.server_id).where(gone_servers.c.at > reading.began)
+    for server_id in await connection.scalars(gone_since):
+        seen.pop(server_id, None)
     for server_id, server in seen.items():
         known = before.get(server_id)
         if known and known.read_at > reading.began:

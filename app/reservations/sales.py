@@ -1,6 +1,9 @@
 """The sales service: works out which locations a command needs, and hands it to the desk."""
 
+import asyncio
+import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 from app.db.engine import Database
@@ -9,7 +12,7 @@ from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.machines import Whereabouts, locate_servers
 from app.placement.sizes import Limits
 from app.reservations.books import Books
-from app.reservations.commands.change import Change
+from app.reservations.commands.change import Change, InDoubt
 from app.reservations.commands.hold import Hold
 from app.reservations.commands.once import Made, Once
 from app.reservations.commands.upgrade import (
@@ -23,6 +26,10 @@ from app.reservations.idempotency import Attempt, read_receipts
 from app.reservations.model import Reservation
 from app.reservations.search import Search
 from app.reservations.views import Views
+
+# Seconds. The panel has usually committed a server by then, even if Wings keeps its reply waiting.
+DOUBT_PATIENCE = 6.0
+DOUBT_RECHECK = 0.2
 
 
 class Sales:
@@ -55,7 +62,12 @@ class Sales:
 
     async def change(self, command: Change) -> Reservation:
         hold = await self._search.one(command.reservation_id, command.caller)
-        return await self._desk.submit(command, [hold.location_id])
+        gives_up_at = time.monotonic() + DOUBT_PATIENCE
+        while time.monotonic() < gives_up_at:
+            with suppress(InDoubt):
+                return await self._desk.submit(command, [hold.location_id])
+            await asyncio.sleep(DOUBT_RECHECK)
+        return await self._desk.submit(command.insisting(), [hold.location_id])
 
     async def run(self, command: Command[Result], location_ids: Collection[str]) -> Result:
         """For a command whose locations the caller has worked out."""

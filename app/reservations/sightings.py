@@ -4,35 +4,58 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from app.db.engine import now
-from app.db.tables import nodes, servers
+from sqlalchemy import insert
+
+from app.db.engine import CLOCK, now
+from app.db.tables import gone_servers, nodes, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.machines import locate_servers
 from app.inventory.rows import NodeRow, Server, read_nodes, read_servers
 from app.panel.records import PanelServer
 from app.placement.ports import Allocation
+from app.placement.sizes import Size
 from app.reservations.books import Books
 from app.reservations.mirroring import apply_change, mirror_transaction
 
 
 async def note_server(
-    books: Books, server: PanelServer, *, written: bool, ports: Sequence[Allocation] = ()
+    books: Books,
+    server: PanelServer,
+    *,
+    resized_from: Size | None = None,
+    ports: Sequence[Allocation] = (),
 ) -> None:
-    """`written` if the reply is to a write; `ports` are those that a new server was given."""
+    """`ports` are those that a new server was given.
+
+    The panel writes its reply before it waits on Wings, so the mirror may by now know better.
+    """
     async with mirror_transaction(books) as transaction:
         connection, change = transaction.connection, MirrorChange()
         known = (await read_servers(connection, servers.c.id == server.id)).get(server.id)
         # Stamped now, because a read that began before the panel answered may not show this.
         seen = Server.of(server, await now(connection))
-        if known and written:
-            # The panel waits on Wings before it replies, so a poll may have seen the install end.
-            seen = replace(seen, status=known.status)
+        disputed = known is not None and known.size not in (seen.size, resized_from)
+        if known:
+            size = Size(*map(max, known.size, seen.size)) if disputed else seen.size
+            seen = replace(
+                seen, status=known.status, memory=size.memory, cpu=size.cpu, disk=size.disk
+            )
         change.edit_server(known, seen)
         for row in (await read_nodes(connection, nodes.c.id == server.node)).values():
             if ports and server.allocation == ports[0].id:
                 change.ports = [Port(row.id, *port, assigned=True) for port in ports]
-            elif known is None:
+            if disputed or not (known or change.ports):
                 _have_reread(change, row, seen.read_at)
+        await apply_change(transaction, change)
+
+
+async def note_ports_taken(books: Books, node_id: int, ports: Sequence[Allocation]) -> None:
+    """The panel refused one of these. None is offered again until the node has been re-read."""
+    async with mirror_transaction(books) as transaction:
+        connection, change = transaction.connection, MirrorChange()
+        for row in (await read_nodes(connection, nodes.c.id == node_id)).values():
+            change.ports = [Port(row.id, *port, assigned=True) for port in ports]
+            _have_reread(change, row, await now(connection))
         await apply_change(transaction, change)
 
 
@@ -42,6 +65,7 @@ async def note_gone(books: Books, server_id: int) -> None:
         for found in await locate_servers(connection, [server_id], ()):
             node_id = found.server.node_id
             change.edit_server(found.server, None)
+            await connection.execute(insert(gone_servers).values(server_id=server_id, at=CLOCK))
             if found.allocation:
                 change.ports = [Port(node_id, *found.allocation, assigned=False)]
             for row in (await read_nodes(connection, nodes.c.id == node_id)).values():

@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from datetime import timedelta
 from typing import Any
 
 import structlog
+from sqlalchemy import delete
 
-from app.db.engine import Database
+from app.db.engine import CLOCK, Database
+from app.db.tables import gone_servers
 from app.errors import TryLater
 from app.events.trail import Feed
 from app.inventory.health import forget_old_health
@@ -15,6 +18,7 @@ from app.reservations.idempotency import forget_old_receipts
 from app.sync.tasks import to_the_end
 
 TIDY_SECONDS = 30
+LONGEST_READ = timedelta(hours=1)
 
 log = structlog.get_logger()
 
@@ -36,3 +40,6 @@ async def tidy(database: Database) -> None:
         await trim_journal(connection)
         await forget_old_receipts(connection)
         await forget_old_health(connection)
+        await connection.execute(
+            delete(gone_servers).where(gone_servers.c.at < CLOCK - LONGEST_READ)
+        )

@@ -66,6 +66,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("gateway_shadows_pkey")),
     )
     op.create_table(
+        "gone_servers",
+        sa.Column("server_id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("server_id", "at", name=op.f("gone_servers_pkey")),
+    )
+    op.create_table(
         "idempotency_keys",
         sa.Column("client", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -366,6 +372,7 @@ def downgrade() -> None:
         "locations",
         "location_changes",
         "idempotency_keys",
+        "gone_servers",
         "gateway_shadows",
         "events",
         "api_keys",

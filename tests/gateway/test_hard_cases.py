@@ -58,7 +58,8 @@ def test_a_rush_through_two_replicas_sells_exactly_the_room(panel, node, gateway
     eventually(lambda: api.memory_on(node) == (4096, 0))
 
 
-def test_the_work_goes_on_after_the_caller_hangs_up(panel, node, gateway, database):
+def test_the_work_goes_on_after_the_caller_hangs_up(panel, node, gateway, database, monkeypatch):
+    monkeypatch.setattr("app.reservations.sales.DOUBT_PATIENCE", 0.1)
     api, billing = gateway()
     hold = api.hold(external_id="1042", ttl_seconds=60)
     written, release = stall_replies(panel)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from app.errors import InvalidRequest, InvalidState, NoCapacity
-from app.reservations.commands.change import Change, breaks_a_rule, placed_again
+from app.reservations.commands.change import Change, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.facts import Needs
@@ -21,6 +21,9 @@ class Confirm(Change):
         super().declare(needs)
         if self.external_id:
             needs.external_keys.add(external_key(self.external_id))
+
+    def disturbs(self, hold: Reservation) -> bool:
+        return renames(hold, self.external_id)
 
     def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
         if hold.status is Status.CANCELLED:
@@ -47,7 +50,7 @@ class Confirm(Change):
             raise
 
     def _named(self, hold: Reservation) -> Reservation:
-        if self.external_id is None or external_key(self.external_id) == hold.external_key:
+        if not renames(hold, self.external_id):
             if hold.external_id is None and hold.kind is Kind.CREATE:
                 reason = "is needed, now or earlier, to recognise the server when it appears"
                 raise InvalidRequest({"external_id": reason})

@@ -26,6 +26,14 @@ class Extend(Change):
 @dataclass(frozen=True)
 class Cancel(Change):
     reason: str | None = None
+    regardless: bool = False
+
+    def disturbs(self, hold: Reservation) -> bool:
+        return not self.regardless
+
+    def insisting(self) -> "Cancel":
+        """A cancellation must succeed, even while the panel is out."""
+        return replace(self, regardless=True)
 
     def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
         if hold.status is Status.CANCELLED:

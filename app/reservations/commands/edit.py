@@ -8,7 +8,7 @@ from app.errors import InvalidRequest, InvalidState, NoCapacity
 from app.placement.port_keys import Ports
 from app.placement.ports import Allocation, PortRequest
 from app.placement.want import Ask
-from app.reservations.commands.change import Change, breaks_a_rule, placed_again
+from app.reservations.commands.change import Change, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import (
     require_live,
     require_no_hoarding,
@@ -35,6 +35,9 @@ class Edit(Change):
         super().declare(needs)
         if self.external_id:
             needs.external_keys.add(external_key(self.external_id))
+
+    def disturbs(self, hold: Reservation) -> bool:
+        return bool(self.amounts or self.ports or renames(hold, self.external_id))
 
     def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
         require_live(hold)
@@ -109,6 +112,9 @@ def _takes_no_more(ledger: Ledger, hold: Reservation, edited: Reservation) -> bo
 @dataclass(frozen=True)
 class Move(Change):
     failed: bool = False
+
+    def disturbs(self, hold: Reservation) -> bool:
+        return True
 
     def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
         require_live(hold)

@@ -1,11 +1,11 @@
 """A hold's time in doubt: from just before its call goes to the panel until the end is known."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from app.errors import InvalidState
-from app.placement.sizes import NOTHING
+from app.placement.sizes import NOTHING, Size
 from app.reservations.commands.upgrade import Upgrade, require_room_to_grow
 from app.reservations.facts import Needs
 from app.reservations.ledger import Ledger
@@ -65,7 +65,10 @@ class Resize:
         if held and held.is_in_flight(ledger.now):
             raise InvalidState("Another resize of this server is under way.")
         paid = replace(fresh, status=Status.CONFIRMED, expires_at=None, confirmed_at=ledger.now)
-        hold = replace(held, size=fresh.size) if held else paid
+        hold = paid
+        if held:  # This resize may be another than the one that the shop's upgrade is for.
+            totals = (new and max(new, old) for new, old in zip(fresh.size, held.size, strict=True))
+            hold = replace(held, size=Size(*totals))
         if not (held and view.claim_of(hold).size.within(view.claim_of(held).size)):
             require_room_to_grow(ledger, hold)
         return forward(ledger, hold, held, None)
@@ -78,6 +81,7 @@ class Conclude:
     hold: Reservation  # as it was when the call, or the look-up, began
     look_up_in: timedelta | None = None  # None: there is no doubt left
     node_failed: bool = False
+    earlier_deadline: datetime | None = None  # from before the call extended it
 
     def declare(self, needs: Needs) -> None:
         needs.reservation_ids.add(self.hold.id)
@@ -97,4 +101,7 @@ class Conclude:
             cancelled = replace(hold, forwarding=None, status=Status.CANCELLED)
             ledger.save(cancelled, "cancelled", GATEWAY, reason="the panel did not carry it out")
         else:
-            ledger.save(replace(hold, forwarding=None), None, GATEWAY)
+            untouched = hold.expires_at and hold.expires_at == self.hold.expires_at
+            deadline = self.earlier_deadline if untouched else None
+            settled = replace(hold, forwarding=None, expires_at=deadline or hold.expires_at)
+            ledger.save(settled, None, GATEWAY)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from app.errors import ExternalIdInUse, NoCapacity
+from app.errors import Busy, ExternalIdInUse, NoCapacity
 from app.placement.port_keys import Ports
 from app.placement.ports import PortRequest
 from app.placement.sizes import Size
@@ -14,7 +14,7 @@ from app.reservations.commands.pinning import Pinned, pin
 from app.reservations.commands.seats import Seated, best_of, covers
 from app.reservations.facts import Needs
 from app.reservations.ledger import Ledger
-from app.reservations.model import GATEWAY, UNPLACED, Reservation, Risk, Status
+from app.reservations.model import GATEWAY, UNPLACED, Forwarding, Reservation, Risk, Status
 from app.values import external_key
 
 
@@ -33,6 +33,7 @@ class Provision:
     egg: int | None
     external_id: str | None
     target: Deploy | Pinned
+    known_absent: bool = False  # The panel has just said that it has no server with this id.
 
     def declare(self, needs: Needs) -> None:
         if self.external_id:
@@ -57,7 +58,16 @@ class Provision:
             ledger.view(held.location_id)
             if held.is_in_flight(ledger.now):
                 raise ExternalIdInUse("A server with that external_id is being created.")
+            if held.forwarding:
+                self._require_safe_retry(ledger, held, held.forwarding)
         return held
+
+    def _require_safe_retry(self, ledger: Ledger, held: Reservation, doubt: Forwarding) -> None:
+        if not self.known_absent:
+            raise ExternalIdInUse("An earlier call may have made the server.", in_doubt=True)
+        elsewhere = isinstance(self.target, Pinned) and self.target.node_id != held.node_id
+        if ledger.now < doubt.settle_at and (elsewhere or self.size != held.size):
+            raise Busy("The panel may yet carry out an earlier, different call for this order.")
 
     def _as_ordered(self, ledger: Ledger, held: Reservation | None) -> Reservation:
         ports = self.target.ports if isinstance(self.target, Deploy) else Ports()
@@ -98,22 +108,41 @@ def _at_least_one(ports: PortRequest) -> PortRequest:
 
 
 def _deploy(ledger: Ledger, hold: Reservation, held: Reservation | None, to: Deploy) -> Seated:
-    if held is None or not _serves(ledger, held, hold, to):
+    if held is None:
         return best_of(ledger, hold, hold.want, to.location_ids, to.node_ids)
+    if not _may_stay(ledger, held, hold, to) or not _ports_will_do(ledger, held, hold):
+        return _adjust(ledger, hold, held, to)
     if held.at_risk is Risk.NODE_IN_MAINTENANCE and not ledger.freshness.stale:
         with suppress(NoCapacity):  # Otherwise the room that was promised is better than none.
             return best_of(ledger, hold, hold.want, to.location_ids, to.node_ids)
     return replace(hold, ports=held.ports, ordered_location_id=held.location_id), None
 
 
-def _serves(ledger: Ledger, held: Reservation, hold: Reservation, to: Deploy) -> bool:
+def _adjust(ledger: Ledger, hold: Reservation, held: Reservation, to: Deploy) -> Seated:
+    if ledger.freshness.stale and _may_stay(ledger, held, hold, to):  # Only its ports must change.
+        node = ledger.view(held.location_id).fleet_without(held.id).get(held.node_id)
+        if node and (ports := node.ports.pick(hold.ports)):
+            return replace(hold, allocations=ports), None
+    try:
+        return best_of(ledger, hold, hold.want, to.location_ids, to.node_ids)
+    except NoCapacity:
+        if not to.ports.ranges or hold.ports.count == 1:
+            raise
+    # A `port_range` is meant for one port, and may be too narrow for all that were held.
+    hold = replace(hold, ports=replace(hold.ports, count=1))
+    return best_of(ledger, hold, hold.want, to.location_ids, to.node_ids)
+
+
+def _may_stay(ledger: Ledger, held: Reservation, hold: Reservation, to: Deploy) -> bool:
+    permitted = to.node_ids is None or held.node_id in to.node_ids
+    return permitted and held.location_id in to.location_ids and covers(ledger, held, hold)
+
+
+def _ports_will_do(ledger: Ledger, held: Reservation, hold: Reservation) -> bool:
     view = ledger.view(held.location_id)
     node, claim = view.node(held.node_id), view.claim_of(held)
     return bool(
         node
-        and held.location_id in to.location_ids
-        and (to.node_ids is None or node.id in to.node_ids)
-        and covers(ledger, held, hold)
         and held.allocations
         and hold.ports.acceptable >> held.allocations[0].port & 1
         and hold.ports.dedicated_ip == held.ports.dedicated_ip
