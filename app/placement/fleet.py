@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 Columns = NDArray[np.intp]
 
 NO_SIZE = -1
+ROWS = 23  # what `_figures` lists, in the order in which `Fleet._name_rows` names them
 
 
 def _figures(node: Node, strategy: Strategy) -> list[float]:
@@ -56,7 +57,7 @@ class Fleet:
         self.nodes = sorted(nodes, key=lambda node: node.id)
         self.strategy = strategy or Strategy()
         self._columns = {node.id: column for column, node in enumerate(self.nodes)}
-        self._table: Figures = np.empty((23, len(self.nodes)))
+        self._table: Figures = np.empty((ROWS, len(self.nodes)))
         for column, node in enumerate(self.nodes):
             self._table[:, column] = _figures(node, self.strategy)
         self._name_rows()

@@ -1,7 +1,10 @@
 """A retry with the same key never makes a second hold."""
 
+import hashlib
+
 import pytest
 
+from app.api.requests import NewReservation
 from app.sync.upkeep import tidy
 from tests.support.client import at_once, invalid_fields, ok, order, refusal
 from tests.support.database import with_database
@@ -79,3 +82,13 @@ def test_a_key_lasts_thirty_days(api, database):
     database.pass_time(120)
     with_database(database, tidy)
     assert api.hold(key="k")["id"] != hold["id"]
+
+
+def test_a_stored_fingerprint_goes_on_matching():
+    """A change here would turn every retry across an upgrade into a 422."""
+    fingerprint = NewReservation.model_validate(order(cpu=0, metadata={"a": 1})).fingerprint("hold")
+    meaning = (
+        '["hold", [{"disk": 1024, "location": "eu", "memory": 1024, "metadata": {"a": 1}}, []]]'
+    )
+
+    assert fingerprint == hashlib.sha256(meaning.encode()).hexdigest()
