@@ -67,6 +67,7 @@ MACHINES = (
 # Pterodactyl does not know a node's processors, so the policy has to say.
 DEMO_POLICY: dict[str, Any] = {
     "defaults": {"cpu_overallocate": CPU_OVERALLOCATE},
+    "locations": {name: {"reserve": {"memory": 4096, "cpu": 200}} for name in ("eu", "us")},
     "nodes": {
         str(node_id): {"cpu_threads": machine.threads}
         for node_id, machine in enumerate(MACHINES, start=1)

@@ -1,6 +1,8 @@
 """The policy's versions in the database. Version 0 is the empty document."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,6 +16,8 @@ from app.errors import InvalidRequest
 from app.events.trail import Event, record
 from app.placement.policy import Policy
 from app.policy.plugins import require_working_plugins
+
+MOST_KEYS_NAMED = 50  # in a change's event
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +57,17 @@ async def save_policy(
             version=stored.version, document=stored.document, actor=actor, created_at=at
         )
     )
-    await record(
-        connection, [Event("policy.changed", at, actor, None, {"version": stored.version})]
-    )
+    changed = list(islice(_differences(after.document, document), MOST_KEYS_NAMED))
+    data = {"version": stored.version, "changed": changed}
+    await record(connection, [Event("policy.changed", at, actor, None, data)])
     return stored
+
+
+def _differences(before: Any, after: Any, path: str = "") -> Iterator[str]:
+    """The dotted keys that differ. Not their values, since a plug-in's may be secret."""
+    old, new = ({} if side is None else side for side in (before, after))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted({*old, *new}, key=str):
+            yield from _differences(old.get(key), new.get(key), f"{path}{key}.")
+    elif old != new:
+        yield path.removesuffix(".")

@@ -67,3 +67,13 @@ def test_readers_who_follow_during_a_rush_each_see_every_event_once(api):
 
     assert first == second
     assert sorted(first) == sorted(held for ids in bought for held in ids)
+
+
+def test_a_policy_change_names_the_keys_that_differ(api):
+    api.policy(defaults={"cpu_threads": 8, "drain": False})
+    api.policy(defaults={"cpu_threads": 8}, nodes={"1": {"drain": True}})
+
+    assert api.events()[-1]["data"] == {
+        "version": 2,
+        "changed": ["defaults.drain", "nodes.1.drain"],
+    }
