@@ -65,7 +65,8 @@ async def save_policy(
 
 def _differences(before: Any, after: Any, path: str = "") -> Iterator[str]:
     """The dotted keys that differ. Not their values, since a plug-in's may be secret."""
-    old, new = ({} if side is None else side for side in (before, after))
+    old: Any = {} if before is None else before
+    new: Any = {} if after is None else after
     if isinstance(old, dict) and isinstance(new, dict):
         for key in sorted({*old, *new}, key=str):
             yield from _differences(old.get(key), new.get(key), f"{path}{key}.")
