@@ -29,7 +29,7 @@ def simulated_buyers(url: str, key: str, panel: SimulatedPanel) -> Iterator[None
 
 
 def _shop(url: str, key: str, panel: SimulatedPanel, closing: threading.Event) -> None:
-    random, bought = Random(1), []
+    random, bought = Random(0), []
     places = sorted({panel.locations[node.location_id].short for node in panel.nodes.values()})
     headers = {"Authorization": f"Bearer {key}"}
     with httpx.Client(base_url=f"{url}/v1", headers=headers, trust_env=False) as roost:

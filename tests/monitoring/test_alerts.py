@@ -19,12 +19,12 @@ class Watch:
         return ok(self.api.admin.get("/v1/admin/alerts"))["items"]
 
     def settles_on(self, *types):
-        """The open alerts, once reviews that began after this call agree on these types."""
-        for _ in range(2):
-            enough = len(self._reviews) + 3
-            eventually(lambda enough=enough: len(self._reviews) >= enough)
-            eventually(lambda: sorted(each["type"] for each in self.open()) == sorted(types))
-        return {each["type"]: each for each in self.open()}
+        """The open alerts, which must be of these types once a new review has ended."""
+        enough = len(self._reviews) + 3  # They take turns, so the second is whole and committed.
+        eventually(lambda: len(self._reviews) >= enough)
+        found = self.open()
+        assert sorted(each["type"] for each in found) == sorted(types)
+        return {each["type"]: each for each in found}
 
     def told(self):
         """What was raised. Each must have cleared as often."""

@@ -5,13 +5,13 @@ import logging
 import re
 import uuid
 
+import httpx
 import pytest
 import structlog
 from typer.testing import CliRunner
 
 from app.cli.main import roost as command_line
-from app.demo.panel import Reply
-from app.panel.transport import LOOP_CODE
+from tests.billing.web_servers import Nginx
 from tests.support.client import ADMIN_KEY, STORE_KEY, ok
 from tests.support.faults import rewriting
 from tests.support.processes import free_port
@@ -33,6 +33,13 @@ def run(panel, database, tmp_path, monkeypatch):
 
     yield run
     structlog.configure(**logs)
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    server = Nginx(tmp_path)
+    yield server
+    server.stop()
 
 
 @pytest.fixture
@@ -107,23 +114,21 @@ def test_the_doctor_checks_the_key_the_budget_the_panel_and_the_database(panel, 
 
 
 @pytest.mark.parametrize("flavour", ["pelican"])
-def test_the_doctor_checks_where_the_gateways_routes_lead(panel, node, start, doctor):
+def test_the_doctor_checks_where_the_gateways_routes_lead(panel, node, start, doctor, nginx):
     api = start(gateway="enforce")
+    nginx.serve_panel(panel, httpx.URL(api.url).port)
 
-    def routing(*arguments, gateway="enforce"):
-        found = doctor(*arguments, gateway=gateway)
+    def routing(*arguments, **settings):
+        found = doctor(*arguments, **{"gateway": "enforce", **settings})
         assert found.keys() <= {"gateway"}
         return found.get("gateway")
 
-    assert routing("--public-url", api.url) is None
+    assert routing("--public-url", nginx.url) is None
     assert "--public-url" in routing()
     assert "POST /servers" in routing("--public-url", panel.url)
-    assert "its gateway is off" in routing("--public-url", api.url, gateway="off")
-    panel.interceptor = lambda call, reply: (
-        Reply(508, LOOP_CODE.encode()) if call.path == "/nodes/deployable" else None
-    )
-    assert "loops back" in routing()
-    assert not panel.servers
+    assert "GET /servers" in routing("--public-url", api.url)
+    assert "its gateway is off" in routing("--public-url", nginx.url, gateway="off")
+    assert "loops back" in routing(panel_url=nginx.url)
 
 
 def test_capacity_prints_the_fleet(panel, node, start, run):
