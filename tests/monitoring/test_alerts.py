@@ -45,8 +45,7 @@ def watch(node, start, monkeypatch):
         return reviews[-1]
 
     monkeypatch.setattr(alerts, "conditions", counted)
-    api = start(gateway="enforce")
-    start(gateway="enforce")
+    api, _ = start(gateway="enforce"), start(gateway="enforce")
     return Watch(api, reviews)
 
 

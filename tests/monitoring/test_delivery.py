@@ -5,6 +5,9 @@ import base64
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from app.errors import SetupError
+from app.monitoring.channels import notifiers
+from app.settings import Settings
 from tests.monitoring.receiver import TOKEN, Receiver
 from tests.support.client import ok
 from tests.support.replica import eventually
@@ -109,8 +112,10 @@ def test_deliveries_outlive_an_outage_and_a_kill(roost, panel, node, receiver, d
         assert secret not in doomed.output + heir.output
 
 
-def test_a_bad_notification_url_stops_the_start_and_is_not_quoted(roost):
-    complaint = roost.complaint("serve", notify_urls=f"nonesuch://127.0.0.1/{TOKEN}")
+def test_a_bad_notification_url_is_refused_and_not_quoted():
+    urls = f"json://127.0.0.1/{TOKEN}, nonesuch://127.0.0.1/{TOKEN}"
 
-    assert "ROOST_NOTIFY_URLS" in complaint
-    assert TOKEN not in complaint
+    with pytest.raises(SetupError, match="URL 2 of ROOST_NOTIFY_URLS") as refused:
+        notifiers(Settings(notify_urls=urls))
+
+    assert TOKEN not in str(refused.value)
