@@ -3,10 +3,14 @@ import pytest
 from tests.monitoring.receiver import Receiver
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def quick(monkeypatch):
     monkeypatch.setattr("app.monitoring.alerts.REVIEW_SECONDS", 0.05)
     monkeypatch.setattr("app.monitoring.outbox.CHECK_SECONDS", 0.05)
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

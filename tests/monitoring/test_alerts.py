@@ -37,7 +37,7 @@ class Watch:
 
 
 @pytest.fixture
-def watch(node, start, monkeypatch):
+def watch(quick, node, start, monkeypatch):
     reviews, conditions = [], alerts.conditions
 
     async def counted(*arguments):

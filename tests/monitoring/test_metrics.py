@@ -94,8 +94,8 @@ def test_the_example_rules_use_metrics_that_exist(node, start, database):
     promtool("rules", RULES)
 
 
-def test_a_fault_has_a_request_id_to_look_for(node, start, monkeypatch):
-    api = start()
+def test_a_fault_has_a_request_id_to_look_for(start, monkeypatch):
+    api = start(ready=False)
     monkeypatch.setattr("app.api.routes.monitoring.open_alerts", None)
 
     failed = api.admin.get("/v1/admin/alerts", headers={"X-Request-Id": "mine"})
