@@ -109,8 +109,7 @@ def test_the_doctor_checks_the_key_the_budget_the_panel_and_the_database(panel, 
 
     node.uuid = str(uuid.uuid4())
     assert "--adopt" in doctor()["mirror"]
-    panel.stop()
-    assert doctor()["panel"].startswith("failed")
+    assert "rejects ROOST_PANEL_KEY" in doctor(panel_key="ptla_" + "x" * 43)["panel"]
 
 
 @pytest.mark.parametrize("flavour", ["pelican"])

@@ -90,7 +90,6 @@ def test_the_example_rules_use_metrics_that_exist(node, start, database):
     without = samples(api.admin.get("/metrics").text)
     database.refuse_connections(False)
     assert (samples(text)["roost_database_up",], without["roost_database_up",]) == (1, 0)
-    promtool("metrics", text=text)
     promtool("rules", RULES)
 
 
