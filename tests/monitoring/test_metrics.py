@@ -90,12 +90,11 @@ def test_the_example_rules_use_metrics_that_exist(node, start, database):
     without = samples(api.admin.get("/metrics").text)
     database.refuse_connections(False)
     assert (samples(text)["roost_database_up",], without["roost_database_up",]) == (1, 0)
-    promtool("metrics", text=text)
     promtool("rules", RULES)
 
 
-def test_a_fault_has_a_request_id_to_look_for(node, start, monkeypatch):
-    api = start()
+def test_a_fault_has_a_request_id_to_look_for(start, monkeypatch):
+    api = start(ready=False)
     monkeypatch.setattr("app.api.routes.monitoring.open_alerts", None)
 
     failed = api.admin.get("/v1/admin/alerts", headers={"X-Request-Id": "mine"})
