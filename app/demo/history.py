@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime, timedelta
 from random import Random
+from typing import Any
 
 from sqlalchemy import insert
 
@@ -15,8 +16,11 @@ from app.db.tables import usage_samples
 from app.demo.buyers import PLANS
 from app.events.trail import Event, record
 from app.monitoring.history import Sample, hour_of
+from app.placement.choice import place
 from app.placement.ports import PortRequest
 from app.placement.sizes import Size
+from app.placement.survey import Survey
+from app.placement.want import Want
 from app.reservations import storage
 from app.reservations.model import DEFAULT_TTL, Reservation, Status
 from app.reservations.refusals import Refused, count_refusals
@@ -33,18 +37,19 @@ async def make_up_history(database: Database, views: Views) -> None:
     found, freshness = await views.all()
     stocked, now, random = [view for view in found if view.fleet], freshness.now, Random(30)
     hours = [hour_of(now) - timedelta(hours=back) for back in range(HOURS, 0, -1)]
-    holds = [
+    sales = [
         _sale(random, random.choice(stocked), hour + timedelta(minutes=random.uniform(0, 40)))
         for hour in hours
         if random.random() < (0.7 if 15 <= hour.hour <= 22 else 0.25)
     ]
+    holds, decisions = [hold for hold, _ in sales], {hold.id: why for hold, why in sales}
     fullest = min(stocked, key=lambda view: view.fleet.available[0].max())
     async with database.transaction() as connection:
         rows = [
             _sample(random, v, now, hour).to_row(v.location.id) for v in stocked for hour in hours
         ]
         await connection.execute(insert(usage_samples), rows)
-        await storage.write(connection, new=holds, changed=[], decisions={}, now=now)
+        await storage.write(connection, new=holds, changed=[], decisions=decisions, now=now)
         await record(connection, [event for hold in holds for event in _events(hold)])
         for index, hour in enumerate(hours):
             if random.random() < 0.25 * (index / HOURS) ** 2:  # more as the location fills
@@ -67,17 +72,21 @@ def _sample(random: Random, view: LocationView, now: datetime, hour: datetime) -
     )
 
 
-def _sale(random: Random, view: LocationView, at: datetime) -> Reservation:
+def _sale(random: Random, view: LocationView, at: datetime) -> tuple[Reservation, dict[str, Any]]:
+    """With the decision that it would get today."""
+    surveys = (Survey(view.fleet, Want(plan, PortRequest(count=0))) for plan in PLANS)
+    survey = random.choice([survey for survey in surveys if survey.fits])
+    placement = place(survey)
     [status] = random.choices(list(ENDINGS), list(ENDINGS.values()))
     paid = status is Status.FULFILLED
-    return Reservation(
+    hold = Reservation(
         client=CLIENT,
         status=status,
         location_id=view.location.id,
         ordered_location_id=view.location.id,
-        node_id=random.choice(view.fleet.nodes).id,
-        size=random.choice(PLANS),
-        ports=PortRequest(count=0),
+        node_id=placement.node_id,
+        size=survey.want.size,
+        ports=survey.want.ports,
         external_id=f"made-up-{random.randrange(10**6)}" if paid else None,
         customer=f"c-{random.randrange(400)}",
         metadata={"made_up": True},
@@ -85,6 +94,7 @@ def _sale(random: Random, view: LocationView, at: datetime) -> Reservation:
         confirmed_at=at + timedelta(minutes=3) if paid else None,
         created_at=at,
     )
+    return hold, placement.decision
 
 
 def _events(hold: Reservation) -> list[Event]:

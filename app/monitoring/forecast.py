@@ -10,6 +10,7 @@ import numpy as np
 from app.db.engine import Database
 from app.monitoring.fullness import MEASURES, fullness
 from app.monitoring.history import Sample, usage_history
+from app.placement.sizes import total_limits
 from app.reservations.view import LocationView
 
 LOOK_BACK = timedelta(days=30)
@@ -32,9 +33,17 @@ async def forecast(database: Database, views: Sequence[LocationView]) -> list[Fo
     found = []
     for view in views:
         samples = await usage_history(database, view.location.id, LOOK_BACK)
-        room = {measure: each.available for measure, each in fullness(view).items()}
+        room = _room(view)
         found += [_one(view.location.id, each, samples, room.get(each)) for each in MEASURES]
     return found
+
+
+def _room(view: LocationView) -> dict[str, int | None]:
+    """Memory on a node that is out of ports, or of `max_servers`, will not be sold."""
+    nodes = [n for n in view.fleet if n.sellable and n.ports.free_count and n.free_slots]
+    amounts = total_limits(node.available for node in nodes)._asdict()
+    room = amounts | {"ports": sum(node.ports.free_count for node in nodes)}
+    return {measure: room[measure] for measure in fullness(view)}
 
 
 def _one(location_id: str, resource: str, samples: Sequence[Sample], room: int | None) -> Forecast:

@@ -23,7 +23,7 @@ def test_the_demo_takes_your_keys_but_not_your_panel_or_database(
     assert printed("Admin key", welcome) == ADMIN_KEY
     assert printed("Store key", welcome) == STORE_KEY
     hold = demo.api.hold(memory=8192)  # more than the configured panel has
-    assert demo.api.reservations() == [hold]
+    assert demo.api.reservations(client="store") == [hold]
     assert demo.stop() == 0
     assert not panel.requests
     assert database.everything() == before
