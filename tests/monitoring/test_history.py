@@ -144,3 +144,20 @@ def test_pruning_takes_only_what_is_old_and_over(panel, node, start, database):
     assert api.nodes() == room
     after = api.hold()
     assert [event["reservation_id"] for event in api.events(after=cursor)] == [after["id"]]
+
+
+def test_the_forecast_leaves_out_room_that_has_no_port_to_be_sold_with(panel, start, database):
+    panel.add_server(panel.add_node(memory=10_000), memory=8000)
+    panel.add_node(memory=100_000, ports=0)
+    api = start()
+    sample(database)
+    database.sql(
+        """
+        INSERT INTO usage_samples
+        SELECT location_id, at - back * interval '1 hour', limits, ARRAY[8000 - 10 * back, 0, 1024],
+               reserved, ports, free_ports, servers, holds
+        FROM usage_samples, generate_series(1, 100) AS back
+        """
+    )
+
+    assert forecasts(api)["memory"] == (8.3, None)
