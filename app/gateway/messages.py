@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from fastapi import Response
@@ -34,13 +35,13 @@ class Call:
         return Call("GET", path, query, headers)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reply:
     status: int
     body: bytes = field(repr=False)
     headers: Headers = field(default_factory=lambda: [(b"content-type", b"application/json")])
 
-    @property
+    @cached_property
     def document(self) -> Any:
         try:
             return json.loads(self.body)
@@ -67,7 +68,7 @@ class Reply:
             return False
         return any(str(name).startswith("allocation.") for name in fields)
 
-    @property
+    @cached_property
     def server(self) -> PanelServer | None:
         if not 200 <= self.status < 300:
             return None
