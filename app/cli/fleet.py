@@ -9,7 +9,7 @@ import typer
 from sqlalchemy import select
 
 from app.cli.database import run_with_database
-from app.cli.output import print_table, printable, show_progress
+from app.cli.output import AsJson, print_table, printable, show_progress
 from app.db.engine import CLOCK, Database
 from app.db.tables import sync_lease
 from app.errors import SetupError
@@ -23,8 +23,6 @@ from app.reservations.view import LocationView
 from app.reservations.views import Views
 from app.settings import Settings
 from app.sync.leader import sync_once
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def doctor(

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from app.cli.database import run_with_database
-from app.cli.output import count, print_table
+from app.cli.output import AsJson, count, print_table
 from app.gateway.report import Report, observed_report
 from app.settings import Settings
 
@@ -26,7 +26,7 @@ _LINES = {
 @commands.command()
 def report(
     days: Annotated[int, typer.Option(min=1, max=3650, help="How far to look back.")] = 30,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Sum up what `enforce` would have done with the calls that `observe` has seen."""
     found = run_with_database(Settings.load(), lambda database: observed_report(database, days))

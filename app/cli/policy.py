@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from app.cli.database import has_database, run_with_database
-from app.cli.output import count, print_table
+from app.cli.output import AsJson, count, print_table
 from app.db.engine import Database
 from app.errors import InvalidRequest, SetupError
 from app.placement.policy import Policy
@@ -63,7 +63,7 @@ def check(file: File) -> None:
 
 
 @commands.command()
-def show(as_json_: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def show(as_json_: AsJson = False) -> None:
     """Print the keys that have been set, as TOML that `apply` reads."""
 
     async def read(database: Database) -> StoredPolicy:

@@ -15,7 +15,7 @@ from app.db.engine import Database
 from app.db.tables import usage_samples
 from app.demo.buyers import PLANS
 from app.events.trail import Event, record
-from app.monitoring.history import Sample, hour_of
+from app.monitoring.history import Sample
 from app.placement.choice import place
 from app.placement.ports import PortRequest
 from app.placement.sizes import Size
@@ -26,6 +26,7 @@ from app.reservations.model import DEFAULT_TTL, Reservation, Status
 from app.reservations.refusals import Refused, count_refusals
 from app.reservations.view import LocationView
 from app.reservations.views import Views
+from app.times import hour_of
 
 CLIENT = "made-up"
 HOURS = 30 * 24

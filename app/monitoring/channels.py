@@ -18,6 +18,7 @@ from app.errors import SetupError
 from app.events.trail import Event
 from app.monitoring.outbox import Channel, Undelivered
 from app.settings import Settings
+from app.times import rfc3339
 
 WEBHOOK_SECONDS = 10
 
@@ -60,7 +61,7 @@ async def _post(http: httpx.AsyncClient, url: str, signer: Webhook, event: Event
     about = {"event_id": event.position, "actor": event.actor}
     if event.reservation_id:
         about["reservation_id"] = event.reservation_id
-    timestamp = event.at.isoformat().replace("+00:00", "Z")
+    timestamp = rfc3339(event.at)
     body = json.dumps({"type": event.type, "timestamp": timestamp, "data": event.data | about})
     # The same on every attempt. The time keeps it unique should a restore reuse the position.
     message_id = f"evt_{event.position}_{event.at:%Y%m%d%H%M%S%f}"

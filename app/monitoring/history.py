@@ -12,6 +12,7 @@ from app.db.tables import usage_samples
 from app.placement.sizes import Limits, Size, total, total_limits
 from app.reservations.view import LocationView
 from app.reservations.views import Views
+from app.times import hour_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +52,6 @@ class Sample:
         counts = {name: getattr(self, name) for name in ("ports", "free_ports", "servers", "holds")}
         lists = {name: list(amounts) for name, amounts in sizes.items()}
         return {"location_id": location_id, "at": self.at, **lists, **counts}
-
-
-def hour_of(moment: datetime) -> datetime:
-    return moment.replace(minute=0, second=0, microsecond=0)
 
 
 async def take_samples(database: Database, views: Views) -> None:

@@ -8,9 +8,9 @@ from sqlalchemy import case, func, select
 
 from app.db.engine import Database, now
 from app.db.tables import refusals, reservations
-from app.monitoring.history import hour_of
 from app.placement.sizes import RESOURCES
 from app.reservations.model import Status
+from app.times import hour_of
 
 PERIODS = {
     "24h": timedelta(hours=24),

@@ -26,6 +26,7 @@ from app.reservations.model import Reservation
 from app.reservations.refusals import Refused, count_refusals
 from app.reservations.risk import risk_to
 from app.reservations.view import LocationView
+from app.times import rfc3339
 
 SYSTEM = "roost"  # the actor of what no client asked for
 _CHANCE = Random()
@@ -162,7 +163,6 @@ class Ledger:
     def _record(
         self, event: str, actor: str, hold: Reservation, details: dict[str, object]
     ) -> None:
-        deadline = hold.expires_at.isoformat() if hold.expires_at else None
         state = {
             "client": hold.client,
             "kind": hold.kind,
@@ -174,7 +174,7 @@ class Ledger:
             "customer": hold.customer,
             "server_id": hold.server_id,
             "at_risk": hold.at_risk,
-            "expires_at": deadline and deadline.replace("+00:00", "Z"),
+            "expires_at": hold.expires_at and rfc3339(hold.expires_at),
         }
         self._events.append(
             trail.Event(f"reservation.{event}", self.now, actor, hold.id, state | details)

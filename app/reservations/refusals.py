@@ -8,6 +8,7 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.tables import refusals
+from app.times import hour_of
 
 
 class Refused(NamedTuple):
@@ -26,7 +27,7 @@ async def count_refusals(
 ) -> None:
     if not counts:
         return
-    hour = at.replace(minute=0, second=0, microsecond=0)
+    hour = hour_of(at)
     statement = insert(refusals)
     added = {"count": refusals.c["count"] + statement.excluded["count"]}
     await connection.execute(
