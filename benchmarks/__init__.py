@@ -1,0 +1,1 @@
+"""Measurements that anyone can rerun. docs/speed.md and docs/guarantees.md have the results."""

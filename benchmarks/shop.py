@@ -1,0 +1,37 @@
+"""What a shop asks of Roost, and a fleet on which that never runs out."""
+
+import secrets
+from random import Random
+
+from app.demo.panel import SimulatedPanel
+from benchmarks.client import Connection, Reply
+from benchmarks.rig import Roost
+
+LOCATION = "eu"
+PORTS = 200_000  # over the whole fleet
+NODE_MEMORY = 2**24
+NODE_DISK = 2**27
+NODE_THREADS = 4096
+
+
+def add_roomy_nodes(panel: SimulatedPanel, count: int) -> None:
+    for _ in range(count):
+        panel.add_node(NODE_MEMORY, NODE_DISK, ports=PORTS // count)
+
+
+def limit_cpu(roost: Roost) -> None:
+    policy = {"defaults": {"cpu_threads": NODE_THREADS}}
+    roost.admin.put("/v1/admin/policy", json=policy).raise_for_status()
+
+
+async def hold(connection: Connection, random: Random, **more: object) -> Reply:
+    order = {"location": LOCATION, "memory": 1024, "cpu": 100, "disk": 10240, **more}
+    key = secrets.token_hex(16)
+    return await connection.call(201, "POST", "/v1/reservations", order, Idempotency_Key=key)
+
+
+async def availability(connection: Connection, random: Random) -> Reply:
+    """The amounts vary, as a slider's do, so that no answer can be reused."""
+    memory, cpu, disk = random.randint(512, 16384), random.randint(1, 8), random.randint(1, 100)
+    query = f"memory={memory}&cpu={cpu * 100}&disk={disk * 1024}"
+    return await connection.call(200, "GET", f"/v1/locations/{LOCATION}/availability?{query}")
