@@ -44,6 +44,10 @@ def new_database(cluster_url: str) -> str:
     return urlsplit(cluster_url)._replace(path=f"/{name}").geturl()
 
 
+def drop_database(cluster_url: str, url: str) -> None:
+    sql(cluster_url, f"DROP DATABASE {urlsplit(url).path[1:]} WITH (FORCE)")
+
+
 def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         port: int = listener.getsockname()[1]

@@ -8,7 +8,7 @@ from benchmarks.client import Connection, Reply
 from benchmarks.rig import Roost
 
 LOCATION = "eu"
-PORTS = 200_000  # over the whole fleet
+PORTS = 100_000  # over the whole fleet
 NODE_MEMORY = 2**24
 NODE_DISK = 2**27
 NODE_THREADS = 4096
@@ -30,8 +30,12 @@ async def hold(connection: Connection, random: Random, **more: object) -> Reply:
     return await connection.call(201, "POST", "/v1/reservations", order, Idempotency_Key=key)
 
 
+def slider_amounts(random: Random) -> tuple[int, int, int]:
+    """MiB of memory, threads and GiB of disk. They vary, so that no answer can be reused."""
+    return random.randint(512, 16384), random.randint(1, 8), random.randint(1, 100)
+
+
 async def availability(connection: Connection, random: Random) -> Reply:
-    """The amounts vary, as a slider's do, so that no answer can be reused."""
-    memory, cpu, disk = random.randint(512, 16384), random.randint(1, 8), random.randint(1, 100)
-    query = f"memory={memory}&cpu={cpu * 100}&disk={disk * 1024}"
+    memory, threads, disk_gb = slider_amounts(random)
+    query = f"memory={memory}&cpu={threads * 100}&disk={disk_gb * 1024}"
     return await connection.call(200, "GET", f"/v1/locations/{LOCATION}/availability?{query}")

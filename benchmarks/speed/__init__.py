@@ -1,0 +1,1 @@
+"""Roost, OpenStack Placement and the floor, side by side."""
