@@ -33,6 +33,10 @@ OptionalJson = JSONB(none_as_null=True)
 
 # Spelt out rather than bound, so that the planner can match queries to the partial indexes.
 IS_LIVE = text("status IN ('pending', 'confirmed')")
+IS_FINISHED = text("status IN ('fulfilled', 'expired', 'cancelled')")
+IS_CONFIRMED = text("status = 'confirmed'")
+# Not `number DESC`, which tempts the planner to walk every reservation in search of a rare one.
+NEWEST_FIRST = text("(- number)")
 
 
 def _required(name: str, *definition: Any, **options: Any) -> Column[Any]:
@@ -60,6 +64,7 @@ panel_state = Table(
     Column("full_read_failed_at", Time),
     Column("poll_problem", Text),
     Column("full_read_problem", Text),
+    _required("is_another_panel", Boolean, server_default="false"),  # than the mirror is of
     # How any replica asks the one that reads the panel for a read.
     Column("poll_wanted_at", Time),
     Column("full_read_wanted_at", Time),
@@ -247,16 +252,28 @@ reservations = Table(
         postgresql_where=text(f"kind = 'upgrade' AND {IS_LIVE}"),
     ),
     Index("reservations_by_age", "created_at"),
-    Index("reservations_by_client", "client", "number"),
+    # The rest are partial, so that a plain new hold pays for none of them.
+    Index("reservations_confirmed", "confirmed_at", postgresql_where=IS_CONFIRMED),
+    Index(
+        "reservations_finished",
+        *("status", "client", "location_id", NEWEST_FIRST),
+        postgresql_where=IS_FINISHED,
+    ),
+    Index("reservations_finished_by_node", "node_id", NEWEST_FIRST, postgresql_where=IS_FINISHED),
+    Index(
+        "reservations_by_customer",
+        *("customer", NEWEST_FIRST),
+        postgresql_where=text("customer IS NOT NULL"),
+    ),
     *(
         Index(f"reservations_by_{name}", name, postgresql_where=text(f"{name} IS NOT NULL"))
         for name in (
             "external_key",
-            "customer",
             "server_id",
             "kept_ip",
             "cart_id",
             "settle_at",
+            "at_risk",
             "shortfall_at",
         )
     ),
@@ -297,6 +314,8 @@ gateway_shadows = Table(
 
 # Records
 
+_IS_NUMBERED = text("position IS NOT NULL")
+
 events = Table(
     "events",
     metadata,
@@ -307,13 +326,21 @@ events = Table(
     _required("actor", Text),
     Column("reservation_id", Text),
     _required("data", JSONB),
-    Index("events_feed", "position", unique=True, postgresql_where=text("position IS NOT NULL")),
     Index("events_unnumbered", "id", postgresql_where=text("position IS NULL")),
-    Index("events_by_type", "type", "position", postgresql_where=text("position IS NOT NULL")),
-    Index("events_by_reservation", "reservation_id"),
+    # An event enters these three when it is numbered, outside the transaction of its sale.
+    Index("events_feed", "position", unique=True, postgresql_where=_IS_NUMBERED),
+    Index("events_by_type", "type", "position", postgresql_where=_IS_NUMBERED),
+    Index("events_by_reservation", "reservation_id", "position", postgresql_where=_IS_NUMBERED),
     Index(
-        "events_of_no_reservation", "type", "at", postgresql_where=text("reservation_id IS NULL")
+        "events_of_no_reservation", "at", "type", postgresql_where=text("reservation_id IS NULL")
     ),
+)
+
+feed_cursors = Table(
+    "feed_cursors",
+    metadata,
+    Column("reader", Text, primary_key=True),  # the roll-up, or a channel of the outbox
+    _required("position", BigInteger),  # of the last event that it has dealt with
 )
 
 policies = Table(
@@ -381,6 +408,16 @@ usage_samples = Table(
     _required("holds", BigInteger),
 )
 
+# The finished reservations, by the hour they were made in: counts, and the sums of their sizes.
+hourly_holds = Table(
+    "hourly_holds",
+    metadata,
+    Column("hour", Time, primary_key=True),
+    Column("location_id", Text, primary_key=True),
+    *(_required(status, BigInteger) for status in ("fulfilled", "expired", "cancelled")),
+    *(_required(resource, BigInteger) for resource in ("memory", "cpu", "disk")),
+)
+
 refusals = Table(
     "refusals",
     metadata,
@@ -389,13 +426,6 @@ refusals = Table(
     Column("limited_by", ARRAY(Text), primary_key=True),
     Column("memory", BigInteger, primary_key=True),  # rounded up to a power of two
     _required("count", BigInteger),
-)
-
-outbox_cursors = Table(
-    "outbox_cursors",
-    metadata,
-    Column("channel", Text, primary_key=True),
-    _required("position", BigInteger),  # of the last event that was considered
 )
 
 outbox = Table(

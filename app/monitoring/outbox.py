@@ -13,7 +13,7 @@ from sqlalchemy import delete, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from app.db.engine import CLOCK, Database, among
-from app.db.tables import events, outbox, outbox_cursors
+from app.db.tables import events, feed_cursors, outbox
 from app.events.trail import EVENT_COLUMNS, Event, Feed
 
 CHECK_SECONDS = 0.5
@@ -54,7 +54,7 @@ class Courier:
     async def _fill(self) -> None:
         await Feed(self._database).number_new_events()
         name, event = self._channel.name, events.c
-        cursor = select(outbox_cursors.c.position).where(outbox_cursors.c.channel == name)
+        cursor = select(feed_cursors.c.position).where(feed_cursors.c.reader == name)
         newest = select(func.coalesce(func.max(event.position), 0))
         async with self._database.autocommit() as connection:
             known = await connection.execute(
@@ -72,11 +72,11 @@ class Courier:
                 event.at > CLOCK - (NEW_CHANNEL_BACKLOG if seen is None else PATIENCE),
             )
             fill = insert(outbox).from_select(list(outbox.c), new).on_conflict_do_nothing()
-            advance = insert(outbox_cursors).values(channel=name, position=last)
-            further = {"position": func.greatest(outbox_cursors.c.position, last)}
+            advance = insert(feed_cursors).values(reader=name, position=last)
+            further = {"position": func.greatest(feed_cursors.c.position, last)}
             # One statement, so that the two happen together.
             await connection.execute(
-                advance.on_conflict_do_update(index_elements=["channel"], set_=further).add_cte(
+                advance.on_conflict_do_update(index_elements=["reader"], set_=further).add_cte(
                     fill.cte("fill")
                 )
             )

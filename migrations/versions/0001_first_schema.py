@@ -49,7 +49,13 @@ def upgrade() -> None:
         sa.Column("data", postgresql.JSONB(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("events_pkey")),
     )
-    op.create_index("events_by_reservation", "events", ["reservation_id"], unique=False)
+    op.create_index(
+        "events_by_reservation",
+        "events",
+        ["reservation_id", "position"],
+        unique=False,
+        postgresql_where=sa.text("position IS NOT NULL"),
+    )
     op.create_index(
         "events_by_type",
         "events",
@@ -67,7 +73,7 @@ def upgrade() -> None:
     op.create_index(
         "events_of_no_reservation",
         "events",
-        ["type", "at"],
+        ["at", "type"],
         unique=False,
         postgresql_where=sa.text("reservation_id IS NULL"),
     )
@@ -77,6 +83,12 @@ def upgrade() -> None:
         ["id"],
         unique=False,
         postgresql_where=sa.text("position IS NULL"),
+    )
+    op.create_table(
+        "feed_cursors",
+        sa.Column("reader", sa.Text(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("reader", name=op.f("feed_cursors_pkey")),
     )
     op.create_table(
         "gateway_shadows",
@@ -94,6 +106,18 @@ def upgrade() -> None:
         sa.Column("server_id", sa.BigInteger(), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("server_id", "at", name=op.f("gone_servers_pkey")),
+    )
+    op.create_table(
+        "hourly_holds",
+        sa.Column("hour", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("location_id", sa.Text(), nullable=False),
+        sa.Column("fulfilled", sa.BigInteger(), nullable=False),
+        sa.Column("expired", sa.BigInteger(), nullable=False),
+        sa.Column("cancelled", sa.BigInteger(), nullable=False),
+        sa.Column("memory", sa.BigInteger(), nullable=False),
+        sa.Column("cpu", sa.BigInteger(), nullable=False),
+        sa.Column("disk", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("hour", "location_id", name=op.f("hourly_holds_pkey")),
     )
     op.create_table(
         "idempotency_keys",
@@ -151,12 +175,6 @@ def upgrade() -> None:
     )
     op.create_index("outbox_by_turn", "outbox", ["channel", "due_at"], unique=False)
     op.create_table(
-        "outbox_cursors",
-        sa.Column("channel", sa.Text(), nullable=False),
-        sa.Column("position", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("channel", name=op.f("outbox_cursors_pkey")),
-    )
-    op.create_table(
         "panel_requests",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
@@ -172,6 +190,7 @@ def upgrade() -> None:
         sa.Column("full_read_failed_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("poll_problem", sa.Text(), nullable=True),
         sa.Column("full_read_problem", sa.Text(), nullable=True),
+        sa.Column("is_another_panel", sa.Boolean(), server_default="false", nullable=False),
         sa.Column("poll_wanted_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("full_read_wanted_at", sa.DateTime(timezone=True), nullable=True),
         sa.CheckConstraint("id", name=op.f("panel_state_one_row_check")),
@@ -326,17 +345,23 @@ def upgrade() -> None:
     )
     op.create_index("reservations_by_age", "reservations", ["created_at"], unique=False)
     op.create_index(
+        "reservations_by_at_risk",
+        "reservations",
+        ["at_risk"],
+        unique=False,
+        postgresql_where=sa.text("at_risk IS NOT NULL"),
+    )
+    op.create_index(
         "reservations_by_cart_id",
         "reservations",
         ["cart_id"],
         unique=False,
         postgresql_where=sa.text("cart_id IS NOT NULL"),
     )
-    op.create_index("reservations_by_client", "reservations", ["client", "number"], unique=False)
     op.create_index(
         "reservations_by_customer",
         "reservations",
-        ["customer"],
+        ["customer", sa.text("(- number)")],
         unique=False,
         postgresql_where=sa.text("customer IS NOT NULL"),
     )
@@ -374,6 +399,27 @@ def upgrade() -> None:
         ["shortfall_at"],
         unique=False,
         postgresql_where=sa.text("shortfall_at IS NOT NULL"),
+    )
+    op.create_index(
+        "reservations_confirmed",
+        "reservations",
+        ["confirmed_at"],
+        unique=False,
+        postgresql_where=sa.text("status = 'confirmed'"),
+    )
+    op.create_index(
+        "reservations_finished",
+        "reservations",
+        ["status", "client", "location_id", sa.text("(- number)")],
+        unique=False,
+        postgresql_where=sa.text("status IN ('fulfilled', 'expired', 'cancelled')"),
+    )
+    op.create_index(
+        "reservations_finished_by_node",
+        "reservations",
+        ["node_id", sa.text("(- number)")],
+        unique=False,
+        postgresql_where=sa.text("status IN ('fulfilled', 'expired', 'cancelled')"),
     )
     op.create_index(
         "reservations_live",
@@ -441,15 +487,16 @@ def downgrade() -> None:
         "policies",
         "panel_state",
         "panel_requests",
-        "outbox_cursors",
         "outbox",
         "node_loads",
         "node_failures",
         "locations",
         "location_changes",
         "idempotency_keys",
+        "hourly_holds",
         "gone_servers",
         "gateway_shadows",
+        "feed_cursors",
         "events",
         "dashboard_sessions",
         "api_keys",
