@@ -1,0 +1,22 @@
+from typing import Annotated
+
+import typer
+
+from benchmarks.soak.report import Plan
+from benchmarks.soak.run import soak
+from benchmarks.soak.without import Protection
+
+
+def main(
+    operations: Annotated[int, typer.Option(min=1, help="At least this many.")] = Plan.operations,
+    faults: Annotated[int, typer.Option(min=0, help="Times that each fault fires.")] = Plan.faults,
+    seed: Annotated[int, typer.Option(help="Fixes the choices, not the timing.")] = Plan.seed,
+    without: Annotated[Protection | None, typer.Option(help="Take it out, and fail.")] = None,
+) -> None:
+    """Check Roost's promises under buyers and faults. Exits with 1 if the run fails."""
+    report = soak(Plan(operations, faults, seed, without))
+    print(report)
+    raise typer.Exit(bool(report.failures))
+
+
+typer.run(main)

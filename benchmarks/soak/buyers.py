@@ -1,0 +1,165 @@
+"""Buyers, from the price page to a running server. The seed and its number fix each visit."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from random import Random
+from typing import Any
+
+from benchmarks.soak.host import Host, Tenant, some_size
+from benchmarks.soak.ledger.messages import Document
+from benchmarks.soak.ledger.sales import Sale
+from benchmarks.soak.shop import Abandoned, Shop
+
+AT_ONCE = 64
+OPERATIONS_A_VISIT = 3  # roughly
+SHORT_TTL = 1
+LONG_TTL = 600
+DAWDLE_SECONDS = 4  # long enough to be caught holding by a fault
+UNBUILT = 4  # paid holds that wait for a server, so that every checkpoint has some
+
+
+class Buyers:
+    def __init__(self, shop: Shop, host: Host, locations: list[str], seed: int) -> None:
+        self._shop, self._host, self._locations, self._seed = shop, host, locations, seed
+        self._door = asyncio.Lock()
+        self._places = asyncio.Semaphore(AT_ONCE)
+        self._tasks = asyncio.TaskGroup()
+        self._under_way: set[asyncio.Task[None]] = set()
+        self._unbuilt: list[Sale] = []
+
+    async def arrive(self, operations_a_second: float) -> None:
+        """Keep coming, at no more than this pace."""
+        async with self._tasks:
+            due = time.monotonic()
+            for number in count():
+                due = max(due + OPERATIONS_A_VISIT / operations_a_second, time.monotonic() - 0.1)
+                await asyncio.sleep(due - time.monotonic())
+                await self._places.acquire()
+                async with self._door:
+                    visit = self._start(self._visit(f"{self._seed}-{number}"))
+                visit.add_done_callback(lambda _: self._places.release())
+
+    @asynccontextmanager
+    async def kept_out(self) -> AsyncIterator[None]:
+        """Shut the door, and wait for those inside to finish."""
+        async with self._door:
+            while self._under_way:
+                await asyncio.wait(self._under_way)
+            yield
+
+    def _start(self, errand: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        async def run() -> None:
+            with suppress(Abandoned):
+                await errand
+
+        self._under_way.add(task := self._tasks.create_task(run()))
+        task.add_done_callback(self._under_way.discard)
+        task.add_done_callback(lambda _: errand.close())  # in case it never began
+        return task
+
+    async def _visit(self, key: str) -> None:
+        random, shop = Random(key), self._shop
+        match random.choices(("hold", "cart", "upgrade"), (84, 10, 6))[0]:
+            case "hold":
+                order = self._order(random, key)
+                if random.random() < 0.4:
+                    await shop.browse(order["location"], some_size(random))
+                if sale := await shop.hold(key, order):
+                    if random.random() < 0.1:
+                        await shop.click_again(key, order, sale)
+                    await self._check_out(random, sale)
+            case "cart":
+                orders = [self._order(random, f"{key}-{n}") for n in range(random.randint(2, 4))]
+                for sale in await shop.hold_cart(key, orders):
+                    await self._check_out(random, sale)
+            case "upgrade" if settled := self._host.settled:
+                await self._upgrade(random, key, settled.pop(random.randrange(len(settled))))
+
+    def _order(self, random: Random, key: str) -> Document:
+        return {
+            "location": random.choice(self._locations),
+            **some_size(random),
+            "ports": {"count": random.choice((1, 1, 1, 2, 3))},
+            "ttl_seconds": SHORT_TTL if random.random() < 0.3 else LONG_TTL,
+            "customer": key,
+            "external_id": f"order-{key}" if random.random() < 0.5 else None,
+        }
+
+    async def _check_out(self, random: Random, sale: Sale) -> None:
+        shop, is_brief = self._shop, sale.deadline < time.time() + SHORT_TTL
+        while random.random() < 0.3:
+            await shop.edit(sale, some_size(random))
+        if random.random() < 0.2:
+            await shop.extend(sale, SHORT_TTL if is_brief else 2 * LONG_TTL)
+        whim = random.random()
+        if is_brief and whim < 0.3:
+            return  # The buyer walks away.
+        if is_brief and whim < 0.6:  # The payment races the deadline.
+            wait = sale.deadline - time.time() + random.uniform(-0.05, 0.1)
+            self._start(self._pay_after(wait, random, sale))
+        elif whim > 0.98:
+            self._start(self._pay_after(DAWDLE_SECONDS, random, sale))
+        elif whim > 0.55:
+            await self._pay_after(0, random, sale)
+        else:
+            await shop.cancel(sale)
+
+    async def _pay_after(self, seconds: float, random: Random, sale: Sale) -> None:
+        await asyncio.sleep(seconds)
+        if not await self._shop.confirm(sale, f"order-{sale.told['customer']}"):
+            await self._shop.look(sale)
+        elif (whim := random.random()) < 0.3:
+            self._start(self._install(random, sale))
+        elif whim < 0.4:
+            self._unbuilt.append(sale)
+            if len(self._unbuilt) > UNBUILT:
+                await self._shop.cancel(self._unbuilt.pop(0))
+        else:
+            await self._shop.cancel(sale)  # a refund
+
+    async def _install(self, random: Random, sale: Sale) -> None:
+        host, shop = self._host, self._shop
+        await host.shift()
+        await asyncio.sleep(random.uniform(0, 0.4))
+        await host.shift()
+        if (tenant := host.build(sale)) is None:
+            return
+        await asyncio.sleep(random.uniform(0, 0.6))  # Roost may see it installing, or may not.
+        await host.shift()
+        if random.random() < 0.8:
+            tenant.server.status = None
+            await self._move_in(tenant, sale)
+            shop.tally["servers built"] += 1
+            return
+        host.fail_install(tenant, sale)
+        await host.seen()
+        await shop.look(sale, reseated=True, status="confirmed", server_id=None)
+        shop.tally["failed installs"] += 1
+        await (self._install(random, sale) if sale.port_ids else shop.cancel(sale))
+
+    async def _upgrade(self, random: Random, key: str, tenant: Tenant) -> None:
+        had, added, server = tenant.size, some_size(random), tenant.server
+        totals = {name: getattr(had, name) + amount // 2 for name, amount in added.items()}
+        order = {"server_id": server.id, **totals, "ttl_seconds": LONG_TTL}
+        if upgrade := await self._shop.upgrade(key, order, server.node_id, had):
+            if random.random() < 0.4 and await self._shop.confirm(upgrade, str(server.external_id)):
+                self._start(self._grow(tenant, upgrade))
+                return
+            await self._shop.cancel(upgrade)
+        self._host.settled.append(tenant)
+
+    async def _grow(self, tenant: Tenant, upgrade: Sale) -> None:
+        await self._host.shift()
+        self._host.resize(tenant, upgrade)
+        await self._move_in(tenant, upgrade)
+        self._shop.tally["servers upgraded"] += 1
+
+    async def _move_in(self, tenant: Tenant, sale: Sale) -> None:
+        """From here on, the room is the server's."""
+        await self._host.seen()
+        await self._shop.look(sale, status="fulfilled", server_id=tenant.server.id)
+        tenant.stays += filter(None, [sale.stay])
+        self._host.settled.append(tenant)

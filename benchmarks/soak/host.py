@@ -1,0 +1,234 @@
+"""The host's side: a nearly full fleet, and everything that is done to it in the panel.
+
+Roost knows of such a change only once it has read it, and a buyer cannot tell when that was. So the
+panel changes in shifts. After each, the routine polls get their chance, and then a full read is
+asked for. Until that has succeeded, the ledger allows for either state.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from random import Random
+
+from app.demo import panel as simulated
+from benchmarks.soak.courier import Courier
+from benchmarks.soak.ledger.findings import Findings, Promise
+from benchmarks.soak.ledger.messages import Document, Request
+from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Node, Room, Span, Stay, total
+from benchmarks.soak.ledger.sales import Sale
+from benchmarks.soak.stage import MAX_STALENESS, SYNC_INTERVAL
+
+LOCATIONS = ("eu", "us")
+NODES_IN_EACH = 6
+NODE_THREADS = 34
+POLICY = {"defaults": {"cpu_threads": NODE_THREADS}}
+FULL_AT_FIRST = 0.9
+CROWDED = 0.96  # Past this, customers leave.
+
+SHIFT_SECONDS = 0.6
+POLLS_SECONDS = 2 * SYNC_INTERVAL
+CALM_SECONDS = 0.5
+READ_PATIENCE = 2.0
+
+
+def some_size(random: Random) -> Document:
+    """Memory runs out first on most nodes, and CPU, disk or ports on some."""
+    memory = random.choice((512, 1024, 1024, 2048, 2048, 3072, 4096, 6144))
+    return {
+        "memory": memory,
+        "cpu": memory // 512 * random.randint(15, 33),
+        "disk": memory * random.randint(5, 14),
+    }
+
+
+def add_nodes(panel: simulated.SimulatedPanel, random: Random) -> Iterator[Node]:
+    for name in LOCATIONS:
+        location = panel.add_location(name)
+        for _ in range(NODES_IN_EACH):
+            memory, ports = random.choice((49152, 65536)), random.choice((36, 48))
+            node = panel.add_node(memory, memory * 10, location, ports)
+            limit = Amounts(memory, NODE_THREADS * 100, node.disk, ports)
+            yield Node(node.id, str(location.id), limit)
+
+
+@dataclass(eq=False)
+class Tenant:
+    """A server, with the stays of the sale that made it and of its upgrades."""
+
+    server: simulated.Server
+    stays: list[Stay]
+
+    @property
+    def size(self) -> Amounts:
+        return Amounts(self.server.memory, self.server.cpu, self.server.disk)
+
+
+class Host:
+    def __init__(
+        self, panel: simulated.SimulatedPanel, room: Room, findings: Findings, random: Random
+    ) -> None:
+        self.panel = panel
+        self.settled: list[Tenant] = []  # Roost has seen them installed, and no buyer is at them.
+        self.pause = asyncio.Lock()  # No shift begins while it is held.
+        self.fault_ends_at = 0.0
+        self._room, self._findings, self._random = room, findings, random
+        self._unseen: list[Stay] = []
+        self._trouble_ends_at = 0.0
+        self._on_shift, self._seen = asyncio.Event(), asyncio.Event()
+        self._maintenance: Stay | None = None
+        for node in room.nodes.values():
+            self._fill(node)
+
+    async def work(self, courier: Courier) -> None:
+        patience = READ_PATIENCE
+        while True:
+            async with self.pause:
+                await self._work_a_shift()
+                await asyncio.sleep(POLLS_SECONDS)
+                is_seen = await self._have_it_read(courier, patience)
+            patience = READ_PATIENCE if is_seen else patience + 1
+            if is_seen:
+                await self._watch_the_calm()
+
+    async def shift(self) -> None:
+        """Wait until the panel may be changed."""
+        while not self._on_shift.is_set():
+            await self._on_shift.wait()
+
+    async def seen(self) -> None:
+        """Wait until Roost has surely read every change so far."""
+        await self._seen.wait()
+
+    def servers(self) -> dict[int, list[Amounts]]:
+        """What the panel itself has on each node."""
+        return {
+            node.id: [
+                Amounts(each.memory, each.cpu, each.disk, len(self.panel.allocations_of(each)))
+                for each in self.panel.servers_on(node)
+            ]
+            for node in self.panel.nodes.values()
+        }
+
+    def build(self, sale: Sale) -> Tenant | None:
+        """Create the sale's server on its ports, as the panel would: only if they are free."""
+        told, allocations = sale.told, self.panel.allocations
+        free = all(allocations[port_id].server_id is None for port_id in sale.port_ids)
+        if not self._findings.check(Promise.NO_OVERSELL, free, f"a server has {sale.id}'s port"):
+            return None
+        self._allow_twice(sale)
+        server = self.panel.add_server(
+            self.panel.nodes[told["node_id"]],
+            told["memory"],
+            told["disk"],
+            told["cpu"],
+            told["external_id"],
+            status="installing",
+            allocations=sale.port_ids,
+        )
+        return Tenant(server, [])
+
+    def fail_install(self, tenant: Tenant, sale: Sale) -> None:
+        self._allow_twice(sale)
+        if sale.stay:  # The hold comes back with its room, but maybe on other ports.
+            sale.stay.port_ids = frozenset()
+        self.panel.delete_server(tenant.server)
+
+    def resize(self, tenant: Tenant, upgrade: Sale) -> None:
+        self._allow_twice(upgrade)
+        server, told = tenant.server, upgrade.told
+        with self.panel.lock:
+            server.memory, server.cpu, server.disk = told["memory"], told["cpu"], told["disk"]
+
+    @contextmanager
+    def panel_in_trouble(self) -> Iterator[None]:
+        """Roost may stop selling any node, until it has had a clean read."""
+        for node_id in self._room.nodes:
+            self._may_be_closed(node_id, time.time())
+        self._trouble_ends_at = NEVER
+        try:
+            yield
+        finally:
+            self._trouble_ends_at = time.time()
+
+    def _fill(self, node: Node) -> None:
+        stays: list[Stay] = []
+        while (taken := total(s.amounts for s in stays)).memory < FULL_AT_FIRST * node.limit.memory:
+            amounts = Amounts(**(size := some_size(self._random)), ports=1)
+            if not total([taken, amounts]).within(node.limit):
+                return
+            server = self.panel.add_server(
+                self.panel.nodes[node.id], **size, external_id=f"old-{node.id}-{len(stays)}"
+            )
+            ports = frozenset(port.id for port in self.panel.allocations_of(server))
+            stay = Stay(node.id, amounts, 0, sure_from=0, port_ids=ports, owner=f"#{server.id}")
+            stays.append(self._room.add(stay))
+            self.settled.append(Tenant(server, [stay]))
+
+    async def _work_a_shift(self) -> None:
+        for node_id in self._room.nodes:  # A node that stays unread for this long is not sold.
+            self._may_be_closed(node_id, time.time() + MAX_STALENESS)
+        self._do_maintenance()
+        self._on_shift.set()
+        self._let_customers_leave(at_least=2)
+        await asyncio.sleep(SHIFT_SECONDS)
+        self._let_customers_leave()
+        self._on_shift.clear()
+
+    def _do_maintenance(self) -> None:
+        if self._maintenance:
+            self.panel.nodes[self._maintenance.node_id].maintenance_mode = False
+            self._unseen.append(self._maintenance)
+            self._maintenance = None
+        elif self._random.random() < 0.2:
+            node = self._random.choice(list(self.panel.nodes.values()))
+            self._maintenance = self._room.add(
+                Stay(node.id, NOTHING, time.time(), closes_node=True)
+            )
+            node.maintenance_mode = True
+        if self.settled:  # A suspended server still counts.
+            self._random.choice(self.settled).server.status = "suspended"
+
+    def _let_customers_leave(self, at_least: int = 0) -> None:
+        self._random.shuffle(self.settled)
+        for number, tenant in enumerate(list(self.settled)):
+            location = self._room.nodes[tenant.server.node_id].location
+            if number < at_least or self._room.fullness(location, time.time()) > CROWDED:
+                self.settled.remove(tenant)
+                for stay in tenant.stays:
+                    stay.end(Span(time.time(), NEVER))
+                self._unseen += tenant.stays
+                self.panel.delete_server(tenant.server)
+
+    def _allow_twice(self, sale: Sale) -> None:
+        """A node that a poll found changed is charged its new sums until it has been re-read."""
+        self._unseen.append(self._room.add(Stay(sale.told["node_id"], sale.amounts, time.time())))
+
+    def _may_be_closed(self, node_id: int, since: float) -> None:
+        self._unseen.append(self._room.add(Stay(node_id, NOTHING, since, closes_node=True)))
+
+    async def _have_it_read(self, courier: Courier, patience: float) -> bool:
+        began = time.time()
+        reply = await courier.try_once(Request("POST", "/v1/admin/sync", admin=True), patience)
+        if not reply or reply.status != 200 or self._trouble_ends_at > began:
+            return False
+        while self._unseen:
+            self._unseen.pop().maybe_until = time.time()
+        self._seen.set()
+        self._seen = asyncio.Event()
+        return True
+
+    async def _watch_the_calm(self) -> None:
+        """With nothing changing in the panel, it should hear only the polls, whoever is buying."""
+        began, since = time.time(), time.monotonic()
+        await asyncio.sleep(CALM_SECONDS)
+        if self.fault_ends_at < began:
+            calls = sum(call.at >= since for call in self.panel.requests)
+            polls = (time.monotonic() - since) // SYNC_INTERVAL + 2
+            left_over = len(self._room.nodes)  # re-reads that were queued before the full read
+            self._findings.check(
+                Promise.NO_CALL_FOR_CUSTOMERS,
+                calls <= 2 * polls + left_over,
+                f"an unchanged panel got {calls} calls in the time of {polls:.0f} polls",
+            )

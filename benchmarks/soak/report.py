@@ -1,0 +1,74 @@
+"""What a soak was to do, what it did, and whether that is a pass."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from benchmarks.soak.ledger.findings import Findings, Promise
+from benchmarks.soak.without import Protection
+
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    operations: int = 100_000
+    faults: int = 10  # times that each must fire
+    seed: int = 1
+    without: Protection | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    plan: Plan
+    seconds: float
+    tally: Counter[str]
+    fired: Counter[str]
+    findings: Findings
+
+    @property
+    def failures(self) -> list[str]:
+        broken = [
+            f"{promise}: {complaint}"
+            for promise, complaints in self.findings.breaches.items()
+            for complaint in complaints[:EXAMPLES]
+        ]
+        return broken or list(self._shortcomings())
+
+    def _shortcomings(self) -> Iterator[str]:
+        """A run that was too easy proves nothing."""
+        plan, tally = self.plan, self.tally
+        if tally["operations"] < plan.operations:
+            yield f"Only {tally['operations']} operations were done."
+        if tally["writes on a nearly full fleet"] * 2 < tally["operations"]:
+            yield "Under half of the operations were writes on a nearly full fleet."
+        for name, times in self.fired.items():
+            if times < plan.faults:
+                yield f"{name}: fired only {times} times."
+        for promise in Promise:
+            if plan.faults and not self.findings.checks[promise]:
+                yield f"{promise}: never put to the test."
+
+    def __str__(self) -> str:
+        checks, breaches = self.findings.checks, self.findings.breaches
+        without = f", without the {self.plan.without}" if self.plan.without else ""
+        verdicts = [f"FAILED. {failure}" for failure in self.failures] or ["Passed."]
+        return "\n\n".join(
+            [
+                f"Seed {self.plan.seed}{without}, {self.seconds:.0f} seconds.",
+                _table(("Work", "Count"), sorted(self.tally.items(), key=lambda row: -row[1])),
+                _table(("Fault", "Fired"), self.fired.items()),
+                _table(
+                    ("Promise", "Checks", "Broken"),
+                    ((each, checks[each], len(breaches.get(each, ()))) for each in Promise),
+                ),
+                "\n".join(verdicts),
+            ]
+        )
+
+
+def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, *tuple[int, ...]]]) -> str:
+    """In Markdown, as docs/guarantees.md has it."""
+    cells = ([name[0].upper() + name[1:], *(f"{n:,}" for n in counts)] for name, *counts in rows)
+    lines = [f"| {' | '.join(line)} |" for line in (heads, *cells)]
+    return "\n".join([lines[0], "|---" + "|--:" * (len(heads) - 1) + "|", *lines[1:]])

@@ -1,0 +1,189 @@
+"""The shop's calls. Each is one operation, and enters what it was told in the ledger."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from benchmarks.soak.courier import Courier, Unanswered
+from benchmarks.soak.ledger.findings import Findings, Promise
+from benchmarks.soak.ledger.messages import Answer, Document, Request
+from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Room, Span
+from benchmarks.soak.ledger.sales import SEAT, SIZE, Sale, Sales
+
+
+class Abandoned(Exception):
+    """A promise was broken, and this checkout cannot go on."""
+
+
+class Shop:
+    def __init__(self, courier: Courier, sales: Sales, room: Room, findings: Findings) -> None:
+        self.tally: Counter[str] = Counter()
+        self._courier, self._sales, self._room, self._findings = courier, sales, room, findings
+
+    async def browse(self, location: str, size: Document) -> None:
+        query = "&".join(f"{name}={amount}" for name, amount in size.items())
+        request = Request("GET", f"/v1/locations/{location}/availability?{query}", needs_panel=True)
+        with self._operation():
+            reply = (await self._ask(request, location)).reply
+            if not reply.document["fits"]:
+                wanted = Amounts(**size, ports=1)
+                self._room.refused(wanted, self._room.nodes_in(location), "a visitor", reply.span)
+
+    async def hold(self, key: str, order: Document) -> Sale | None:
+        wanted, location = _wanted(order), order["location"]
+        request = creation("/v1/reservations", key, order)
+        with self._operation():
+            answer = await self._create(request, location)
+            if not answer.reply.code:
+                return self._sales.open(answer.reply.document, answer.span, order, NOTHING)
+            self._room.refused(wanted, self._room.nodes_in(location), key, answer.reply.span)
+            return None
+
+    async def hold_cart(self, key: str, orders: list[Document]) -> list[Sale]:
+        request = creation("/v1/reservation-batches", key, {"items": orders})
+        with self._operation():
+            answer = await self._create(request, orders[0]["location"])
+            items = zip(answer.reply.document.get("items", ()), orders, strict=False)
+            return [self._sales.open(told, answer.span, order, NOTHING) for told, order in items]
+
+    async def upgrade(self, key: str, order: Document, node_id: int, had: Amounts) -> Sale | None:
+        location = self._room.nodes[node_id].location
+        with self._operation():
+            answer = await self._create(creation("/v1/upgrades", key, order), location)
+            if not answer.reply.code:
+                return self._sales.open(answer.reply.document, answer.span, order, had)
+            added = Amounts(*(order[name] - getattr(had, name) for name in SIZE))
+            self._room.refused(added, [node_id], key, answer.reply.span)
+            return None
+
+    async def click_again(self, key: str, order: Document, sale: Sale) -> None:
+        request = Request("POST", "/v1/reservations", order, key, served_until=NEVER)
+        with self._operation():
+            reply = (await self._courier.ask(request)).reply
+            self.tally["operations"] += 1
+            found = reply.code or reply.document["id"]
+            complaint = f"the key of {sale.id} was then answered with {reply.status} {found}"
+            if not self._findings.check(Promise.STORED, found == sale.id, complaint):
+                raise Abandoned
+            self._sales.compare(sale, reply.document, reply.span, {})
+
+    async def look(self, sale: Sale, reseated: bool = False, **changes: Any) -> None:
+        with self._operation(sale):
+            answer = await self._read(sale)
+            told = answer.reply.document
+            self._enter(sale, answer, changes | (_taken_from(told, *SEAT) if reseated else {}))
+
+    async def edit(self, sale: Sale, size: Document) -> None:
+        wanted = sale.amounts._replace(**size)
+        with self._operation(sale):
+            if answer := await self._change(sale, Request("PATCH", _path(sale), size), wanted):
+                self._enter(sale, answer, size | _taken_from(answer.reply.document, *SEAT))
+
+    async def extend(self, sale: Sale, seconds: int) -> None:
+        with self._operation(sale):
+            if answer := await self._change(sale, _action(sale, "extend", ttl_seconds=seconds)):
+                self._sales.check_term(answer.reply.document, answer.span, seconds, sale.deadline)
+                self._enter(sale, answer, _taken_from(answer.reply.document, "expires_at"))
+
+    async def confirm(self, sale: Sale, external_id: str) -> bool:
+        request = _action(sale, "confirm", external_id=external_id)
+        with self._operation(sale):
+            if answer := await self._change(sale, request, sale.amounts):
+                changes = {"status": "confirmed", "expires_at": None, "external_id": external_id}
+                if sale.deadline <= answer.span.end:
+                    self.tally["late confirms"] += 1
+                    changes |= _taken_from(answer.reply.document, *SEAT)
+                self._enter(sale, answer, changes)
+        return sale.told["status"] == "confirmed"
+
+    async def cancel(self, sale: Sale) -> None:
+        request = Request("POST", f"{_path(sale)}/cancel", served_until=NEVER)
+        with self._operation(sale):
+            answer = await self._ask(request, sale.told["location_id"])
+            self._enter(sale, answer, {"status": "cancelled", "expires_at": None})
+
+    async def _create(self, request: Request, location: str) -> Answer:
+        answer = await self._ask(request, location, "no_capacity")
+        self.tally["refused" if answer.reply.code else "granted"] += 1
+        self.tally["answers recovered by key"] += answer.reply.status == 200
+        return answer
+
+    async def _change(
+        self, sale: Sale, request: Request, wanted: Amounts | None = None
+    ) -> Answer | None:
+        """None if it was refused, which for lack of room it may be only if it `wanted` some."""
+        location = sale.told["location_id"]
+        refusals = ["reservation_expired", *(["no_capacity"] if wanted else [])]
+        answer = await self._ask(request, location, *refusals)
+        if not (reply := answer.reply).code:
+            return answer
+        if answer.doubted:  # An earlier attempt may have done what this one could not.
+            found = await self._read(sale)
+            self._sales.enter(sale, found.reply.document, Span(answer.span.start, found.span.end))
+        if wanted and reply.code == "no_capacity":
+            is_upgrade = sale.told["kind"] == "upgrade"
+            nodes = [sale.told["node_id"]] if is_upgrade else self._room.nodes_in(location)
+            self._room.refused(wanted, nodes, sale.id, reply.span)
+        else:
+            early = f"{sale.id} was refused as expired in {reply.span}, before {sale.deadline}"
+            self._findings.check(Promise.DEADLINES, sale.deadline <= reply.span.end, early)
+        return None
+
+    async def _read(self, sale: Sale) -> Answer:
+        request = Request("GET", _path(sale), served_until=NEVER)
+        return await self._ask(request, sale.told["location_id"])
+
+    async def _ask(self, request: Request, location: str, *refusals: str) -> Answer:
+        answer = await self._courier.ask(request)
+        reply = answer.reply
+        self.tally["operations"] += 1
+        if request.method != "GET":
+            self.tally["writes"] += 1
+            self._room.written(location, reply.span.start)
+        if reply.status >= 400 and reply.code not in refusals:
+            # These two mean that a hold, or the key that it was made with, has been forgotten.
+            lost = reply.code in ("reservation_not_found", "external_id_in_use")
+            promise = Promise.STORED if lost else Promise.NO_ERROR
+            self._findings.check(promise, False, f"{request} answered {reply.document}")
+            raise Abandoned
+        return answer
+
+    def _enter(self, sale: Sale, answer: Answer, changes: Document) -> None:
+        self._sales.compare(sale, answer.reply.document, answer.reply.span, changes)
+        self._sales.enter(sale, answer.reply.document, answer.span)
+
+    @contextmanager
+    def _operation(self, sale: Sale | None = None) -> Iterator[None]:
+        began = time.time()
+        with self._room.awaiting_answer():
+            try:
+                yield
+            except (Unanswered, Abandoned) as failure:
+                if isinstance(failure, Unanswered):
+                    self._findings.check(Promise.NO_ERROR, False, str(failure))
+                if sale and sale.stay:
+                    sale.stay.end(Span(began, NEVER))
+                raise Abandoned from None
+
+
+def creation(path: str, key: str, body: Document) -> Request:
+    return Request("POST", path, body, key, needs_panel=True)
+
+
+def _path(sale: Sale) -> str:
+    return f"/v1/reservations/{sale.id}"
+
+
+def _action(sale: Sale, name: str, **body: object) -> Request:
+    return Request("POST", f"{_path(sale)}/{name}", body, served_until=sale.deadline)
+
+
+def _wanted(order: Document) -> Amounts:
+    return Amounts(*(order[name] for name in SIZE))._replace(ports=order["ports"]["count"])
+
+
+def _taken_from(told: Document, *names: str) -> Document:
+    """For the fields that are Roost's to choose."""
+    return {name: told[name] for name in names}

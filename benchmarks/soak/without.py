@@ -1,0 +1,59 @@
+"""`roost` with one protection taken out, to show that the soak notices.
+
+python -m benchmarks.soak.without lock serve --port 8000
+"""
+
+import sys
+from collections.abc import Callable, Collection
+from enum import StrEnum
+from typing import Any
+from unittest.mock import patch
+
+from benchmarks.soak.ledger.findings import Promise
+
+
+class Protection(StrEnum):
+    LOCK = "lock"
+    HAND_OVER = "hand-over"
+    IDEMPOTENCY = "idempotency"
+
+    @property
+    def promise(self) -> Promise:
+        return _REMOVALS[self][0]
+
+
+async def _lock_nothing(connection: Any, ids: Collection[str] | None) -> list[str]:
+    from app.inventory.locations import namings
+
+    return sorted(await namings(connection) if ids is None else ids)
+
+
+def _keep_the_hold(ledger: Any, hold: Any, *arguments: Any, **options: Any) -> Any:
+    return hold
+
+
+def _remember_nothing(*arguments: Any) -> None:
+    pass
+
+
+_REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
+    Protection.LOCK: (Promise.NO_OVERSELL, "app.reservations.books.lock_locations", _lock_nothing),
+    Protection.HAND_OVER: (
+        Promise.COUNTED_ONCE,
+        "app.reservations.handover.fulfil",
+        _keep_the_hold,
+    ),
+    Protection.IDEMPOTENCY: (
+        Promise.STORED,
+        "app.reservations.ledger.Ledger.remember",
+        _remember_nothing,
+    ),
+}
+
+if __name__ == "__main__":
+    _, target, stand_in = _REMOVALS[Protection(sys.argv.pop(1))]
+    # This raises if the target has gone. It comes first, so that importers get the stand-in.
+    with patch(target, stand_in):
+        from app.cli.main import main
+
+        main()
