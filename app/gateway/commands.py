@@ -13,14 +13,14 @@ from app.errors import (
 from app.gateway.messages import Rejection
 from app.gateway.orders import CreateOrder, Deployment
 from app.inventory.freshness import Freshness, read_panel_state
-from app.inventory.machines import locate_allocations, locate_servers
+from app.inventory.machines import Whereabouts, locate_allocations, locate_servers
 from app.panel.records import PanelKind
 from app.placement.sizes import Size
 from app.placement.want import label_set
 from app.reservations.commands.forwarding import Resize
 from app.reservations.commands.pinning import Pinned, PortsTaken
 from app.reservations.commands.provision import Deploy, Provision
-from app.reservations.commands.upgrade import ServerReference, Upgrade
+from app.reservations.commands.upgrade import ServerReference, Upgrade, location_of
 from app.reservations.model import GATEWAY
 
 
@@ -36,11 +36,15 @@ async def provision_for(roost: Services, order: CreateOrder) -> Provision:
     return Provision(order.size, order.egg, order.external_id, target)
 
 
-async def resize_for(roost: Services, server_id: int, size: Size) -> tuple[Resize, Collection[str]]:
+async def locate(roost: Services, server_id: int) -> Whereabouts | None:
     async with roost.database.autocommit() as connection:
-        found = await locate_servers(connection, [server_id], ())
-    command = Resize(Upgrade(GATEWAY, ServerReference(server_id), size))
-    return command, [each.location_id for each in found if each.location_id]
+        return next(iter(await locate_servers(connection, [server_id], ())), None)
+
+
+def resize_for(found: Whereabouts, size: Size) -> tuple[Resize, Collection[str]]:
+    """The command, and the locations that it needs locked."""
+    upgrade = Upgrade(GATEWAY, ServerReference(found.server.id), size)
+    return Resize(upgrade), [location_of(found)]
 
 
 def only_shrinks(present: Size, asked: Size) -> bool:

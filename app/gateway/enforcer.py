@@ -12,15 +12,25 @@ import structlog
 from app.api.bodies import LARGEST_BODY
 from app.api.services import Services
 from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
-from app.gateway.commands import UnknownPort, only_shrinks, provision_for, rejection_for, resize_for
+from app.gateway.commands import (
+    UnknownPort,
+    locate,
+    only_shrinks,
+    provision_for,
+    rejection_for,
+    resize_for,
+)
 from app.gateway.deployable import read_offer, size_asked
 from app.gateway.messages import Call, Rejection, Reply
 from app.gateway.orders import CreateOrder, Deployment, read_build, read_create, with_allocation
 from app.gateway.records import describe, record_event
 from app.gateway.upstream import NeverSent, NoAnswer, Upstream
+from app.panel.records import PanelServer
 from app.panel.transport import LOOP_CODE
 from app.placement.sizes import Size
 from app.reservations.commands.forwarding import Conclude, Forwarded
+from app.reservations.commands.provision import ServerMayExist
+from app.reservations.commands.upgrade import ServerReference
 from app.reservations.sightings import note_gone, note_ports_taken, note_server
 
 NO_NODE = "NoViableNodeException"
@@ -64,10 +74,7 @@ class Enforcer:
         try:
             size = read_build(call.body, server.size)
             if not only_shrinks(server.size, size):
-                await note_server(self._roost.books, server)
-                forwarded = await self._roost.sales.run(
-                    *await resize_for(self._roost, server.id, size)
-                )
+                forwarded = await self._hold_increase(server, size)
         except (Refusal, Rejection) as refusal:
             subject = describe("build", server.external_id, size) | {"server_id": server.id}
             return await self._refuse(refusal, NO_ROOM_TO_GROW, subject)
@@ -96,14 +103,16 @@ class Enforcer:
             command = await provision_for(self._roost, order)
         try:
             return await self._roost.sales.run(command, command.target.location_ids)
-        except ExternalIdInUse as taken:
-            if not taken.members:
-                raise
-            absent = await self._look_up(
-                call, order.external_id or "", taken.members.get("server_id")
-            )
+        except ServerMayExist as doubt:
+            absent = await self._look_up(call, order.external_id or "", doubt.server_id)
             command = replace(command, known_absent=absent)
             return await self._roost.sales.run(command, command.target.location_ids)
+
+    async def _hold_increase(self, server: PanelServer, size: Size) -> Forwarded | None:
+        await note_server(self._roost.books, server)
+        if (found := await locate(self._roost, server.id)) is None:  # deleted this moment
+            raise ServerReference(server.id).not_found()
+        return await self._roost.sales.run(*resize_for(found, size))
 
     async def _look_up(self, call: Call, external_id: str, server_id: int | None) -> bool:
         """Whether the server is absent. Billing systems delete and retry faster than polls see."""

@@ -9,13 +9,12 @@ import structlog
 
 from app.api.services import Services
 from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
-from app.gateway.commands import only_shrinks, provision_for, resize_for
+from app.gateway.commands import locate, only_shrinks, provision_for, resize_for
 from app.gateway.deployable import Offer, read_offer
 from app.gateway.messages import Call, Rejection, Reply
 from app.gateway.orders import read_build, read_create
 from app.gateway.records import describe, record_event
 from app.gateway.upstream import Upstream
-from app.inventory.machines import locate_servers
 from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size
 from app.reservations.rehearsal import Rehearsed, lift_shadow, rehearse
@@ -111,15 +110,14 @@ class Observer:
     async def _judge_build(self, call: Call, server_id: int) -> Verdict:
         verdict = Verdict("build")
         try:
-            async with self._roost.database.autocommit() as connection:
-                mirrored = await locate_servers(connection, [server_id], ())
-            for server in (found.server for found in mirrored):
+            if found := await locate(self._roost, server_id):
+                server = found.server
                 verdict.external_id, verdict.resized_from = server.external_id, server.size
                 verdict.size = read_build(call.body, server.size)
                 if only_shrinks(server.size, verdict.size):
                     verdict.placed(Rehearsed(None))
                 else:
-                    command = await resize_for(self._roost, server_id, verdict.size)
+                    command = resize_for(found, verdict.size)
                     verdict.placed(await rehearse(self._roost.books, *command))
         except (Refusal, Rejection) as refusal:
             verdict.refused(refusal)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
-from app.db.engine import CLOCK, Database
+from app.db.engine import Database
 from app.db.tables import events
 
 
@@ -39,7 +39,9 @@ class Report:
 async def observed_report(database: Database, days: int) -> Report:
     query = (
         select(events.c.at, events.c.data)
-        .where(events.c.type == "gateway.observed", events.c.at > CLOCK - timedelta(days=days))
+        .where(events.c.type == "gateway.observed", events.c.reservation_id.is_(None))
+        # The planner uses no index against a clock that keeps moving.
+        .where(events.c.at > func.now() - timedelta(days=days))
         .order_by(events.c.id)
     )
     async with database.autocommit() as connection:

@@ -18,6 +18,14 @@ from app.reservations.model import GATEWAY, UNPLACED, Forwarding, Reservation, R
 from app.values import external_key
 
 
+class ServerMayExist(ExternalIdInUse):
+    """Only the panel can say: the mirror's server may be gone, or an earlier call have made one."""
+
+    def __init__(self, detail: str, server_id: int | None = None) -> None:
+        super().__init__(detail)
+        self.server_id = server_id
+
+
 @dataclass(frozen=True, slots=True)
 class Deploy:
     """The caller leaves the node to Roost."""
@@ -54,7 +62,7 @@ class Provision:
     def _own_hold(self, ledger: Ledger) -> Reservation | None:
         key = self.external_id and external_key(self.external_id)
         if found := ledger.facts.server_named(key):
-            raise ExternalIdInUse("A server has that external_id.", server_id=found.server.id)
+            raise ServerMayExist("A server has that external_id.", found.server.id)
         if held := ledger.facts.holder_of(key):
             ledger.view(held.location_id)
             if held.is_in_flight(ledger.now):
@@ -65,7 +73,7 @@ class Provision:
 
     def _require_safe_retry(self, ledger: Ledger, held: Reservation, doubt: Forwarding) -> None:
         if not self.known_absent:
-            raise ExternalIdInUse("An earlier call may have made the server.", in_doubt=True)
+            raise ServerMayExist("An earlier call may have made the server.")
         elsewhere = isinstance(self.target, Pinned) and self.target.node_id != held.node_id
         if ledger.now < doubt.settle_at and (elsewhere or self.size != held.size):
             raise Busy("The panel may yet carry out an earlier, different call for this order.")
