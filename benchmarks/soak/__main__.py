@@ -1,3 +1,4 @@
+import signal
 from typing import Annotated
 
 import typer
@@ -14,6 +15,7 @@ def main(
     without: Annotated[Protection | None, typer.Option(help="Take it out, and fail.")] = None,
 ) -> None:
     """Check Roost's promises under buyers and faults. Exits with 1 if the run fails."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the replicas are ended
     report = soak(Plan(operations, faults, seed, without))
     print(report)
     raise typer.Exit(bool(report.failures))

@@ -122,23 +122,23 @@ class Buyers:
 
     async def _install(self, random: Random, sale: Sale) -> None:
         host, shop = self._host, self._shop
-        await host.shift()
-        await asyncio.sleep(random.uniform(0, 0.4))
-        await host.shift()
-        if (tenant := host.build(sale)) is None:
-            return
-        await asyncio.sleep(random.uniform(0, 0.6))  # Roost may see it installing, or may not.
-        await host.shift()
-        if random.random() < 0.8:
-            tenant.server.status = None
-            await self._move_in(tenant, sale)
-            shop.tally["servers built"] += 1
-            return
-        host.fail_install(tenant, sale)
-        await host.seen()
-        await shop.look(sale, reseated=True, status="confirmed", server_id=None)
-        shop.tally["failed installs"] += 1
-        await (self._install(random, sale) if sale.port_ids else shop.cancel(sale))
+        await host.shift(random)
+        tenant = host.build(sale)
+        if random.random() < 0.3:  # Roost may see it installing, or may not.
+            await host.shift(random)
+            if random.random() < 0.6:
+                host.fail_install(tenant, sale)
+                await host.seen()
+                await shop.look(sale, reseated=True, status="confirmed", server_id=None)
+                shop.tally["failed installs"] += 1
+                if not sale.port_ids or random.random() < 0.5:
+                    await shop.cancel(sale)
+                    return
+                await host.shift(random)
+                tenant = host.build(sale)
+        tenant.server.status = None
+        await self._move_in(tenant, sale)
+        shop.tally["servers built"] += 1
 
     async def _upgrade(self, random: Random, key: str, tenant: Tenant) -> None:
         had, added, server = tenant.size, some_size(random), tenant.server
@@ -146,13 +146,13 @@ class Buyers:
         order = {"server_id": server.id, **totals, "ttl_seconds": LONG_TTL}
         if upgrade := await self._shop.upgrade(key, order, server.node_id, had):
             if random.random() < 0.4 and await self._shop.confirm(upgrade, str(server.external_id)):
-                self._start(self._grow(tenant, upgrade))
+                self._start(self._grow(random, tenant, upgrade))
                 return
             await self._shop.cancel(upgrade)
         self._host.settled.append(tenant)
 
-    async def _grow(self, tenant: Tenant, upgrade: Sale) -> None:
-        await self._host.shift()
+    async def _grow(self, random: Random, tenant: Tenant, upgrade: Sale) -> None:
+        await self._host.shift(random)
         self._host.resize(tenant, upgrade)
         await self._move_in(tenant, upgrade)
         self._shop.tally["servers upgraded"] += 1

@@ -18,6 +18,7 @@ from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Document, Request
 from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Node, Room, Span, Stay, total
 from benchmarks.soak.ledger.sales import Sale
+from benchmarks.soak.shop import Abandoned
 from benchmarks.soak.stage import MAX_STALENESS, SYNC_INTERVAL
 
 LOCATIONS = ("eu", "us")
@@ -92,10 +93,12 @@ class Host:
             if is_seen:
                 await self._watch_the_calm()
 
-    async def shift(self) -> None:
-        """Wait until the panel may be changed."""
+    async def shift(self, random: Random) -> None:
+        """Wait for some moment at which the panel may be changed."""
+        delay = random.uniform(0, SHIFT_SECONDS * 0.8)
         while not self._on_shift.is_set():
             await self._on_shift.wait()
+            await asyncio.sleep(delay)
 
     async def seen(self) -> None:
         """Wait until Roost has surely read every change so far."""
@@ -111,12 +114,12 @@ class Host:
             for node in self.panel.nodes.values()
         }
 
-    def build(self, sale: Sale) -> Tenant | None:
+    def build(self, sale: Sale) -> Tenant:
         """Create the sale's server on its ports, as the panel would: only if they are free."""
         told, allocations = sale.told, self.panel.allocations
         free = all(allocations[port_id].server_id is None for port_id in sale.port_ids)
         if not self._findings.check(Promise.NO_OVERSELL, free, f"a server has {sale.id}'s port"):
-            return None
+            raise Abandoned
         self._allow_twice(sale)
         server = self.panel.add_server(
             self.panel.nodes[told["node_id"]],

@@ -1,6 +1,7 @@
 """One soak: buyers keep coming while faults fire, with a checkpoint after each round of them."""
 
 import asyncio
+import sys
 import time
 from collections import Counter
 from contextlib import suppress
@@ -53,9 +54,10 @@ class Soak:
         self._inspector = Inspector(courier.ask, sales, room, findings)
         self._faults = Faults(stage, host, shop, courier, sales, findings).by_name
         self._fired = Counter(dict.fromkeys(self._faults, 0))
+        self._began = time.monotonic()
 
     async def run(self) -> Report:
-        began, plan = time.monotonic(), self._plan
+        plan = self._plan
         await self._courier.ask(Request("PUT", "/v1/admin/policy", POLICY, admin=True))
         pace = plan.operations / plan.faults / SELLING_SECONDS_A_ROUND if plan.faults else NEVER
         async with asyncio.TaskGroup() as group:
@@ -74,7 +76,7 @@ class Soak:
         tally = self._shop.tally
         tally["writes on a nearly full fleet"] = self._room.writes_nearly_full
         tally["retries"] = self._courier.retries
-        return Report(plan, time.monotonic() - began, tally, self._fired, self._findings)
+        return Report(plan, time.monotonic() - self._began, tally, self._fired, self._findings)
 
     async def _conduct(self) -> None:
         plan, random = self._plan, Random(self._plan.seed)
@@ -85,12 +87,23 @@ class Soak:
                 await self._checkpoint(is_last=False)
             for name in random.sample(list(self._faults), len(self._faults)):
                 await self._sell_until(due := due + gap)
+                self._announce(name)
                 self._host.fault_ends_at = NEVER
                 self._fired[name] += await self._faults[name]()
                 self._host.fault_ends_at = time.time()
         await self._sell_until(plan.operations)
         await self._checkpoint(is_last=True)
         await self._search_for_secrets()
+        for replica in self._stage.replicas:
+            failures = [
+                line for line in replica.log.read_text().splitlines() if "Traceback" in line
+            ]
+            complaint = f"a replica logged {len(failures)} tracebacks, such as {failures[:1]}"
+            self._findings.check(Promise.NO_ERROR, not failures, complaint)
+
+    def _announce(self, step: str) -> None:
+        seconds, done = time.monotonic() - self._began, self._shop.tally["operations"]
+        print(f"{seconds:4.0f} s {done:7,} operations  {step}", file=sys.stderr)
 
     async def _sell_until(self, operations: float) -> None:
         """And until sales have resumed, so that the next fault meets a Roost at work."""
@@ -114,6 +127,7 @@ class Soak:
                 return
 
     async def _checkpoint(self, *, is_last: bool) -> None:
+        self._announce("Checkpoint")
         async with self._buyers.kept_out():
             await self._host.seen()
             async with self._host.pause:

@@ -11,7 +11,7 @@ from benchmarks.soak.ledger.room import Amounts, Room, total
 from benchmarks.soak.ledger.sales import SIZE, Sale, Sales
 
 GLANCE_SECONDS = 0.1
-PAGE = 200
+PAGE = 1000
 
 
 class Inspector:
