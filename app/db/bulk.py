@@ -4,26 +4,40 @@ The rows travel as one JSON parameter, which Postgres reads by the table's own c
 statement is then the same for any number of rows, and Python converts no value one at a time.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import (
-    Insert,
-    Table,
-    Text,
-    bindparam,
-    cast,
-    column,
-    func,
-    insert,
-    literal_column,
-    select,
-)
+from sqlalchemy import Insert, Table, Text, bindparam, cast, column, func, literal_column, select
 from sqlalchemy.dialects.postgresql import JSON
+from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql.selectable import TableValuedAlias
 
 Rows = Iterable[Mapping[str, Any]]
+
+
+class Inserts:
+    """New rows for any number of tables. A table's rows must all name the same columns."""
+
+    def __init__(self) -> None:
+        self._rows: dict[Table, list[Mapping[str, Any]]] = {}
+
+    def add(self, table: Table, rows: Rows) -> None:
+        if rows := list(rows):
+            self._rows.setdefault(table, []).extend(rows)
+
+    async def write(self, connection: AsyncConnection) -> None:
+        if self._rows:
+            shape = tuple((table, tuple(rows[0])) for table, rows in self._rows.items())
+            parameters = {table.name: encoded(rows) for table, rows in self._rows.items()}
+            await connection.execute(_insert_all(shape), parameters)
+
+
+@cache
+def _insert_all(shape: tuple[tuple[Table, tuple[str, ...]], ...]) -> Insert:
+    first, *others = (insert_given(table, table.name, names) for table, names in shape)
+    return first.add_cte(*(other.cte() for other in others))
 
 
 def given(table: Table, parameter: str) -> TableValuedAlias:
@@ -33,11 +47,11 @@ def given(table: Table, parameter: str) -> TableValuedAlias:
     return rows.table_valued(*(column(each.name, each.type) for each in table.c), name="given")
 
 
-def insert_given(table: Table, parameter: str) -> Insert:
-    """Inserts the `given` rows in order. Identity columns number themselves."""
+def insert_given(table: Table, parameter: str, names: Sequence[str] = ()) -> Insert:
+    """Inserts the `given` rows in order: these columns, or all that do not number themselves."""
     rows = given(table, parameter)
-    names = [each.name for each in table.c if each.identity is None]
-    return insert(table).from_select(names, select(*(rows.c[name] for name in names)))
+    names = names or [each.name for each in table.c if each.identity is None]
+    return table.insert().from_select(names, select(*(rows.c[name] for name in names)))
 
 
 def encoded(rows: Rows) -> str:

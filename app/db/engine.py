@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Any
 
 import asyncpg
-from sqlalchemy import ColumnElement, any_, exc, func, literal, select, text
+from sqlalchemy import ColumnElement, any_, bindparam, exc, func, literal, select, text
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
@@ -128,6 +128,11 @@ async def acquire(connection: AsyncConnection, mutex: Mutex) -> None:
 def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
     """`IN`, as one array parameter: any number of values, and one prepared statement."""
     return column == any_(literal(list(values), ARRAY(column.type)))
+
+
+def among_given(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """`among` for a sale's statements, which are built once: that costs more than running them."""
+    return column == any_(bindparam(parameter, type_=ARRAY(column.type)))
 
 
 @contextmanager

@@ -28,6 +28,10 @@ class Event:
     data: dict[str, Any]
     position: int = 0
 
+    def to_row(self) -> dict[str, Any]:
+        fields = ("type", "at", "actor", "reservation_id", "data")
+        return {field: getattr(self, field) for field in fields}
+
 
 EVENT_COLUMNS = [events.c[field] for field in Event.__dataclass_fields__]
 
@@ -40,8 +44,7 @@ class FeedPage:
 
 async def record(connection: AsyncConnection, new: Sequence[Event]) -> None:
     """Store events in the caller's transaction, so that they commit with what they describe."""
-    fields = ("type", "at", "actor", "reservation_id", "data")
-    if rows := [{field: getattr(event, field) for field in fields} for event in new]:
+    if rows := [event.to_row() for event in new]:
         await connection.execute(insert(events), rows)
 
 

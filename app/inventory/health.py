@@ -1,6 +1,6 @@
 """Reported load and recent failures, shared by every replica."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 
 from sqlalchemy import delete, func, select
@@ -47,15 +47,6 @@ async def report_load(database: Database, node_id: int, figures: Mapping[str, fl
         )
         await new_version(connection, location_id, Touched({node_id}))
     return at
-
-
-async def record_failures(
-    connection: AsyncConnection, node_ids: Sequence[int], at: datetime
-) -> None:
-    if node_ids:
-        await connection.execute(
-            insert(node_failures), [{"node_id": node_id, "at": at} for node_id in node_ids]
-        )
 
 
 async def forget_old_health(connection: AsyncConnection) -> None:

@@ -9,11 +9,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, bindparam, delete, exists, insert, or_, select, true, update
+from sqlalchemy import Row, bindparam, delete, exists, insert, literal_column, or_, select, update
 from sqlalchemy.dialects.postgresql import insert as upsert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import among
+from app.db.engine import among_given
 from app.db.tables import location_changes, locations, nodes, panel_state
 from app.errors import LocationNotFound
 from app.inventory.freshness import FRESHNESS_COLUMNS, Freshness
@@ -55,8 +55,13 @@ _ALL = _WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _LISTED))
 _FIND = (
     _WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _NAMED & _LISTED))
     .order_by((locations.c.id == _REFERENCE).desc(), locations.c.id)
-    .limit(1)
+    .limit(literal_column("1"))
 )
+_CHOSEN = among_given(locations.c.id, "ids")
+_READ = _WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _CHOSEN))
+# FOR NO KEY UPDATE: it excludes other writers, but not a foreign key's check.
+_LOCK_ALL = select(locations.c.id).order_by(locations.c.id).with_for_update(key_share=True)
+_LOCK = _LOCK_ALL.where(_CHOSEN)
 
 
 async def find_location(
@@ -85,22 +90,16 @@ async def list_locations(
 async def read_locations(
     connection: AsyncConnection, ids: Collection[str], max_staleness: float
 ) -> tuple[list[Location], Freshness]:
-    chosen = panel_state.outerjoin(locations, among(locations.c.id, ids))
-    rows = (await connection.execute(_WITH_FRESHNESS.select_from(chosen))).all()
+    rows = (await connection.execute(_READ, {"ids": list(ids)})).all()
     found = [Location.of(row) for row in rows if row.id is not None]
     return found, Freshness.of(rows[0], max_staleness)
 
 
 async def lock_locations(connection: AsyncConnection, ids: Collection[str] | None) -> list[str]:
     """Lock these locations, or all. Always in id order, so that two writers cannot deadlock."""
-    statement = (
-        select(locations.c.id)
-        .where(true() if ids is None else among(locations.c.id, ids))
-        .order_by(locations.c.id)
-        # FOR NO KEY UPDATE: it excludes other writers, but not a foreign key's check.
-        .with_for_update(key_share=True)
-    )
-    return list(await connection.scalars(statement))
+    if ids is None:
+        return list(await connection.scalars(_LOCK_ALL))
+    return list(await connection.scalars(_LOCK, {"ids": list(ids)}))
 
 
 async def new_version(connection: AsyncConnection, location_id: str, touched: Touched) -> Version:
@@ -137,16 +136,18 @@ _NEW_VERSION = (
 )
 
 
+_entry = location_changes.c
+_ENTRIES = (
+    select(_entry.previous_token, _entry.node_ids, _entry.reservation_ids)
+    .where(_entry.location_id == bindparam("location"), _entry.revision > bindparam("seen"))
+    .order_by(_entry.revision)
+)
+
+
 async def touched_since(connection: AsyncConnection, location: Location, seen: Version) -> Touched:
     """What changed after version `seen`: everything, unless the journal leads on from it."""
-    change = location_changes.c
-    entries = (
-        await connection.execute(
-            select(change.previous_token, change.node_ids, change.reservation_ids)
-            .where(change.location_id == location.id, change.revision > seen.revision)
-            .order_by(change.revision)
-        )
-    ).all()
+    since = {"location": location.id, "seen": seen.revision}
+    entries = (await connection.execute(_ENTRIES, since)).all()
     unbroken = (
         len(entries) == location.version.revision - seen.revision > 0
         and entries[0].previous_token == seen.token

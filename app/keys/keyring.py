@@ -1,19 +1,23 @@
 """Making, finding and revoking keys. Only their digests are stored."""
 
+import asyncio
 import hashlib
 import secrets
+import time
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import bindparam, func, insert, select, update
 
 from app.db.engine import CLOCK, Database
+from app.db.shared_reads import SharedReads
 from app.db.tables import api_keys
 from app.keys.roles import Caller, Role
 from app.settings import Settings
 
 PREFIX = "roost_"
 HINT_LENGTH = len(PREFIX) + 6
+TRUST_SECONDS = 0.5  # for which a process takes a stored key to be good without asking again
 
 _FIND = select(api_keys.c.id, api_keys.c.client, api_keys.c.role).where(
     api_keys.c.digest == bindparam("digest"), api_keys.c.revoked_at.is_(None)
@@ -44,7 +48,8 @@ def digest_of(key: str) -> str:
 
 class Keyring:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database = database
+        self._database, self._stored = database, SharedReads(self._find)
+        self._trusted: dict[str, tuple[Caller, float]] = {}  # until that time
         from_settings = {Role.ADMIN: settings.admin_key, Role.STORE: settings.store_key}
         self._configured = {
             digest_of(key.get_secret_value()): Caller(role.value, role, key_id=role.value)
@@ -59,11 +64,20 @@ class Keyring:
         return self._configured.get(digest)
 
     async def identify_digest(self, digest: str) -> Caller | None:
-        if caller := self._configured.get(digest):
+        caller, until = self._trusted.get(digest, (None, 0))
+        if time.monotonic() < until:
             return caller
+        return self._configured.get(digest) or await self._stored.get(digest)
+
+    async def _find(self, digest: str) -> Caller | None:
+        until = time.monotonic() + TRUST_SECONDS
         async with self._database.autocommit() as connection:
             row = (await connection.execute(_FIND, {"digest": digest})).first()
-        return Caller(row.client, Role(row.role), key_id=str(row.id)) if row else None
+        if row is None:
+            return None
+        caller = Caller(row.client, Role(row.role), key_id=str(row.id))
+        self._trusted[digest] = caller, until
+        return caller
 
     async def create(self, role: Role, client: str) -> str:
         key = new_key()
@@ -78,7 +92,7 @@ class Keyring:
         return [KeyRecord(*row) for row in rows]
 
     async def revoke(self, reference: str) -> KeyRecord | None:
-        """Revoke by id, by hint, or by the key itself."""
+        """Revoke by id, by hint, or by the key itself. When this returns, no process takes it."""
         if reference.isascii() and reference.isdigit() and len(reference) < 18:
             chosen = api_keys.c.id == int(reference)
         elif len(reference) == HINT_LENGTH:
@@ -89,4 +103,7 @@ class Keyring:
         statement = update(api_keys).where(chosen).values(revoked_at=revoked_at).returning(*_RECORD)
         async with self._database.autocommit() as connection:
             row = (await connection.execute(statement)).first()
-        return KeyRecord(*row) if row else None
+        if row is None:
+            return None
+        await asyncio.sleep(TRUST_SECONDS)
+        return KeyRecord(*row)

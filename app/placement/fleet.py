@@ -86,6 +86,11 @@ class Fleet:
     def __len__(self) -> int:
         return len(self.nodes)
 
+    @property
+    def memory_limit(self) -> float:
+        """Of all the nodes together. It is infinite if one is unchecked."""
+        return math.inf if np.isinf(self.available[0]).any() else float(self.scale[0].sum())
+
     def get(self, node_id: int) -> Node | None:
         column = self._columns.get(node_id)
         return None if column is None else self.nodes[column]

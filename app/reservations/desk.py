@@ -3,12 +3,13 @@
 import asyncio
 import contextvars
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from sqlalchemy.exc import IntegrityError
 
+from app.db.shared_reads import settle
 from app.errors import Refusal, TryLater
 from app.reservations.books import Books
 from app.reservations.facts import Needs, NeedsLocation
@@ -32,14 +33,6 @@ class _Ticket:
     command: Command[Any]
     answer: asyncio.Future[Any]
     retries_left: int = 2
-
-    def settle(self, outcome: object) -> None:
-        if self.answer.done():  # its caller was cancelled
-            return
-        if isinstance(outcome, Exception):
-            self.answer.set_exception(outcome)
-        else:
-            self.answer.set_result(outcome)
 
 
 class Desk:
@@ -75,20 +68,22 @@ class Desk:
         queue = self._queues[locations]
         try:
             while queue:
-                batch = [queue.popleft() for _ in range(min(len(queue), LARGEST_BATCH))]
+                batch = [queue.popleft()]
                 try:
-                    await self._settle(locations, batch)
+                    await self._settle(locations, batch, queue)
                 except TryLater as trouble:
                     # Everyone behind would wait as long again, for the same lock or database.
                     for ticket in (*batch, *queue):
-                        ticket.settle(trouble)
+                        settle(ticket.answer, trouble)
                     queue.clear()
         finally:
             del self._queues[locations]
 
-    async def _settle(self, locations: frozenset[str], batch: Sequence[_Ticket]) -> None:
+    async def _settle(
+        self, locations: frozenset[str], batch: list[_Ticket], queue: deque[_Ticket] | None = None
+    ) -> None:
         try:
-            outcomes = await self._transact(locations, [ticket.command for ticket in batch])
+            outcomes = await self._transact(locations, batch, queue)
         except TryLater:
             raise
         except Exception as error:
@@ -100,24 +95,27 @@ class Desk:
                 batch[0].retries_left -= 1
                 await self._settle(locations, batch)
             else:
-                batch[0].settle(error)
+                settle(batch[0].answer, error)
         else:
             for ticket, outcome in zip(batch, outcomes, strict=True):
-                ticket.settle(outcome)
+                settle(ticket.answer, outcome)
 
     async def _transact(
-        self, locations: frozenset[str], commands: Sequence[Command[Any]]
+        self, locations: frozenset[str], batch: list[_Ticket], queue: deque[_Ticket] | None
     ) -> list[object]:
         needs = Needs()
-        for command in commands:
-            command.declare(needs)
         outcomes: list[object] = []
         async with self._books.transaction() as transaction:
             ledger = await transaction.open_ledger(locations)
+            # Whoever came during the wait for the lock joins in.
+            while queue and len(batch) < LARGEST_BATCH:
+                batch.append(queue.popleft())
+            for ticket in batch:
+                ticket.command.declare(needs)
             await ledger.facts.fetch(transaction.connection, needs)
-            for command in commands:
+            for ticket in batch:
                 try:
-                    outcomes.append(command.apply(ledger))
+                    outcomes.append(ticket.command.apply(ledger))
                 except (Refusal, NeedsLocation) as refusal:
                     outcomes.append(refusal)
         return outcomes

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import CLOCK, among
+from app.db.engine import among_given
 from app.db.tables import idempotency_keys
 from app.errors import IdempotencyKeyReused
 
@@ -37,39 +37,33 @@ class Receipt:
             )
         return self.reservation_ids
 
+    def to_row(self, now: datetime) -> dict[str, object]:
+        return {
+            "client": self.attempt.client,
+            "key": self.attempt.key,
+            "fingerprint": self.attempt.fingerprint,
+            "reservation_ids": self.reservation_ids,
+            "created_at": now,
+        }
+
+
+_column = idempotency_keys.c
+_READ = select(_column.client, _column.key, _column.fingerprint, _column.reservation_ids).where(
+    among_given(_column.client, "clients"), among_given(_column.key, "keys")
+)
+
 
 async def read_receipts(
     connection: AsyncConnection, attempts: Collection[Attempt]
 ) -> dict[tuple[str, str], Receipt]:
     if not attempts:
         return {}
-    column = idempotency_keys.c
-    rows = await connection.execute(
-        select(column.client, column.key, column.fingerprint, column.reservation_ids).where(
-            among(column.client, {attempt.client for attempt in attempts}),
-            among(column.key, {attempt.key for attempt in attempts}),
-        )
-    )
+    clients, keys = {each.client for each in attempts}, {each.key for each in attempts}
+    rows = await connection.execute(_READ, {"clients": list(clients), "keys": list(keys)})
     return {(row.client, row.key): Receipt(Attempt(*row[:3]), row.reservation_ids) for row in rows}
 
 
-async def write_receipts(
-    connection: AsyncConnection, receipts: Collection[Receipt], now: datetime
-) -> None:
-    if rows := [
-        {
-            "client": receipt.attempt.client,
-            "key": receipt.attempt.key,
-            "fingerprint": receipt.attempt.fingerprint,
-            "reservation_ids": receipt.reservation_ids,
-            "created_at": now,
-        }
-        for receipt in receipts
-    ]:
-        await connection.execute(insert(idempotency_keys), rows)
-
-
 async def forget_old_receipts(connection: AsyncConnection) -> None:
-    # A subquery, because the planner will not use an index against a clock that keeps moving.
-    cutoff = select(CLOCK - RETENTION).scalar_subquery()
-    await connection.execute(delete(idempotency_keys).where(idempotency_keys.c.created_at < cutoff))
+    # Not CLOCK: the planner will not use an index against a time that keeps moving.
+    too_old = _column.created_at < func.now() - RETENTION
+    await connection.execute(delete(idempotency_keys).where(too_old))

@@ -13,15 +13,16 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.db.bulk import Inserts
+from app.db.tables import events, idempotency_keys, node_failures
 from app.errors import NoCapacity, ReservationNotFound
 from app.events import trail
 from app.inventory.freshness import Freshness
-from app.inventory.health import record_failures
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
 from app.reservations import storage
 from app.reservations.facts import Facts, NeedsLocation
-from app.reservations.idempotency import Attempt, Receipt, write_receipts
+from app.reservations.idempotency import Attempt, Receipt
 from app.reservations.model import Reservation
 from app.reservations.refusals import Refused, count_refusals
 from app.reservations.risk import risk_to
@@ -123,8 +124,8 @@ class Ledger:
         only: Collection[str] | None = None,
     ) -> None:
         """Bring `at_risk` up to date for the holds on these nodes, or on all."""
-        for reservation_id in list(view.holds if only is None else only):
-            hold = view.holds[reservation_id]
+        holds = view.holds.values() if only is None else [view.holds[each] for each in only]
+        for hold in holds:
             if node_ids is None or hold.node_id in node_ids:
                 self._assess(hold, None, SYSTEM, {})
 
@@ -181,17 +182,19 @@ class Ledger:
         )
 
     async def write(self, connection: AsyncConnection) -> None:
+        inserts = Inserts()
+        inserts.add(events, (event.to_row() for event in self._events))
+        inserts.add(idempotency_keys, (each.to_row(self.now) for each in self._new_receipts))
+        inserts.add(node_failures, ({"node_id": n, "at": self.now} for n in self._failed_nodes))
         await storage.write(
             connection,
             new=[hold for hold in self.facts.saved.values() if hold.id in self._new],
             changed=[hold for hold in self.facts.saved.values() if hold.id not in self._new],
             decisions=self._decisions,
             now=self.now,
+            along_with=inserts,
         )
-        await write_receipts(connection, self._new_receipts, self.now)
-        await record_failures(connection, self._failed_nodes, self.now)
         await count_refusals(connection, self._refused, self.now)
-        await trail.record(connection, self._events)
         for location_id, touched in self._touched.items():
             view = self.views[location_id]
             version = await new_version(connection, location_id, touched)

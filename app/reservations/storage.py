@@ -1,21 +1,22 @@
 """Reservations to and from their rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, func, insert, select, update
+from sqlalchemy import Row, bindparam, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import among
+from app.db.bulk import Inserts
+from app.db.engine import among_given
 from app.db.tables import OptionalJson, held_ports, reservations
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
 from app.reservations.model import Colocation, Fallback, Forwarding, Kind, Reservation, Risk, Status
 
-SELECT = select(*(column for column in reservations.c if column.name != "decision"))
+_NAMES = [column.name for column in reservations.c if column.name != "decision"]
+SELECT = select(*(reservations.c[name] for name in _NAMES))
 
 # Columns that hold a field of the same name as it is.
 _PLAIN = (
@@ -46,8 +47,16 @@ _UPDATE = (
 )
 
 
+_BY_ID = SELECT.where(among_given(reservations.c.id, "ids"))
+_RELEASE_PORTS = delete(held_ports).where(among_given(held_ports.c.reservation_id, "ids"))
+
+
 async def read(connection: AsyncConnection, *where: Any) -> list[Reservation]:
     return [from_row(row) for row in await connection.execute(SELECT.where(*where))]
+
+
+async def read_by_id(connection: AsyncConnection, ids: Collection[str]) -> list[Reservation]:
+    return [from_row(row) for row in await connection.execute(_BY_ID, {"ids": list(ids)})]
 
 
 async def write(
@@ -57,45 +66,48 @@ async def write(
     changed: Sequence[Reservation],
     decisions: Mapping[str, dict[str, Any]],
     now: datetime,
+    along_with: Inserts | None = None,
 ) -> None:
     # Unique indexes are checked row by row, so whatever lets go of something is written first.
     if changed:
-        released = among(held_ports.c.reservation_id, (hold.id for hold in changed))
-        await connection.execute(delete(held_ports).where(released))
+        await connection.execute(_RELEASE_PORTS, {"ids": [hold.id for hold in changed]})
         rows = [
             {**_to_row(hold, now), "changed": hold.id, "new_decision": decisions.get(hold.id)}
             for hold in sorted(changed, key=lambda hold: hold.is_live)
         ]
         await connection.execute(_UPDATE, rows)
-    if new:
-        rows = [{**_to_row(hold, now), "decision": decisions.get(hold.id)} for hold in new]
-        await connection.execute(insert(reservations), rows)
-    if ports := [
+    inserts = along_with or Inserts()
+    inserts.add(
+        reservations, ({**_to_row(hold, now), "decision": decisions.get(hold.id)} for hold in new)
+    )
+    ports = (
         {"node_id": hold.node_id, "ip": ip, "port": port, "reservation_id": hold.id}
         for hold in (*changed, *new)
         if hold.is_live
         for _, ip, port in hold.allocations
-    ]:
-        await connection.execute(insert(held_ports), ports)
+    )
+    inserts.add(held_ports, ports)
+    await inserts.write(connection)
 
 
 def from_row(row: Row[*tuple[Any, ...]]) -> Reservation:
-    ranges = tuple(PortRange(*span) for span in row.ports["ranges"])
+    stored = dict(zip(_NAMES, row, strict=False))  # Far quicker to look in than a row.
+    ports, cart_id, settle_at = stored["ports"], stored["cart_id"], stored["settle_at"]
     return Reservation(
-        **{name: getattr(row, name) for name in _PLAIN},
-        kind=Kind(row.kind),
-        status=Status(row.status),
-        size=Size(row.memory, row.cpu, row.disk),
-        ports=PortRequest(**{**row.ports, "ranges": ranges}),
-        allocations=_allocations(row.allocations),
-        labels=frozenset(row.labels),
-        prefer_labels=frozenset(row.prefer_labels),
-        colocation=row.cart_id
-        and Colocation(RuleKind(row.colocation), row.colocation_strict, row.cart_id),
-        server_size=Size(*row.server_size) if row.server_size else None,
-        fallback=_fallback(row.fallback) if row.fallback else None,
-        forwarding=row.settle_at and Forwarding(row.settle_at, row.in_flight),
-        at_risk=Risk(row.at_risk) if row.at_risk else None,
+        **{name: stored[name] for name in _PLAIN},
+        kind=Kind(stored["kind"]),
+        status=Status(stored["status"]),
+        size=Size(stored["memory"], stored["cpu"], stored["disk"]),
+        ports=PortRequest(**ports | {"ranges": tuple(map(PortRange._make, ports["ranges"]))}),
+        allocations=_allocations(stored["allocations"]),
+        labels=frozenset(stored["labels"]),
+        prefer_labels=frozenset(stored["prefer_labels"]),
+        colocation=cart_id
+        and Colocation(RuleKind(stored["colocation"]), stored["colocation_strict"], cart_id),
+        server_size=stored["server_size"] and Size(*stored["server_size"]),
+        fallback=stored["fallback"] and _fallback(stored["fallback"]),
+        forwarding=settle_at and Forwarding(settle_at, stored["in_flight"]),
+        at_risk=stored["at_risk"] and Risk(stored["at_risk"]),
     )
 
 
@@ -110,7 +122,7 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         **hold.size._asdict(),
         "kind": hold.kind,
         "status": hold.status,
-        "ports": asdict(hold.ports),
+        "ports": {name: getattr(hold.ports, name) for name in PortRequest.__dataclass_fields__},
         "allocations": hold.allocations,
         "labels": sorted(hold.labels),
         "prefer_labels": sorted(hold.prefer_labels),

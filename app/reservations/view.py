@@ -1,43 +1,49 @@
 """The fleet view: one location's nodes and holds, in memory, as of one version."""
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+
+from rpds import HashTrieMap
 
 from app.inventory.locations import Location
 from app.placement.fleet import Fleet
 from app.placement.node import Claim, Machine, Node
 from app.placement.policy import NodePolicy, Policy
 from app.policy.plugins import strategy_for
+from app.reservations.deadlines import Deadlines, merged, split_at
 from app.reservations.model import Reservation, Status
 
 AT_ONCE = datetime.min.replace(tzinfo=UTC)
 NEVER = datetime.max.replace(tzinfo=UTC)
+SPARE_DEADLINES = 1000  # of holds that have left, before they are worth clearing out
 
 
 class LocationView:
-    """A view that others can see is never changed: whoever wants to change one takes a `copy`."""
+    """A view that others can see is never changed: whoever wants to change one takes a `copy`.
+
+    What grows with the number of holds is immutable and shared, so a copy costs next to nothing.
+    """
 
     def __init__(self, location: Location, policy: Policy, max_staleness: float) -> None:
         self.location = location
         self.policy = policy
-        self.holds: dict[str, Reservation] = {}
+        self.holds: HashTrieMap[str, Reservation] = HashTrieMap()  # in no order
         self.at_risk: set[str] = set()
-        self.pending_by_customer: Counter[tuple[str, str]] = Counter()
+        self.pending_by_customer: HashTrieMap[tuple[str, str], int] = HashTrieMap()
+        self.pending_memory = 0
         self._max_staleness = timedelta(seconds=max_staleness)
         self._fleet = Fleet(strategy=strategy_for(policy, location.id, location.name))
         self._circuit_window = timedelta(seconds=self._fleet.strategy.policy.circuit.window_seconds)
         self._edited: dict[int, Node] = {}  # not yet in `_fleet`
-        self._next_deadline = NEVER  # no later than the next thing that time changes
+        self._deadlines: Deadlines | None = None  # of pending holds, and some that no longer are
+        self._next_ageing = NEVER  # no later than the next change that time makes to a node
         self._advanced: LocationView | None = None
 
     def copy(self) -> "LocationView":
         twin = copy.copy(self)
-        twin.holds, twin.at_risk = self.holds.copy(), self.at_risk.copy()
-        twin.pending_by_customer = self.pending_by_customer.copy()
-        twin._edited, twin._advanced = self._edited.copy(), None
+        twin.at_risk, twin._edited, twin._advanced = self.at_risk.copy(), self._edited.copy(), None
         return twin
 
     @property
@@ -65,15 +71,19 @@ class LocationView:
         return hold.claim(node.policy if node else self.policy_for(hold.node_id))
 
     def add(self, hold: Reservation) -> None:
-        self.holds[hold.id] = hold
+        self.holds = self.holds.insert(hold.id, hold)
         self._count(hold, Node.holding, +1)
         if hold.at_risk:
             self.at_risk.add(hold.id)
-        if hold.expires_at:
-            self._next_deadline = min(self._next_deadline, hold.expires_at)
+        self._watch(hold)
+        if self._deadlines and self._deadlines.size > 2 * len(self.holds) + SPARE_DEADLINES:
+            self._deadlines = None
+            for each in self.holds.values():
+                self._watch(each)
 
     def discard(self, reservation_id: str) -> None:
-        if hold := self.holds.pop(reservation_id, None):
+        if hold := self.holds.get(reservation_id):
+            self.holds = self.holds.remove(reservation_id)
             self._count(hold, Node.releasing, -1)
             self.at_risk.discard(hold.id)
 
@@ -89,19 +99,37 @@ class LocationView:
             staying = (node for node in self.fleet if node.id not in instead_of)
             self._fleet = Fleet([*staying, *nodes.values()], self._fleet.strategy)
         if any(map(self._deadlines_of, nodes.values())):
-            self._next_deadline = AT_ONCE
+            self._next_ageing = AT_ONCE
 
     def add_failure(self, node_id: int, at: datetime) -> None:
         if node := self.node(node_id):
             health = replace(node.health, failures=(*node.health.failures, at))
             self._edited[node_id] = replace(node, health=health)
-            self._next_deadline = AT_ONCE
+            self._next_ageing = AT_ONCE
 
     def advance(self, now: datetime) -> list[Reservation]:
         """Let time pass for the nodes, and return the holds that have lapsed."""
-        if now < self._next_deadline:
-            return []
-        deadlines = [hold.expires_at for hold in self.holds.values() if hold.expires_at]
+        if now >= self._next_ageing:
+            self._age_nodes(now)
+        due, self._deadlines = split_at(self._deadlines, now)
+        holds = filter(None, map(self.holds.get, dict.fromkeys(due)))
+        return [hold for hold in holds if hold.has_lapsed(now)]
+
+    def at(self, now: datetime) -> "LocationView":
+        """This view for a reader, who cannot record expiry but must not count what has expired."""
+        view = self._advanced or self
+        if now >= view._next_ageing or (view._deadlines and now >= view._deadlines.at):
+            view = self._advanced = view.copy()
+            for hold in view.advance(now):
+                view.discard(hold.id)
+        return view
+
+    def _watch(self, hold: Reservation) -> None:
+        if hold.expires_at:
+            self._deadlines = merged(self._deadlines, Deadlines(hold.expires_at, hold.id))
+
+    def _age_nodes(self, now: datetime) -> None:
+        deadlines = []
         for node in self.fleet:
             deadlines += (own := self._deadlines_of(node))
             if own and min(own) <= now:
@@ -109,17 +137,7 @@ class LocationView:
                 stale = since is not None and since + self._max_staleness <= now
                 health = node.health.at(now, self._circuit_window)
                 self._edited[node.id] = replace(node, stale=stale, health=health)
-        self._next_deadline = min((at for at in deadlines if at > now), default=NEVER)
-        return [hold for hold in self.holds.values() if hold.has_lapsed(now)]
-
-    def at(self, now: datetime) -> "LocationView":
-        """This view for a reader, who cannot record expiry but must not count what has expired."""
-        view = self._advanced or self
-        if now >= view._next_deadline:
-            view = self._advanced = view.copy()
-            for hold in view.advance(now):
-                view.discard(hold.id)
-        return view
+        self._next_ageing = min((at for at in deadlines if at > now), default=NEVER)
 
     def _deadlines_of(self, node: Node) -> list[datetime]:
         deadlines = node.health.deadlines(self._circuit_window)
@@ -128,10 +146,15 @@ class LocationView:
         return deadlines
 
     def _count(self, hold: Reservation, change: Callable[[Node, Claim], Node], step: int) -> None:
+        claim = self.claim_of(hold)
         if node := self.node(hold.node_id):
-            self._edited[node.id] = change(node, hold.claim(node.policy))
-        if hold.customer and hold.status is Status.PENDING:
-            buyer = hold.client, hold.customer
-            self.pending_by_customer[buyer] += step
-            if not self.pending_by_customer[buyer]:
-                del self.pending_by_customer[buyer]
+            self._edited[node.id] = change(node, claim)
+        if hold.status is not Status.PENDING:
+            return
+        self.pending_memory += step * claim.size.memory
+        if hold.customer:
+            buyer, counts = (hold.client, hold.customer), self.pending_by_customer
+            count = counts.get(buyer, 0) + step
+            self.pending_by_customer = (
+                counts.insert(buyer, count) if count else counts.remove(buyer)
+            )

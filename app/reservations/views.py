@@ -1,15 +1,14 @@
 """This process's fleet views, trusted only while their version is the database's."""
 
-import asyncio
-import time
-from collections import defaultdict
 from collections.abc import Sequence
 
 from sqlalchemy import or_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import Database, among
+from app.db.engine import Database
+from app.db.shared_reads import SharedReads
 from app.db.tables import IS_LIVE, reservations
+from app.errors import Busy
 from app.inventory.freshness import Freshness
 from app.inventory.locations import (
     Location,
@@ -31,12 +30,10 @@ class Views:
         self.max_staleness = max_staleness
         self._database = database
         self._published: dict[str, LocationView] = {}
-        self._refreshing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._refresh_began: dict[str, float] = {}
+        self._finds, self._refreshes = SharedReads(self._find), SharedReads(self._refresh)
 
     async def find(self, reference: str) -> tuple[Location, Freshness]:
-        async with self._database.autocommit() as connection:
-            return await find_location(connection, reference, self.max_staleness)
+        return await self._finds.get(reference)
 
     async def one(self, reference: str) -> tuple[LocationView, Freshness]:
         """A location as it is now. While nothing has changed, that costs one statement."""
@@ -53,30 +50,31 @@ class Views:
         return [(await self._current(place)).at(freshness.now) for place in locations], freshness
 
     async def draft(self, connection: AsyncConnection, location: Location) -> LocationView:
-        """A private, up-to-date view for a writer who holds the location's lock."""
+        """A private view at the location's version, which a lock or a snapshot must hold still."""
         return await self._caught_up(connection, location, self._published.get(location.id))
 
     def publish(self, view: LocationView) -> None:
         """Share a view, once its version has been committed."""
         self._published[view.location.id] = view
 
+    async def _find(self, reference: str) -> tuple[Location, Freshness]:
+        async with self._database.autocommit() as connection:
+            return await find_location(connection, reference, self.max_staleness)
+
     async def _current(self, location: Location) -> LocationView:
         view = self._published.get(location.id)
         if view and view.location.version == location.version:
             return view
-        asked = time.monotonic()
-        async with self._refreshing[location.id]:
-            view = self._published.get(location.id)
-            # Readers who queued here share the first refresh that began after they asked.
-            if view and self._refresh_began.get(location.id, 0) > asked:
-                return view
-            began = time.monotonic()
-            async with self._database.snapshot() as connection:
-                found, _ = await read_locations(connection, [location.id], self.max_staleness)
-                view = await self._caught_up(connection, found[0] if found else location, view)
-            self.publish(view)
-            self._refresh_began[location.id] = began
-            return view
+        return await self._refreshes.get(location.id)
+
+    async def _refresh(self, location_id: str) -> LocationView:
+        async with self._database.snapshot() as connection:
+            found, _ = await read_locations(connection, [location_id], self.max_staleness)
+            if not found:  # Only a restored backup loses a location's row.
+                raise Busy("The database has just been restored. Try again.")
+            view = await self.draft(connection, found[0])
+        self.publish(view)
+        return view
 
     async def _caught_up(
         self, connection: AsyncConnection, location: Location, known: LocationView | None
@@ -93,9 +91,7 @@ class Views:
         if touched.reservation_ids:
             for reservation_id in touched.reservation_ids:
                 view.discard(reservation_id)
-            for hold in await storage.read(
-                connection, among(reservations.c.id, touched.reservation_ids)
-            ):
+            for hold in await storage.read_by_id(connection, touched.reservation_ids):
                 if hold.occupies and hold.location_id == location.id:
                     view.add(hold)
         if touched.node_ids:

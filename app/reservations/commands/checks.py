@@ -1,10 +1,9 @@
 """Conditions that several commands share."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from app.errors import ExternalIdInUse, InvalidState, ReservationExpired, TooManyHolds
-from app.placement.sizes import total_limits
 from app.reservations.ledger import Ledger
 from app.reservations.model import Kind, Reservation, Status
 from app.reservations.view import LocationView
@@ -36,7 +35,8 @@ def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> Non
         for hold in holds
         if hold.customer and hold.id not in view.holds
     )
-    if most is not None and any(view.pending_by_customer[b] + n > most for b, n in buyers.items()):
+    counts = (view.pending_by_customer.get(buyer, 0) + new for buyer, new in buyers.items())
+    if most is not None and any(count > most for count in counts):
         raise TooManyHolds(
             f"A customer may have {most} pending holds in one location. Confirm or cancel some."
         )
@@ -44,16 +44,15 @@ def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> Non
     percent = view.policy.max_pending_percent
     if percent == 100:  # whatever fits is within it
         return
-    limit = total_limits(node.limit for node in view.fleet).memory
-    before = _pending_memory(view, view.holds)
-    after = _pending_memory(view, view.holds | {hold.id: hold for hold in holds})
-    if limit is not None and after > max(before, limit * percent / 100):
+    replaced = filter(None, (view.holds.get(hold.id) for hold in holds))
+    growth = _pending_memory(view, holds) - _pending_memory(view, replaced)
+    if growth > 0 and view.pending_memory + growth > view.fleet.memory_limit * percent / 100:
         raise TooManyHolds(
             f"Pending holds may take {percent:g}% of this location's memory. Try again when "
             "some have been confirmed or have expired."
         )
 
 
-def _pending_memory(view: LocationView, holds: dict[str, Reservation]) -> int:
-    pending = (hold for hold in holds.values() if hold.status is Status.PENDING)
+def _pending_memory(view: LocationView, holds: Iterable[Reservation]) -> int:
+    pending = (hold for hold in holds if hold.status is Status.PENDING)
     return sum(view.claim_of(hold).size.memory for hold in pending)
