@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -13,6 +14,18 @@ from tests.support.replica import Replica  # noqa: E402
 
 for name in [name for name in os.environ if name.startswith("ROOST_")]:
     del os.environ[name]
+# Or each `roost` that a test runs would compile the whole of app/ again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# No test calls a public site. Each HTTP client would load a file of authorities whole, which
+# takes 40 ms, but it reads a folder only on demand.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ["SSL_CERT_DIR"] = os.devnull
+
+
+def pytest_collection_finish():
+    """What has been imported stays, so the collector need not walk it again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -6,11 +6,34 @@ from datetime import timedelta
 from urllib.parse import urlsplit
 
 import asyncpg
+from sqlalchemy import Engine, event
+from sqlalchemy.util import LRUCache
 
 from app.db.engine import Database
 from app.db.migrate import migrate
 
 _numbers = itertools.count()
+
+
+class _CompiledStatements(LRUCache):
+    """One cache for all engines, or each test's replica would compile its SQL afresh.
+
+    A key begins with its engine's dialect, and here all of those are alike.
+    """
+
+    def get(self, key, default=None):
+        return super().get(key[1:], default)
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__(key[1:], compiled)
+
+
+_compiled = _CompiledStatements(1000)
+
+
+@event.listens_for(Engine, "engine_connect")
+def _share_compiled_statements(connection):
+    connection.execution_options(compiled_cache=_compiled)
 
 
 def run_sql(url, statement, *arguments):

@@ -1,8 +1,10 @@
 """A replica of Roost in a thread of this process, served over real HTTP."""
 
+import asyncio
 import socket
 import threading
 import time
+from concurrent.futures import Future
 
 import uvicorn
 
@@ -28,6 +30,28 @@ def eventually(condition, seconds=20):
     return result
 
 
+class _PromptServer(uvicorn.Server):
+    """Uvicorn's own sleeps for up to 200 ms on its way out, which every test would wait for."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.stopping = Future()
+
+    async def main_loop(self):
+        await self.on_tick(0)
+        await asyncio.wrap_future(self.stopping)
+
+    async def shutdown(self, sockets=None):
+        if self.server_state.tasks:  # Requests are under way, so let it drain them.
+            await super().shutdown(sockets)
+            return
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        await self.lifespan.shutdown()
+
+
 class Replica:
     def __init__(self, panel, database, **settings):
         keys = {"panel_key": panel.key, "admin_key": ADMIN_KEY, "store_key": STORE_KEY}
@@ -37,7 +61,7 @@ class Replica:
         config = uvicorn.Config(
             self.app, log_config=None, proxy_headers=False, ws="none", timeout_graceful_shutdown=1
         )
-        self._server = uvicorn.Server(config)
+        self._server = _PromptServer(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         self.api = Api(f"http://127.0.0.1:{listener.getsockname()[1]}")
@@ -47,5 +71,6 @@ class Replica:
 
     def stop(self):
         self.api.close()
-        self._server.should_exit = True
+        if not self._server.stopping.done():
+            self._server.stopping.set_result(None)
         self._thread.join()
