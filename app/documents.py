@@ -7,10 +7,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from app.errors import FieldConflict
+from app.errors import MOST_REASONS, FieldConflict
 from app.values import empty_list_as_object, scrubbed
-
-MOST_REASONS = 20
 
 _REASONS = {
     "missing": "is required",
@@ -70,5 +68,7 @@ def _path(failure: Mapping[str, Any]) -> tuple[int | str, ...]:
 
 
 def _reason(failure: Mapping[str, Any]) -> str:
+    if failure["type"] == "too_long":
+        return f"must have at most {failure['ctx']['max_length']} items"
     message: str = failure["msg"].removeprefix("Value error, ")
     return _REASONS.get(failure["type"]) or message.replace("Input should", "must")

@@ -1,6 +1,9 @@
 """Everything Roost can refuse, each with its permanent code."""
 
+from itertools import islice
 from typing import Any, ClassVar
+
+MOST_REASONS = 20
 
 
 class SetupError(Exception):
@@ -76,6 +79,10 @@ class MethodNotAllowed(Refusal):
     status, code, title = 405, "method_not_allowed", "This route takes another method"
 
 
+class RequestTimeout(Refusal):
+    status, code, title = 408, "request_timeout", "The request took too long to arrive"
+
+
 class NoCapacity(Refusal):
     status, code, title = 409, "no_capacity", "No node has room"
 
@@ -112,6 +119,7 @@ class InvalidRequest(Refusal):
     status, code, title = 422, "invalid_request", "The request is not valid"
 
     def __init__(self, reasons: dict[str, str]) -> None:
+        reasons = dict(islice(reasons.items(), MOST_REASONS))
         super().__init__(
             "; ".join(f"{field}: {reason}" for field, reason in reasons.items()),
             errors=[{"field": field, "reason": reason} for field, reason in reasons.items()],
@@ -124,6 +132,10 @@ class IdempotencyKeyReused(Refusal):
 
 class RateLimited(TryLater):
     status, code, title = 429, "rate_limited", "Too many requests"
+
+
+class HeadersTooLarge(Refusal):
+    status, code, title = 431, "headers_too_large", "The URL and headers are too large"
 
 
 class InternalError(Refusal):

@@ -1,23 +1,28 @@
-"""JSON from users: bounded in depth, and with nothing in it that could be silently misread."""
+"""JSON from users: bounded, and with nothing in it that could be silently misread."""
 
 import json
 import math
 import re
+from itertools import islice
 from typing import Any
 
 from app.errors import InvalidRequest, MalformedRequest
 
+LARGEST_DOCUMENT = 2**20  # bytes
 DEEPEST_NESTING = 32
+MOST_VALUES = 50_000  # A mebibyte of tiny values would take seconds to validate.
 LONGEST_NUMBER = 100  # digits
 
-_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?|([\[{])|([\]}])', re.DOTALL)
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{](?:\s*+[\]}])?|[\]},]', re.DOTALL)
+# A value brings four at most: a name, two brackets and a comma. More than that is not JSON.
+_MOST_TOKENS = 4 * (MOST_VALUES + 1)
 
 
 def parse_json(text: str) -> Any:
     """No text at all is an empty object."""
     if not text.strip():
         return {}
-    _refuse_deep_nesting(text)
+    refuse_sprawl(text)
     try:
         return json.loads(
             text, parse_int=_integer, parse_constant=_refuse_constant, object_pairs_hook=_object
@@ -26,17 +31,26 @@ def parse_json(text: str) -> Any:
         raise MalformedRequest(f"This is not JSON: {error}.") from None
 
 
-def _refuse_deep_nesting(text: str) -> None:
+def refuse_sprawl(text: str) -> None:
     """Checked before parsing, which would overflow the stack and could not say where."""
-    if text.count("[") + text.count("{") <= DEEPEST_NESTING:
+    brackets = text.count("[") + text.count("{")
+    if brackets <= DEEPEST_NESTING and brackets + text.count(",") <= MOST_VALUES:
         return
-    depth, field = 0, "body"
-    for string, opening, closing in (token.groups() for token in _TOKEN.finditer(text)):
-        depth += bool(opening) - bool(closing)
-        if depth == 1 and string:
-            field = string[:100]
-        if depth > DEEPEST_NESTING:
+    depth, values, field = 0, 0, "body"
+    for match in islice(_TOKEN.finditer(text), _MOST_TOKENS):
+        token = match[0]
+        if token[0] == '"':
+            field = token[1:-1][:100] if depth == 1 else field
+        elif token in "]}":
+            depth -= 1
+        elif token == ",":
+            values += 1
+        elif depth == DEEPEST_NESTING:
             raise InvalidRequest({field: f"is nested more than {DEEPEST_NESTING} levels deep"})
+        elif token in "[{":  # An empty list or object is one token, and holds no value.
+            depth, values = depth + 1, values + 1
+        if values > MOST_VALUES:
+            raise InvalidRequest({"body": f"has more than {MOST_VALUES} values"})
 
 
 def _integer(digits: str) -> float:

@@ -40,9 +40,11 @@ def problems(*refusals: type[Refusal]) -> dict[int | str, dict[str, Any]]:
         errors.MalformedRequest,
         errors.Unauthenticated,
         errors.Forbidden,
+        errors.RequestTimeout,
         errors.RequestTooLarge,
         errors.InvalidRequest,
         errors.RateLimited,
+        errors.HeadersTooLarge,
         errors.DatabaseUnavailable,
         errors.Busy,
     )

@@ -1,6 +1,6 @@
 """The placement policy: its keys, their defaults, and how they are layered."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, PlainValidator, ValidationError, field_validator, model_validator
@@ -24,6 +24,7 @@ from app.values import (
 
 FALLBACK_LOCATION = "default"
 LONGEST_WINDOW = 86_400
+MOST_FILTERS = 100
 
 Layered = TypeVar("Layered", bound=Document)
 
@@ -130,7 +131,7 @@ class PlacementPolicy(Document):
 
     resource_weights: ResourceWeights = ResourceWeights()
     scorers: Annotated[dict[Name, Weight], Table] = Field(default_factory=lambda: {"headroom": 1.0})
-    filters: tuple[Name, ...] = ()
+    filters: tuple[Name, ...] = Field((), max_length=MOST_FILTERS)
     pick: Literal["best", "uniform", "weighted"] = "best"
     top: Annotated[int, Field(ge=1, le=MAX_AMOUNT), Whole] = 1
     circuit: Circuit = Circuit()
@@ -176,6 +177,15 @@ class Policy(Document):
     plugins: Annotated[dict[Name, JsonObject], Table] = Field(default_factory=dict)
     eggs: Annotated[dict[Id, EggPolicy], Table] = Field(default_factory=dict)
     alerts: AlertPolicy = AlertPolicy()
+
+    @field_validator("nodes", "eggs", mode="wrap")
+    @classmethod
+    def _each_id_once(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        """Of `7` and `07`, one would silently be lost."""
+        by_id = validate(given)
+        if len(by_id) < len(given):
+            raise ValueError("has one id twice, spelt in two ways")
+        return by_id
 
     @model_validator(mode="after")
     def _layers_add_up(self) -> Self:

@@ -8,18 +8,21 @@ from typing import Any
 import tomli_w
 
 from app.errors import InvalidRequest, MalformedRequest, SetupError
-from app.strict_json import parse_json
+from app.strict_json import DEEPEST_NESTING, LARGEST_DOCUMENT, parse_json, refuse_sprawl
 from app.values import encoding_of
 
 
 def read_policy_file(path: Path) -> Any:
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(LARGEST_DOCUMENT + 1)
+        if len(content) > LARGEST_DOCUMENT:
+            raise SetupError(f"{path} is over a policy's limit of {LARGEST_DOCUMENT} bytes.")
         text = content.decode(encoding_of(content))
         is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
         if is_json and not text.strip():
             raise SetupError(f"{path} is empty. To set every key to its default, write {{}}.")
-        return parse_json(text) if is_json else tomllib.loads(text)
+        return parse_json(text) if is_json else _parse_toml(text)
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
@@ -27,8 +30,17 @@ def read_policy_file(path: Path) -> Any:
         raise SetupError(f"{path} is not valid {place}: save it as UTF-8.") from None
     except (MalformedRequest, InvalidRequest) as error:
         raise SetupError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise SetupError(f"{path} is nested more than {DEEPEST_NESTING} levels deep.") from None
+    except ValueError as error:
         raise SetupError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    """Within the limits of JSON, so that the API would take the same policy."""
+    document = tomllib.loads(text)
+    refuse_sprawl(json.dumps(document, default=str))
+    return document
 
 
 def as_json(document: dict[str, Any]) -> str:

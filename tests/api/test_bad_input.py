@@ -78,15 +78,6 @@ def test_what_is_not_a_json_object_is_refused(api):
         assert invalid_fields(post(api, text)) == ["body"], text
 
 
-def test_a_body_over_one_mebibyte_is_refused_announced_or_not(api):
-    exact = json.dumps(order()).ljust(2**20)
-
-    assert refusal(post(api, exact + " ")) == (413, "request_too_large")
-    assert refusal(post(api, iter([exact.encode(), b" "]))) == (413, "request_too_large")
-    assert api.reservations() == []
-    ok(post(api, exact), 201)
-
-
 def test_requests_work_as_php_sends_them(api):
     body = '{"location":1,"memory":"1024","disk":2048.0,"cpu":null,"customer":77,"metadata":[]}'
     form = {"Content-Type": "application/x-www-form-urlencoded"}

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 
 import uvicorn
 
+from app.api.protocol import BoundedHttp
 from app.main import create_app
 from app.settings import Settings
 from tests.support.client import ADMIN_KEY, STORE_KEY, Api
@@ -59,7 +60,12 @@ class Replica:
         self.app = create_app(self.settings, database.url)
         listener = socket.create_server(("127.0.0.1", 0), backlog=512)
         config = uvicorn.Config(
-            self.app, log_config=None, proxy_headers=False, ws="none", timeout_graceful_shutdown=1
+            self.app,
+            http=BoundedHttp,
+            log_config=None,
+            proxy_headers=False,
+            ws="none",
+            timeout_graceful_shutdown=1,
         )
         self._server = _PromptServer(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)

@@ -1,0 +1,97 @@
+"""HTTP as uvicorn speaks it, with the two limits that it lacks: a head's size, and time to send."""
+
+import asyncio
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from app.api.problems import render
+from app.errors import HeadersTooLarge, MalformedRequest, Refusal, RequestTimeout
+
+LARGEST_HEAD = 48 * 1024  # bytes of the URL and of the headers' names and values
+MOST_HEADERS = 100
+ARRIVAL_SECONDS = 30.0  # from a request's first byte to its last
+
+
+class BoundedHttp(HttpToolsProtocol):
+    """These refusals come before the app sees a whole request, and close the connection."""
+
+    _deadline: asyncio.TimerHandle | None = None
+    _arriving = False
+    _buffered = 0  # bytes that the parser has taken since it last handed anything on
+    _refusal: Refusal | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_clock()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_clock()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._arriving = True
+        self._buffered += len(data)
+        super().data_received(data)
+        if self._buffered > 2 * LARGEST_HEAD:  # The exact count must wait for the head's end.
+            self._refuse(_head_too_large())
+        elif self._arriving:
+            self._start_clock()
+
+    def on_message_begin(self) -> None:
+        self._arriving = True
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        size = len(self.url) + sum([len(name) + len(value) for name, value in self.headers])
+        if size > LARGEST_HEAD or len(self.headers) > MOST_HEADERS:
+            self._refusal = _head_too_large()
+            raise self._refusal  # This stops the parser, which leads to `send_400_response`.
+        self._buffered = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._buffered = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._stop_clock()
+        # Uvicorn forgets to close an idle connection whose reply left before the body had come.
+        self._arriving = self.cycle.response_complete
+        super().on_message_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(self._refusal or MalformedRequest("This is not valid HTTP."))
+
+    def _start_clock(self) -> None:
+        if self._deadline is None:
+            self._deadline = self.loop.call_later(ARRIVAL_SECONDS, self._time_out)
+
+    def _stop_clock(self) -> None:
+        if self._deadline is not None:
+            self._deadline.cancel()
+            self._deadline = None
+
+    def _time_out(self) -> None:
+        self._deadline = None
+        cycle = self.cycle
+        if self.flow.read_paused or (cycle and not cycle.more_body and not cycle.response_complete):
+            self._start_clock()  # It is the caller who is waiting.
+        elif self._arriving and not (cycle and cycle.more_body and cycle.response_started):
+            self._refuse(RequestTimeout(f"The request did not arrive in {ARRIVAL_SECONDS:g} s."))
+        else:
+            self.transport.close()
+
+    def _refuse(self, refusal: Refusal) -> None:
+        if self.transport.is_closing():
+            return
+        reply = render(refusal, {"Connection": "close"})
+        headers = [b"%s: %s\r\n" % header for header in reply.raw_headers]
+        self.transport.write(b"".join([STATUS_LINE[refusal.status], *headers, b"\r\n", reply.body]))
+        self.transport.close()
+
+
+def _head_too_large() -> HeadersTooLarge:
+    return HeadersTooLarge(
+        f"The URL and headers are over the limit of {LARGEST_HEAD // 1024} KiB together, "
+        f"or there are more than {MOST_HEADERS} headers."
+    )
