@@ -18,6 +18,7 @@ OPERATIONS_A_VISIT = 3  # roughly
 SHORT_TTL = 1
 LONG_TTL = 600
 DAWDLE_SECONDS = 4  # long enough to be caught holding by a fault
+CROWD = 4
 UNBUILT = 4  # paid holds that wait for a server, so that every checkpoint has some
 
 
@@ -29,6 +30,7 @@ class Buyers:
         self._tasks = asyncio.TaskGroup()
         self._under_way: set[asyncio.Task[None]] = set()
         self._unbuilt: list[Sale] = []
+        self._extras = count()
 
     async def arrive(self, operations_a_second: float) -> None:
         """Keep coming, at no more than this pace."""
@@ -49,6 +51,22 @@ class Buyers:
             while self._under_way:
                 await asyncio.wait(self._under_way)
             yield
+
+    async def rush(self, location: str, memory: int) -> None:
+        """A crowd wants the same room at once.
+
+        They take no port, or the database's constraint on held ports would part them.
+        """
+        order = _bare_order(location, memory, LONG_TTL)
+        with suppress(Abandoned):
+            crowd = (self._shop.hold(f"rush-{next(self._extras)}", order) for _ in range(CROWD))
+            for sale in filter(None, await asyncio.gather(*crowd)):
+                await self._shop.cancel(sale)
+
+    async def walk_away(self, location: str) -> None:
+        with suppress(Abandoned):
+            order = _bare_order(location, 1, SHORT_TTL)
+            await self._shop.hold(f"idler-{next(self._extras)}", order)
 
     def _start(self, errand: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         async def run() -> None:
@@ -163,3 +181,8 @@ class Buyers:
         await self._shop.look(sale, status="fulfilled", server_id=tenant.server.id)
         tenant.stays += filter(None, [sale.stay])
         self._host.settled.append(tenant)
+
+
+def _bare_order(location: str, memory: int, ttl: int) -> Document:
+    size = {"memory": memory, "cpu": 0, "disk": 0}
+    return {"location": location, **size, "ports": {"count": 0}, "ttl_seconds": ttl}

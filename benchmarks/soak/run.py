@@ -4,7 +4,6 @@ import asyncio
 import sys
 import time
 from collections import Counter
-from contextlib import suppress
 from random import Random
 
 import uvloop
@@ -20,12 +19,13 @@ from benchmarks.soak.ledger.messages import Request
 from benchmarks.soak.ledger.room import NEVER, Room
 from benchmarks.soak.ledger.sales import Sales
 from benchmarks.soak.report import Plan, Report
-from benchmarks.soak.shop import Abandoned, Shop
+from benchmarks.soak.shop import Shop
 from benchmarks.soak.stage import MAX_STALENESS, Stage, staged
 
 # Buyers are paced to spread a round's operations over this long, so a short run costs little CPU.
 SELLING_SECONDS_A_ROUND = 15
 STANDSTILL_SECONDS = 120
+RUSHES = 10  # in each location, before each round
 
 
 def soak(plan: Plan) -> Report:
@@ -82,6 +82,8 @@ class Soak:
         plan, random = self._plan, Random(self._plan.seed)
         gap = plan.operations / (plan.faults * len(self._faults) + 1)
         due = 0.0
+        async with self._buyers.kept_out():
+            await self._rush_for_the_last_room()
         for round_number in range(plan.faults):
             if round_number:
                 await self._checkpoint(is_last=False)
@@ -132,17 +134,19 @@ class Soak:
             await self._host.seen()
             async with self._host.pause:
                 await self._compare_nodes(Promise.COUNTED_ONCE)
-                await self._let_a_hold_lapse()
+                # No sweep runs and nothing else is written, so only the clock can free its room.
+                await self._buyers.walk_away(self._room.locations[0])
+                await self._compare_nodes(Promise.DEADLINES)
                 await self._inspector.compare_reservations(from_the_start=is_last)
+                if not is_last:
+                    await self._rush_for_the_last_room()
         self._shop.tally["checkpoints"] += 1
 
-    async def _let_a_hold_lapse(self) -> None:
-        """No sweep runs and nothing else is written, so only the clock can free its room."""
-        key = f"probe-{len(self._sales.by_id)}"
-        order = {"location": self._room.locations[0], "memory": 1, "cpu": 1, "disk": 1}
-        with suppress(Abandoned):
-            await self._shop.hold(key, order | {"ports": {"count": 1}, "ttl_seconds": SHORT_TTL})
-        await self._compare_nodes(Promise.DEADLINES)
+    async def _rush_for_the_last_room(self) -> None:
+        room = self._room
+        for location in RUSHES * room.locations:
+            largest = max(room.memory_left(node, time.time()) for node in room.nodes_in(location))
+            await self._buyers.rush(location, max(1, largest))
 
     async def _compare_nodes(self, promise: Promise) -> None:
         deadlines = (sale.deadline - time.time() for sale in self._sales.by_id.values())

@@ -26,7 +26,7 @@ from benchmarks.soak.relay import PostgresRelay, Relay
 from benchmarks.soak.wire import Wire
 from benchmarks.soak.without import Protection
 
-SYNC_INTERVAL = 0.25
+SYNC_INTERVAL = 0.5
 MAX_STALENESS = 3
 SETTINGS = {
     "sync_interval": SYNC_INTERVAL,

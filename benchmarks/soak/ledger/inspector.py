@@ -10,7 +10,7 @@ from benchmarks.soak.ledger.messages import Answer, Document, Reply, Request
 from benchmarks.soak.ledger.room import Amounts, Room, total
 from benchmarks.soak.ledger.sales import SIZE, Sale, Sales
 
-GLANCE_SECONDS = 0.1
+GLANCE_SECONDS = 0.15
 PAGE = 1000
 
 

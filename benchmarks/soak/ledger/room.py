@@ -98,10 +98,14 @@ class Room:
 
         self._file(Span(at, at), judge)
 
+    def memory_left(self, node_id: int, at: float) -> int:
+        stays = self._sure(node_id, Span(at, at))
+        return self.nodes[node_id].limit.memory - sum(stay.amounts.memory for stay in stays)
+
     def fullness(self, location: str, at: float) -> float:
-        node_ids, moment = self.nodes_in(location), Span(at, at)
-        taken = sum(stay.amounts.memory for key in node_ids for stay in self._sure(key, moment))
-        return taken / sum(self.nodes[key].limit.memory for key in node_ids)
+        node_ids = self.nodes_in(location)
+        left = sum(self.memory_left(node_id, at) for node_id in node_ids)
+        return 1 - left / sum(self.nodes[node_id].limit.memory for node_id in node_ids)
 
     @contextmanager
     def awaiting_answer(self) -> Iterator[None]:

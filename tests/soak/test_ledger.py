@@ -1,0 +1,113 @@
+"""The ledger blames Roost for what is certain, and for nothing that is in doubt."""
+
+from collections import Counter
+
+import pytest
+
+from benchmarks.soak.ledger.findings import Findings, Promise
+from benchmarks.soak.ledger.messages import Reply, Request
+from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Node, Room, Span, Stay
+from benchmarks.soak.ledger.sales import Sales
+from benchmarks.soak.report import Plan, Report
+
+HALF, MOST = Amounts(memory=50), Amounts(memory=60)
+
+
+@pytest.fixture
+def findings():
+    return Findings()
+
+
+@pytest.fixture
+def room(findings):
+    return Room([Node(1, "eu", Amounts(100, 100, 100, 10))], findings)
+
+
+@pytest.fixture
+def broken(room, findings):
+    def broken():
+        room.judge()
+        return set(findings.breaches)
+
+    return broken
+
+
+def granted(amounts, asked, answered, **more):
+    return Stay(1, amounts, maybe_from=asked, sure_from=answered, **more)
+
+
+@pytest.mark.parametrize(("cancel_sent", "verdict"), [(3, set()), (5, {Promise.NO_OVERSELL})])
+def test_a_grant_oversells_unless_a_cancel_may_have_come_first(room, broken, cancel_sent, verdict):
+    room.add(granted(MOST, 0, 1)).end(Span(cancel_sent, 9))
+    room.add(granted(HALF, 2, 4))
+
+    assert broken() == verdict
+
+
+def test_an_exact_fit_is_no_oversell_but_a_shared_port_is(room, broken):
+    room.add(granted(HALF, 0, 1, port_ids=frozenset([7])))
+    room.add(granted(HALF, 0, 2, port_ids=frozenset([8])))
+    assert broken() == set()
+
+    room.add(granted(NOTHING, 3, 4, port_ids=frozenset([8])))
+    assert broken() == {Promise.NO_OVERSELL}
+
+
+@pytest.mark.parametrize(("rival_sent", "verdict"), [(3, set()), (5, {Promise.NO_FALSE_REFUSAL})])
+def test_a_refusal_is_false_unless_a_rival_may_have_come_first(room, broken, rival_sent, verdict):
+    with room.awaiting_answer():
+        room.refused(HALF, [1], "buyer", Span(2, 4))
+        room.add(granted(MOST, rival_sent, 9))
+
+    assert broken() == verdict
+
+
+def test_a_node_that_may_be_closed_has_no_room(room, broken):
+    room.add(Stay(1, NOTHING, maybe_from=3, closes_node=True))
+    room.refused(HALF, [1], "buyer", Span(2, 4))
+
+    assert broken() == set()
+
+
+@pytest.mark.parametrize(("times", "is_wrong"), [(0, True), (1, False), (2, True)])
+def test_a_sale_must_be_counted_once(room, broken, times, is_wrong):
+    room.add(granted(HALF, 0, 1))
+    room.reported(1, Amounts(memory=50 * times), Span(2, 3))
+
+    assert broken() == ({Promise.COUNTED_ONCE} if is_wrong else set())
+
+
+@pytest.mark.parametrize(
+    ("asked", "status", "code", "verdict"),
+    [
+        ({"needs_panel": True}, 201, None, {Promise.FAIL_CLOSED}),
+        ({"needs_panel": True}, 503, "panel_unavailable", set()),
+        ({"needs_panel": True, "key": "a repeat"}, 200, None, set()),
+        ({"served_until": NEVER}, 503, "panel_unavailable", {Promise.FAIL_CLOSED}),
+        ({}, 500, "internal_error", {Promise.NO_ERROR}),
+    ],
+)
+def test_on_stale_figures_only_live_holds_are_served(
+    room, findings, broken, asked, status, code, verdict
+):
+    sales = Sales(room, findings, max_staleness=3)
+    sales.panel_lost_at = 0
+
+    sales.hear(Request("POST", "/", **asked), Reply(status, {"code": code}, Span(4, 5)))
+
+    assert broken() == verdict
+
+
+def test_a_run_that_was_too_easy_fails(findings):
+    for promise in set(Promise) - {Promise.FAIL_CLOSED}:
+        findings.check(promise, True, "")
+    tally = Counter({"operations": 100, "writes on a nearly full fleet": 49})
+
+    report = Report(Plan(operations=101, faults=2), 1, tally, Counter(Crash=1, Outage=2), findings)
+
+    assert report.failures == [
+        "Only 100 operations were done.",
+        "Under half of the operations were writes on a nearly full fleet.",
+        "Crash: fired only 1 times.",
+        "Fail closed: never put to the test.",
+    ]
