@@ -1,9 +1,16 @@
 """One line an event, on standard error: readable on a terminal, JSON anywhere else."""
 
+import json
 import logging
 import sys
 
 import structlog
+
+_ENCODER = json.JSONEncoder(default=repr)  # `json.dumps` would make one for each line
+
+
+def _to_json(line: object, **_: object) -> str:
+    return _ENCODER.encode(line)
 
 
 def configure_logging(level: int = logging.INFO) -> None:
@@ -17,7 +24,7 @@ def configure_logging(level: int = logging.INFO) -> None:
     renderer: structlog.typing.Processor = (
         structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
         if sys.stderr.isatty()
-        else structlog.processors.JSONRenderer()
+        else structlog.processors.JSONRenderer(_to_json)
     )
     structlog.configure(
         processors=[*stamps, renderer],

@@ -20,7 +20,7 @@ async def connect_and_run() -> None:
     url = Settings.load().database_url
     if url is None:
         raise SystemExit("ROOST_DATABASE_URL is not set: set it, or run `roost migrate` instead.")
-    database = Database(url.get_secret_value(), statement_seconds=None)
+    database = Database(url.get_secret_value(), migrating=True)
     async with database.transaction() as connection:
         await connection.run_sync(run)
     await database.close()

@@ -41,7 +41,7 @@ def rows(database):
 
 def run_on(database, work):
     async def run():
-        engine = Database(database.url)
+        engine = Database(database.url, migrating=True)
         try:
             async with engine.transaction() as connection:
                 await connection.run_sync(work)

@@ -46,7 +46,7 @@ def build_api(
         lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,
-        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # `Tracing` does this
         swagger_ui_parameters={"validatorUrl": None},  # which would call another site
     )
     app.state.services = services
@@ -61,7 +61,7 @@ def build_api(
         monitoring,
         health,
     ):
-        app.include_router(routes.router)
+        app.router.routes += routes.router.routes  # `include_router` would match each twice
     answer_errors_as_problems(app)
     _describe_problems(app)
     if cors_origins:

@@ -16,12 +16,11 @@ from app.monitoring.metrics import Metrics
 _USABLE_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 _NOT_LOGGED = {"/healthz", "/readyz", "/metrics"}
 
-log = structlog.get_logger()
-
 
 class Tracing:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
+        self._log = structlog.get_logger().bind(pid=os.getpid())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -54,4 +53,4 @@ class Tracing:
             self._metrics.count_request(scope["method"], route, status, seconds)
             if route not in _NOT_LOGGED:
                 call = {"method": scope["method"], "route": route, "status": status}
-                log.info("request", **call, ms=round(seconds * 1000, 1), pid=os.getpid())
+                self._log.info("request", **call, ms=round(seconds * 1000, 1))

@@ -14,6 +14,7 @@ import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
+from app.api.protocol import BoundedHttp
 from app.errors import SetupError
 from app.logs import configure_logging
 from app.main import create_app
@@ -82,6 +83,7 @@ def serve(
         factory=True,
         workers=workers,
         lifespan="on",
+        http=BoundedHttp,
         ws="none",
         log_config=None,
         access_log=False,

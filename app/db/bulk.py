@@ -14,6 +14,8 @@ from sqlalchemy.dialects.postgresql import JSON
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql.selectable import TableValuedAlias
 
+from app.db.prepared import Prepared
+
 Rows = Iterable[Mapping[str, Any]]
 
 
@@ -31,13 +33,13 @@ class Inserts:
         if self._rows:
             shape = tuple((table, tuple(rows[0])) for table, rows in self._rows.items())
             parameters = {table.name: encoded(rows) for table, rows in self._rows.items()}
-            await connection.execute(_insert_all(shape), parameters)
+            await _insert_all(shape).fetch(connection, **parameters)
 
 
 @cache
-def _insert_all(shape: tuple[tuple[Table, tuple[str, ...]], ...]) -> Insert:
+def _insert_all(shape: tuple[tuple[Table, tuple[str, ...]], ...]) -> Prepared:
     first, *others = (insert_given(table, table.name, names) for table, names in shape)
-    return first.add_cte(*(other.cte() for other in others))
+    return Prepared(first.add_cte(*(other.cte() for other in others)))
 
 
 def given(table: Table, parameter: str) -> TableValuedAlias:

@@ -3,18 +3,20 @@
 Nothing here relies on a session: settings and locks last for one transaction.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from datetime import datetime
 from enum import IntEnum
 from typing import Any
 
 import asyncpg
-from sqlalchemy import ColumnElement, any_, bindparam, exc, func, literal, select, text
+from sqlalchemy import ColumnElement, any_, event, exc, func, literal, select, text
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from app.db.tables import Time
+from app.db.prepared import driver_of
+from app.db.tables import Time, metadata
 from app.errors import Busy, DatabaseUnavailable
 
 POOL_SIZE = 10
@@ -24,10 +26,17 @@ FROZEN_SECONDS = 10
 
 CLOCK = func.clock_timestamp(type_=Time)
 
-_TIME_LIMITS = select(
-    func.set_config("lock_timeout", "5s", True),
+# A restore adds a table's key only after its rows. Until then this fails, and so nothing is
+# decided or remembered on half of the data.
+_KEYS = ",".join(f"{name}_pkey" for name in metadata.tables)
+_REQUIRE_WHOLE_SCHEMA = f"SELECT '{{{_KEYS}}}'::regclass[] IS NULL"
+_BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
+_BEGIN = (
+    # Named, because under a stricter default a writer would not see what the previous holder
+    # of its lock committed, and would oversell.
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s';"
     # A process that freezes while it holds a lock must not stop the others for long.
-    func.set_config("idle_in_transaction_session_timeout", f"{FROZEN_SECONDS}s", True),
+    f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'"
 )
 # That timeout is not armed between the messages of one statement, where a process can freeze too.
 _EVICT_FROZEN = text(
@@ -54,60 +63,90 @@ class Mutex(IntEnum):
 
 
 class Database:
-    def __init__(self, url: str, *, statement_seconds: float | None = STATEMENT_SECONDS) -> None:
-        async def connect() -> Any:
-            # asyncpg reads the URL itself, since it knows libpq's options, such as sslmode.
-            try:
-                return await asyncpg.connect(
-                    url,
-                    timeout=CONNECT_SECONDS,
-                    command_timeout=statement_seconds,
-                    server_settings={"application_name": "roost"},
-                )
-            except Exception as error:
-                raise _unavailable() from error
-
+    def __init__(self, url: str, *, migrating: bool = False) -> None:
+        self._url, self._migrating, self._behind_pooler = url, migrating, False
         self._engine = create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=connect,
-            # Named, because under a stricter default a writer would not see what the previous
-            # holder of its lock committed, and would oversell.
-            isolation_level="READ COMMITTED",
+            async_creator=self._connect,
+            # Transactions are begun below, with their settings, in one round trip.
+            isolation_level="AUTOCOMMIT",
+            skip_autocommit_rollback=True,
+            pool_reset_on_return=None,
             pool_size=POOL_SIZE,
             max_overflow=0,
             pool_timeout=CONNECT_SECONDS,
             hide_parameters=True,
         )
-        self._autocommit = self._engine.execution_options(isolation_level="AUTOCOMMIT")
-        self._snapshot = self._engine.execution_options(isolation_level="REPEATABLE READ")
+        event.listen(self._engine.sync_engine, "checkout", _replace_if_closed)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
         """Commits on leaving the block."""
         try:
-            with _translated_errors():
-                async with self._engine.begin() as connection:
-                    await connection.execute(_TIME_LIMITS)
-                    yield connection
+            async with self._begun(_BEGIN) as connection:
+                yield connection
         except Busy as busy:
-            if isinstance(busy.__cause__, exc.DBAPIError):
+            if isinstance(busy.__cause__, exc.DBAPIError | asyncpg.PostgresError):
                 async with self.autocommit() as connection:
                     await connection.execute(_EVICT_FROZEN, {"seconds": FROZEN_SECONDS})
             raise
+
+    def snapshot(self) -> AbstractAsyncContextManager[AsyncConnection]:
+        """For several reads that must see one moment."""
+        return self._begun(_BEGIN_SNAPSHOT)
 
     @asynccontextmanager
     async def autocommit(self) -> AsyncIterator[AsyncConnection]:
         """For statements that stand alone."""
         with _translated_errors():
-            async with self._autocommit.connect() as connection:
-                yield connection
+            async with self._engine.connect() as connection:
+                driver = driver_of(connection)
+                try:
+                    yield connection
+                except (asyncio.CancelledError, TimeoutError):
+                    driver.terminate()  # Its statement may still be running.
+                    raise
+                finally:
+                    if not driver.is_closed() and driver.is_in_transaction():
+                        driver.terminate()
 
     @asynccontextmanager
-    async def snapshot(self) -> AsyncIterator[AsyncConnection]:
-        """For several reads that must see one moment."""
-        with _translated_errors():
-            async with self._snapshot.connect() as connection:
+    async def _begun(self, begin: str) -> AsyncIterator[AsyncConnection]:
+        async with self.autocommit() as connection:
+            driver = driver_of(connection)
+            try:
+                check = "" if self._migrating else _REQUIRE_WHOLE_SCHEMA
+                await driver.execute(f"{begin}; {check}")
                 yield connection
+            except Exception as error:
+                if not isinstance(error, TimeoutError) and not driver.is_closed():
+                    await driver.execute("ROLLBACK")
+                raise
+            await driver.execute("COMMIT")
+
+    async def _connect(self) -> Any:
+        """A pooler such as PgBouncer gives itself away by a made-up process id. Each transaction
+        may then reach another session, so no statement can stay prepared."""
+        try:
+            if not self._behind_pooler:
+                driver = await self._open()
+                if await _has_own_session(driver):
+                    return driver
+                driver.terminate()
+                self._behind_pooler = True
+            return await self._open(statement_cache_size=0)
+        except Exception as error:
+            raise unavailable() from error
+
+    async def _open(self, **options: Any) -> Any:
+        # asyncpg reads the URL itself, since it knows libpq's options, such as sslmode.
+        return await asyncpg.connect(
+            self._url,
+            timeout=CONNECT_SECONDS,
+            command_timeout=None if self._migrating else STATEMENT_SECONDS,
+            server_settings={"application_name": "roost"},
+            **options,
+        )
 
     async def now(self) -> datetime:
         async with self.autocommit() as connection:
@@ -130,9 +169,15 @@ def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bo
     return column == any_(literal(list(values), ARRAY(column.type)))
 
 
-def among_given(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
-    """`among` for a sale's statements, which are built once: that costs more than running them."""
-    return column == any_(bindparam(parameter, type_=ARRAY(column.type)))
+async def _has_own_session(driver: "asyncpg.Connection[Any]") -> bool:
+    # `execute` prepares nothing, and tells only how many rows there were.
+    same = f"SELECT WHERE pg_backend_pid() = {driver.get_server_pid()}"
+    return await driver.execute(same) == "SELECT 1"
+
+
+def _replace_if_closed(adapter: Any, *_: object) -> None:
+    if adapter.driver_connection.is_closed():
+        raise exc.DisconnectionError
 
 
 @contextmanager
@@ -146,11 +191,11 @@ def _translated_errors() -> Iterator[None]:
         if sqlstate in _BUSY:
             raise Busy("A lock was not released in time. Try again.") from error
         if sqlstate.startswith(_UNAVAILABLE) or getattr(error, "connection_invalidated", False):
-            raise _unavailable() from error
+            raise unavailable() from error
         raise
     except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
-        raise _unavailable() from error
+        raise unavailable() from error
 
 
-def _unavailable() -> DatabaseUnavailable:
+def unavailable() -> DatabaseUnavailable:
     return DatabaseUnavailable("The database does not answer. Try again shortly.", retry_after=2)

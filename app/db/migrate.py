@@ -24,7 +24,7 @@ def alembic_config() -> Config:
 
 async def migrate(url: str) -> str:
     """Apply what is missing and return the schema's revision. Replicas that race take turns."""
-    database = Database(url, statement_seconds=None)
+    database = Database(url, migrating=True)
     try:
         async with database.transaction() as connection:
             await connection.execute(text("SET LOCAL lock_timeout = 0"))

@@ -61,10 +61,9 @@ class Offer:
         return replace(self.reply, body=json.dumps(document).encode())
 
     def _survey(self, view: LocationView, labels: frozenset[str] = frozenset()) -> Survey:
-        survey = Survey(view.fleet, Want(self.size, labels=labels), only=self.entries)
-        if not self.size.cpu:  # It was not told, which is not the same as unlimited.
-            del survey.turned_away["cpu"]
-        return survey
+        # Not being told the CPU is not the same as unlimited.
+        want = Want(self.size, labels=labels)
+        return Survey(view.fleet, want, only=self.entries, check_cpu=bool(self.size.cpu))
 
     def _hidden_by_a_like_hold(
         self, view: LocationView, fitting: dict[int, Node]
@@ -81,7 +80,7 @@ class Offer:
 
     def _for_an_egg(self, view: LocationView) -> dict[int, Node]:
         """Nodes that are only for labels which some egg's policy would bring."""
-        if not view.fleet.exclusive.any():
+        if not view.fleet.has_exclusive_nodes:
             return {}
         surveys = [
             self._survey(view, labels)

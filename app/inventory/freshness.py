@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import CLOCK
+from app.db.engine import CLOCK, unavailable
+from app.db.prepared import Prepared, Record
 from app.db.tables import panel_state
 from app.errors import PanelUnavailable
 
@@ -21,7 +21,7 @@ class Freshness:
     stale: bool
 
     @classmethod
-    def of(cls, row: "Row[*tuple[Any, ...]] | PanelState", max_staleness: float) -> "Freshness":
+    def of(cls, row: "Record | PanelState", max_staleness: float) -> "Freshness":
         """Judge the panel's state, or any row that carries `FRESHNESS_COLUMNS`."""
         as_of = row.polled_at if row.full_read_at else None
         stale = as_of is None or (row.now - as_of).total_seconds() > max_staleness
@@ -56,8 +56,12 @@ class PanelState:
         return self.poll_problem or self.full_read_problem
 
 
-_STATE = select(CLOCK, *(panel_state.c[name] for name in list(PanelState.__dataclass_fields__)[1:]))
+_STATE = Prepared(
+    select(CLOCK, *(panel_state.c[name] for name in list(PanelState.__dataclass_fields__)[1:]))
+)
 
 
 async def read_panel_state(connection: AsyncConnection) -> PanelState:
-    return PanelState(*(await connection.execute(_STATE)).one())
+    for row in await _STATE.fetch(connection):
+        return PanelState(*row)
+    raise unavailable()  # Only a restore leaves the table empty.

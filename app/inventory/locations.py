@@ -7,13 +7,14 @@ journal what it touched. A process whose view is a few versions behind re-reads 
 import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Row, bindparam, delete, exists, insert, literal_column, or_, select, update
+from sqlalchemy import bindparam, delete, exists, insert, literal_column, or_, select, update
 from sqlalchemy.dialects.postgresql import insert as upsert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import among_given
+from app.db.engine import unavailable
+from app.db.prepared import Prepared, Record, among_given
 from app.db.tables import location_changes, locations, nodes, panel_state
 from app.errors import LocationNotFound
 from app.inventory.freshness import FRESHNESS_COLUMNS, Freshness
@@ -34,7 +35,7 @@ class Location:
     version: Version
 
     @classmethod
-    def of(cls, row: Row[*tuple[Any, ...]]) -> "Location":
+    def of(cls, row: Record) -> "Location":
         return cls(row.id, row.name, row.description, Version(row.revision, row.token))
 
 
@@ -51,69 +52,69 @@ _LISTED = or_(locations.c.declared, exists().where(nodes.c.location_id == locati
 _REFERENCE = bindparam("reference", type_=locations.c.id.type)
 _NAMED = or_(locations.c.id == _REFERENCE, locations.c.name_key == bindparam("folded"))
 _WITH_FRESHNESS = select(locations, *FRESHNESS_COLUMNS)
-_ALL = _WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _LISTED))
-_FIND = (
+_ALL = Prepared(_WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _LISTED)))
+_FIND = Prepared(
     _WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _NAMED & _LISTED))
     .order_by((locations.c.id == _REFERENCE).desc(), locations.c.id)
     .limit(literal_column("1"))
 )
 _CHOSEN = among_given(locations.c.id, "ids")
-_READ = _WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _CHOSEN))
+_READ = Prepared(_WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _CHOSEN)))
 # FOR NO KEY UPDATE: it excludes other writers, but not a foreign key's check.
-_LOCK_ALL = select(locations.c.id).order_by(locations.c.id).with_for_update(key_share=True)
-_LOCK = _LOCK_ALL.where(_CHOSEN)
+_LOCKING = select(locations.c.id).order_by(locations.c.id).with_for_update(key_share=True)
+_LOCK_ALL, _LOCK = Prepared(_LOCKING), Prepared(_LOCKING.where(_CHOSEN))
 
 
 async def find_location(
     connection: AsyncConnection, reference: str, max_staleness: float
 ) -> tuple[Location, Freshness]:
     """By id or by name in any letter case; an id wins. One statement, as it is on every request."""
-    spellings = {"reference": reference, "folded": reference.casefold()}
-    row = (await connection.execute(_FIND, spellings)).one()
-    freshness = Freshness.of(row, max_staleness)
-    if row.id is None:
+    rows = await _FIND.fetch(connection, reference=reference, folded=reference.casefold())
+    found, freshness = _with_freshness(rows, max_staleness)
+    if not found:
         if freshness.as_of is None:
             freshness.require_fresh()
         raise LocationNotFound(f"No location has the id or name {reference!r}.")
-    return Location.of(row), freshness
+    return found[0], freshness
 
 
 async def list_locations(
     connection: AsyncConnection, max_staleness: float
 ) -> tuple[list[Location], Freshness]:
-    rows = (await connection.execute(_ALL)).all()
-    found = [Location.of(row) for row in rows if row.id is not None]
+    found, freshness = _with_freshness(await _ALL.fetch(connection), max_staleness)
     found.sort(key=lambda location: (len(location.id) * location.id.isdigit(), location.id))
-    return found, Freshness.of(rows[0], max_staleness)
+    return found, freshness
 
 
 async def read_locations(
     connection: AsyncConnection, ids: Collection[str], max_staleness: float
 ) -> tuple[list[Location], Freshness]:
-    rows = (await connection.execute(_READ, {"ids": list(ids)})).all()
+    return _with_freshness(await _READ.fetch(connection, ids=list(ids)), max_staleness)
+
+
+def _with_freshness(rows: list[Record], max_staleness: float) -> tuple[list[Location], Freshness]:
+    if not rows:  # The panel's state has its row at all times but during a restore.
+        raise unavailable()
     found = [Location.of(row) for row in rows if row.id is not None]
     return found, Freshness.of(rows[0], max_staleness)
 
 
 async def lock_locations(connection: AsyncConnection, ids: Collection[str] | None) -> list[str]:
     """Lock these locations, or all. Always in id order, so that two writers cannot deadlock."""
-    if ids is None:
-        return list(await connection.scalars(_LOCK_ALL))
-    return list(await connection.scalars(_LOCK, {"ids": list(ids)}))
+    locking = _LOCK_ALL.fetch(connection) if ids is None else _LOCK.fetch(connection, ids=list(ids))
+    return [row.id for row in await locking]
 
 
 async def new_version(connection: AsyncConnection, location_id: str, touched: Touched) -> Version:
     """Record a change to a locked location."""
-    row = await connection.execute(
-        _NEW_VERSION,
-        {
-            "location": location_id,
-            "new_token": secrets.randbits(63),
-            "touched_nodes": None if touched.everything else sorted(touched.node_ids),
-            "touched_reservations": sorted(touched.reservation_ids),
-        },
+    [row] = await _NEW_VERSION.fetch(
+        connection,
+        location=location_id,
+        new_token=secrets.randbits(63),
+        touched_nodes=None if touched.everything else list(touched.node_ids),
+        touched_reservations=list(touched.reservation_ids),
     )
-    return Version(*row.one())
+    return Version(*row)
 
 
 _THIS = locations.c.id == bindparam("location")
@@ -127,7 +128,7 @@ _JOURNAL_ENTRY = insert(location_changes).from_select(
         bindparam("touched_reservations", type_=location_changes.c.reservation_ids.type),
     ).where(_THIS),
 )
-_NEW_VERSION = (
+_NEW_VERSION = Prepared(
     update(locations)
     .where(_THIS)
     .values(revision=locations.c.revision + 1, token=bindparam("new_token"))
@@ -137,7 +138,7 @@ _NEW_VERSION = (
 
 
 _entry = location_changes.c
-_ENTRIES = (
+_ENTRIES = Prepared(
     select(_entry.previous_token, _entry.node_ids, _entry.reservation_ids)
     .where(_entry.location_id == bindparam("location"), _entry.revision > bindparam("seen"))
     .order_by(_entry.revision)
@@ -146,8 +147,7 @@ _ENTRIES = (
 
 async def touched_since(connection: AsyncConnection, location: Location, seen: Version) -> Touched:
     """What changed after version `seen`: everything, unless the journal leads on from it."""
-    since = {"location": location.id, "seen": seen.revision}
-    entries = (await connection.execute(_ENTRIES, since)).all()
+    entries = await _ENTRIES.fetch(connection, location=location.id, seen=seen.revision)
     unbroken = (
         len(entries) == location.version.revision - seen.revision > 0
         and entries[0].previous_token == seen.token

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import exists, func, or_, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
+from app.db.prepared import Prepared, among_given
 from app.db.tables import allocations, nodes, servers
 from app.inventory.health import read_health
 from app.inventory.rows import NodeRow, Server, Tally, read_nodes, tally_servers
@@ -76,11 +77,7 @@ class Whereabouts:
     shares_its_ip: bool  # with another server
 
 
-async def locate_servers(
-    connection: AsyncConnection, ids: Collection[int], external_keys: Collection[str]
-) -> list[Whereabouts]:
-    if not ids and not external_keys:
-        return []
+def _locating() -> Prepared:
     primary = (allocations.c.node_id == servers.c.node_id) & (
         allocations.c.id == servers.c.allocation_id
     )
@@ -92,13 +89,25 @@ async def locate_servers(
         its_port.c.id == other.c.allocation_id,
         its_port.c.ip == allocations.c.ip,
     )
-    rows = await connection.execute(
+    wanted = among_given(servers.c.id, "ids") | among_given(servers.c.external_key, "keys")
+    return Prepared(
         select(servers, nodes.c.location_id, allocations.c.ip, allocations.c.port, shares_its_ip)
         .outerjoin(nodes, nodes.c.id == servers.c.node_id)
         .outerjoin(allocations, primary)
-        .where(or_(among(servers.c.id, ids), among(servers.c.external_key, external_keys)))
+        .where(wanted)
         .order_by(servers.c.id)
     )
+
+
+_LOCATE = _locating()
+
+
+async def locate_servers(
+    connection: AsyncConnection, ids: Collection[int], external_keys: Collection[str]
+) -> list[Whereabouts]:
+    if not ids and not external_keys:
+        return []
+    rows = await _LOCATE.fetch(connection, ids=list(ids), keys=list(external_keys))
     found = []
     for *columns, location_id, ip, port, shared in rows:
         server = Server(*columns)

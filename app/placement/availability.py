@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from app.placement.fleet import Fleet
 from app.placement.sizes import RESOURCES, Limits, Size
 from app.placement.survey import Survey
@@ -27,13 +29,19 @@ def has_capacity(fleet: Fleet, want: Want = A_LITTLE) -> bool:
 
 def availability(fleet: Fleet, want: Want) -> Availability:
     survey = Survey(fleet, want)
-    some_left = [bool(left.any(where=survey.considered)) for left in fleet.available]
+    left = (fleet.available > 0) & survey.considered
     remaining = survey.remaining()
+    if survey.verdicts:  # Only a plug-in needs asking again about other amounts.
+        some_of_everything = has_capacity(fleet, want)
+    else:
+        some_of_everything = bool(np.count_nonzero(survey.unobstructed & left.all(axis=0)))
     return Availability(
-        has_capacity=has_capacity(fleet, want),
-        node_count=int(survey.considered.sum()),
+        has_capacity=some_of_everything,
+        node_count=int(np.count_nonzero(survey.considered)),
         largest=survey.largest(),
-        resource_capacity=dict(zip(RESOURCES, some_left, strict=True)),
+        resource_capacity=dict(
+            zip(RESOURCES, np.logical_or.reduce(left, axis=1).tolist(), strict=True)
+        ),
         fits=remaining > 0,
         remaining=remaining,
     )

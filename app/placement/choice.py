@@ -42,7 +42,7 @@ def place(
     if not survey.fits:
         raise no_capacity(survey)
     fleet, ranking = survey.fleet, Ranking(survey)
-    order = ranking.best_first()
+    order = ranking.best_first(most=max(fleet.strategy.policy.top, STORED_CANDIDATES))
     column = fleet.column_of(prefer)
     if column is None or not survey.eligible[column]:
         column, keep = ranking.pick(order, random), ()
@@ -63,8 +63,8 @@ def place(
         **scored(column),
         "pick": "given" if node.id == prefer else fleet.strategy.policy.pick,
         "candidates": [scored(column) for column in order[:STORED_CANDIDATES].tolist()],
-        "eligible": int(np.count_nonzero(survey.eligible)),
-        "unsellable": int(np.count_nonzero(~fleet.sellable)),
+        "eligible": survey.eligible_count,
+        "unsellable": len(fleet) - int(np.count_nonzero(fleet.sellable)),
         "turned_away": survey.reason_counts(),
         "set_aside": {step: int(mask.sum()) for step, mask in ranking.set_aside.items()},
         "failed_plugins": sorted({name for name, _ in ranking.scorer_failures}),

@@ -17,37 +17,6 @@ Mask = NDArray[np.bool_]
 Columns = NDArray[np.intp]
 
 NO_SIZE = -1
-ROWS = 23  # what `_figures` lists, in the order in which `Fleet._name_rows` names them
-
-
-def _figures(node: Node, strategy: Strategy) -> list[float]:
-    available = node.available
-    # An unchecked resource is scored against the node's size, and may go below zero.
-    scales, rooms = [], []
-    for limit, left, size, used in zip(
-        node.limit, available, node.size, node.committed, strict=True
-    ):
-        scales.append(next(scale for scale in (limit, size, NO_SIZE) if scale is not None))
-        rooms.append((size or 0) - used if left is None else left)
-    policy, health = node.policy, node.health
-    mean_load = health.mean_load(strategy.policy.load_weights) if health.load else None
-    return [
-        *(math.inf if left is None else left for left in available),
-        *scales,
-        *rooms,
-        *policy.charge(NOTHING),
-        node.committed.memory,
-        node.ports.free_count,
-        node.free_slots,
-        node.sellable,
-        bool(node.only_for),
-        policy.priority,
-        policy.weight,
-        math.nan if policy.cost is None else policy.cost,
-        math.nan if mean_load is None else mean_load,
-        bool(health.over(policy.max_load)),
-        len(health.failures),
-    ]
 
 
 class Fleet:
@@ -57,27 +26,31 @@ class Fleet:
         self.nodes = sorted(nodes, key=lambda node: node.id)
         self.strategy = strategy or Strategy()
         self._columns = {node.id: column for column, node in enumerate(self.nodes)}
-        self._table: Figures = np.empty((ROWS, len(self.nodes)))
-        for column, node in enumerate(self.nodes):
-            self._table[:, column] = _figures(node, self.strategy)
-        self._name_rows()
+        self._set_stock(_table(map(_stock, self.nodes), STOCK_ROWS))
+        self._set_traits(_table((_traits(node, self.strategy) for node in self.nodes), TRAIT_ROWS))
 
-    def _name_rows(self) -> None:
-        self.available: Figures = self._table[0:3]
-        self.scale: Figures = self._table[3:6]  # what a share of the node is measured against
-        self.room: Figures = self._table[6:9]  # what is left of `scale`
-        self.unlimited_charge: Figures = self._table[9:12]
-        rows: Iterator[Figures] = iter(self._table[12:])
-        self.committed_memory = next(rows)
-        self.free_ports = next(rows)
-        self.free_slots = next(rows)
+    def _set_stock(self, table: Figures) -> None:
+        self._stock = table
+        self.available: Figures = table[0:3]
+        self.room: Figures = table[3:6]  # what is left of `scale`
+        self.committed_memory: Figures = table[6]
+        self.free_ports: Figures = table[7]
+        self.free_slots: Figures = table[8]
+
+    def _set_traits(self, table: Figures) -> None:
+        self._traits = table
+        self.scale: Figures = table[0:3]  # what a share of the node is measured against
+        self.share_of_one: Figures = (self.scale > 0) / np.maximum(self.scale, 1)
+        self.sizeless: Figures = (self.scale == NO_SIZE) * 1.0  # and so always wholly free
+        self.unlimited_charge: Figures = table[3:6]
+        rows: Iterator[Figures] = iter(table[6:])
         self.sellable: Mask = next(rows) > 0
-        self.exclusive: Mask = next(rows) > 0  # has `only_for`
+        self.has_exclusive_nodes = bool(next(rows).any())  # with `only_for`
+        self.demoted: Mask = next(rows) > 0  # overloaded, or with its circuit open
         self.priority = next(rows)
         self.weight = next(rows)
         self.cost = next(rows)  # NaN if it has none
         self.mean_load = next(rows)  # NaN without a report
-        self.overloaded: Mask = next(rows) > 0
         self.failures = next(rows)
 
     def __iter__(self) -> Iterator[Node]:
@@ -108,9 +81,58 @@ class Fleet:
     def replacing(self, *nodes: Node) -> "Fleet":
         """This fleet with newer states of some of its nodes."""
         fleet = copy.copy(self)
-        fleet.nodes, fleet._table = self.nodes.copy(), self._table.copy()
+        fleet.nodes = self.nodes.copy()
+        fleet._set_stock(self._stock.copy())
+        changed = []
         for node in nodes:
             column = self._columns[node.id]
-            fleet.nodes[column], fleet._table[:, column] = node, _figures(node, self.strategy)
-        fleet._name_rows()
+            fleet.nodes[column], fleet._stock[:, column] = node, _stock(node)
+            if not node.differs_only_in_holds(self.nodes[column]):
+                changed.append(node)
+        if changed:
+            traits = self._traits.copy()
+            for node in changed:
+                traits[:, self._columns[node.id]] = _traits(node, self.strategy)
+            fleet._set_traits(traits)
         return fleet
+
+
+def _table(columns: Iterable[list[float]], rows: int) -> Figures:
+    return np.array(list(columns), dtype=np.float64).reshape(-1, rows).T.copy()
+
+
+STOCK_ROWS = 9
+
+
+def _stock(node: Node) -> list[float]:
+    """The figures that a hold changes, in the order of `Fleet._set_stock`."""
+    committed, available, room = node.committed, [], []
+    for limit, size, used in zip(node.limit, node.size, committed, strict=True):
+        available.append(math.inf if limit is None else max(0, limit - used))
+        # An unchecked resource is scored against the node's size, and may go below zero.
+        room.append((size or 0) - used if limit is None else available[-1])
+    return [*available, *room, committed.memory, node.ports.free_count, node.free_slots]
+
+
+TRAIT_ROWS = 14
+
+
+def _traits(node: Node, strategy: Strategy) -> list[float]:
+    """The other figures, in the order of `Fleet._set_traits`."""
+    policy, health, circuit = node.policy, node.health, strategy.policy.circuit
+    mean_load = health.mean_load(strategy.policy.load_weights) if health.load else None
+    return [
+        *(
+            next(scale for scale in (limit, size, NO_SIZE) if scale is not None)
+            for limit, size in zip(node.limit, node.size, strict=True)
+        ),
+        *policy.charge(NOTHING),
+        node.sellable,
+        bool(node.only_for),
+        bool(health.over(policy.max_load)) or 0 < circuit.failures <= len(health.failures),
+        policy.priority,
+        policy.weight,
+        math.nan if policy.cost is None else policy.cost,
+        math.nan if mean_load is None else mean_load,
+        len(health.failures),
+    ]

@@ -132,6 +132,14 @@ class Node:
             return math.inf
         return max(0, self.policy.max_servers - self.machine.server_count - self.hold_count)
 
+    def differs_only_in_holds(self, other: "Node") -> bool:
+        return (
+            self.machine is other.machine
+            and self.policy is other.policy
+            and self.health is other.health
+            and self.stale == other.stale
+        )
+
     def suits(self, labels: frozenset[str]) -> bool:
         return self.only_for <= labels <= self.labels
 

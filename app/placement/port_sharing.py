@@ -75,7 +75,7 @@ def _share_address(
 def _match(free: int, requests: dict[int, PortRequest], spend: Spend) -> Share | None:
     """Bipartite matching of wanted ports to free ones, by shortest augmenting paths."""
     slots = [
-        (index, free & (request.range_bits[nth] if request.per_range else request.acceptable))
+        (index, free & (request.ranges[nth].bits if request.per_range else request.acceptable))
         for index, request in requests.items()
         for nth in range(request.count)
     ]

@@ -6,8 +6,8 @@ adjacent ports is a few shifts, and a node with thousands of ports costs no more
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ class PortRange(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return (1 << self.last + 1) - (1 << self.first)
+        return _covered_by((self,))
 
     def __str__(self) -> str:
         return str(self.first) if self.first == self.last else f"{self.first}-{self.last}"
@@ -48,7 +48,7 @@ class PortRange(NamedTuple):
 ANY_PORT = PortRange(1, HIGHEST_PORT)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PortRequest:
     """With `per_range`, `count` equals the number of ranges."""
 
@@ -58,13 +58,9 @@ class PortRequest:
     per_range: bool = False
     dedicated_ip: bool = False
 
-    @cached_property
-    def range_bits(self) -> tuple[int, ...]:
-        return tuple(span.bits for span in self.ranges or (ANY_PORT,))
-
-    @cached_property
+    @property
     def acceptable(self) -> int:
-        return _union(self.range_bits)
+        return _covered_by(self.ranges or (ANY_PORT,))
 
     @property
     def takes_any(self) -> bool:
@@ -102,15 +98,19 @@ class Address:
         ports = list(ports)
         assigned = _bits(port for _, port, taken in ports if taken)
         ids = {port: allocation_id for allocation_id, port, _ in ports}
-        return cls(ip, ids, assigned, _bits(ids) & ~assigned)
+        return cls(ip, ids, assigned, _without(_bits(ids), assigned))
 
     @property
     def free(self) -> int:
-        return 0 if self.dedications else self.unassigned & ~self.held
+        return 0 if self.dedications else _without(self.unassigned, self.held)
 
     @property
     def in_use(self) -> bool:
         return bool(self.assigned or self.held)
+
+    def taken(self, held: int, dedications: int) -> "Address":
+        stock = self.ip, self.allocation_ids, self.assigned, self.unassigned
+        return Address(*stock, held, dedications)
 
     def allocations(self, ports: Iterable[int]) -> tuple[Allocation, ...]:
         return tuple(Allocation(self.allocation_ids[port], self.ip, port) for port in ports)
@@ -151,13 +151,13 @@ class PortPool:
 
     def holding(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
         return self._with(
-            replace(address, held=address.held | bits, dedications=address.dedications + alone)
+            address.taken(address.held | bits, address.dedications + alone)
             for address, bits, alone in self._by_address(ports, dedicated_ip)
         )
 
     def releasing(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
         return self._with(
-            replace(address, held=address.held & ~bits, dedications=address.dedications - alone)
+            address.taken(_without(address.held, bits), address.dedications - alone)
             for address, bits, alone in self._by_address(ports, dedicated_ip)
         )
 
@@ -206,14 +206,15 @@ class PortPool:
 
 
 def _choose(request: PortRequest, free: int, kept: Sequence[int]) -> Sequence[int] | None:
-    if free.bit_count() < request.count:
+    if not free or (request.count > 1 and free.bit_count() < request.count):
         return None
     if request.adjacent:
         return _run(request, free, kept)
     if request.per_range:
         return _one_from_each(request, free & _bits(kept)) or _one_from_each(request, free)
     still_free = (port for port in kept if free >> port & 1)
-    in_listed_order = (port for span in request.range_bits for port in ports_in(free & span))
+    spans = request.ranges or (ANY_PORT,)
+    in_listed_order = (port for span in spans for port in ports_in(free & span.bits))
     return list(islice(_distinct(chain(still_free, in_listed_order)), request.count))
 
 
@@ -221,7 +222,7 @@ def run_starts(request: PortRequest, free: int) -> int:
     """The ports at which a run of adjacent ones could begin."""
     starts = free
     for offset in range(request.count):
-        allowed = request.range_bits[offset] if request.per_range else request.acceptable
+        allowed = request.ranges[offset].bits if request.per_range else request.acceptable
         starts &= (free & allowed) >> offset
     return starts
 
@@ -237,7 +238,7 @@ def _one_from_each(request: PortRequest, free: int) -> list[int] | None:
     """Ranges may overlap. Serving the one that ends first finds an answer whenever there is one."""
     chosen = {}
     for index in sorted(range(request.count), key=lambda index: request.ranges[index].last):
-        port = next(ports_in(free & request.range_bits[index]), None)
+        port = next(ports_in(free & request.ranges[index].bits), None)
         if port is None:
             return None
         chosen[index] = port
@@ -253,8 +254,17 @@ def _distinct(ports: Iterable[int]) -> Iterator[int]:
             yield port
 
 
+@lru_cache(maxsize=512)  # Not kept with each request: a set takes up to 8 KB.
+def _covered_by(ranges: tuple[PortRange, ...]) -> int:
+    return _union((1 << last + 1) - (1 << first) for first, last in ranges)
+
+
 def _bits(ports: Iterable[int]) -> int:
     return _union(1 << port for port in ports)
+
+
+def _without(bits: int, others: int) -> int:
+    return bits ^ (bits & others)  # Negative numbers this long are slow.
 
 
 def _union(sets: Iterable[int]) -> int:
@@ -267,6 +277,6 @@ def _union(sets: Iterable[int]) -> int:
 def ports_in(bits: int) -> Iterator[int]:
     """The ports in a set, lowest first."""
     while bits:
-        lowest = bits & -bits
-        yield lowest.bit_length() - 1
-        bits ^= lowest
+        rest = bits & bits - 1
+        yield (bits ^ rest).bit_length() - 1
+        bits = rest

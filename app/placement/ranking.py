@@ -13,6 +13,7 @@ from app.placement.survey import Survey
 from app.plugins import Demote
 
 ABOVE_LOOSE_RULES = 2  # preferences: demotion, and the priority from node rules
+WORTH_NARROWING = 100  # candidates: fewer are quicker to sort whole
 LEAST_CHANCE = 0.01  # a weighted draw's weight for a score at or below 0
 
 
@@ -25,6 +26,8 @@ class Ranking:
         candidates = survey.eligible
         self._merits = dict(self._preferences())
         for preference, merit in self._merits.items():
+            if not np.count_nonzero(merit):
+                continue
             best = candidates & (merit == merit.max(where=candidates, initial=-np.inf))
             if (dropped := candidates & ~best).any():
                 self.set_aside[preference] = dropped
@@ -36,13 +39,16 @@ class Ranking:
         self.values = {name: self._values(name) for name in weights}
         mean = sum(self.shares[name] * values for name, values in self.values.items())
         # Rounded, so that float noise cannot decide what the tie-breaks should.
-        self.scores: Figures = np.round(mean, 9)
+        self.scores: Figures = np.rint(mean * 1e9) / 1e9
 
-    def best_first(self, among: Mask | None = None) -> Columns:
-        columns = np.flatnonzero(self.candidates if among is None else among)
+    def best_first(self, among: Mask | None = None, *, most: int | None = None) -> Columns:
+        columns = (self.candidates if among is None else among).nonzero()[0]
+        if most and len(columns) > WORTH_NARROWING + most:
+            scores = self.scores[columns]
+            columns = columns[scores >= np.partition(scores, -most)[-most]]
         committed = self.survey.fleet.committed_memory
         # The sort is stable and columns are in id order, so the lowest id wins a full tie.
-        return columns[np.lexsort((committed[columns], -self.scores[columns]))]
+        return columns[np.lexsort((committed[columns], -self.scores[columns]))][:most]
 
     def merit(self, column: int) -> tuple[float, ...]:
         """Higher is better. It orders nodes for one want, even across locations."""
@@ -68,11 +74,9 @@ class Ranking:
     def _preferences(self) -> Iterator[tuple[str, Figures]]:
         """In order of precedence. Each keeps the best of what the one before it left."""
         fleet, want, bounds = self.survey.fleet, self.survey.want, self.survey.bounds
-        demoted = fleet.overloaded.copy()
-        if limit := self._policy.circuit.failures:
-            demoted |= fleet.failures >= limit
+        demoted = fleet.demoted
         for verdicts in self.survey.verdicts.values():
-            demoted |= np.array([isinstance(verdict, Demote) for verdict in verdicts], dtype=bool)
+            demoted = demoted | np.array([isinstance(each, Demote) for each in verdicts], bool)
         yield "demoted", -demoted.astype(np.float64)
         if bounds is not UNBOUND:
             yield "rule_priority", fleet.each(lambda node: bounds.priority(node.id))

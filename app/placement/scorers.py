@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from app.placement.fleet import NO_SIZE, Figures, Mask
+from app.placement.fleet import Figures, Mask
 from app.placement.survey import Survey
 
 
 def headroom(survey: Survey, candidates: Mask) -> Figures:
     """The weighted share left free. It goes below 0 if an unchecked resource is past its size."""
     fleet, chosen = survey.fleet, survey.fleet.strategy.policy.resource_weights
-    weights = np.array([chosen.memory, chosen.cpu, chosen.disk])
-    without_scale = (fleet.scale == NO_SIZE) * 1.0
-    share = np.divide(fleet.room - survey.charge, fleet.scale, without_scale, where=fleet.scale > 0)
-    return np.asarray(weights / weights.sum() @ share)
+    whole = chosen.memory + chosen.cpu + chosen.disk
+    weights = np.array([chosen.memory / whole, chosen.cpu / whole, chosen.disk / whole])
+    shares = (fleet.room - survey.charge) * fleet.share_of_one + fleet.sizeless
+    return np.asarray(weights @ shares)
 
 
 def pack(survey: Survey, candidates: Mask) -> Figures:

@@ -19,7 +19,8 @@ class Size(NamedTuple):
 
     def beyond(self, other: "Size") -> "Size":
         """How far each amount exceeds the other's; 0 where it does not."""
-        return Size(*(max(0, mine - theirs) for mine, theirs in zip(self, other, strict=True)))
+        memory, cpu, disk = self.memory - other.memory, self.cpu - other.cpu, self.disk - other.disk
+        return Size(max(0, memory), max(0, cpu), max(0, disk))
 
     def within(self, other: "Size") -> bool:
         return not any(self.beyond(other))

@@ -1,9 +1,11 @@
 """Step 1, the filter. Availability, quotes, holds, carts and explain all start here."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -29,39 +31,43 @@ class Survey:
         *,
         avoid: int | None = None,
         only: Collection[int] | None = None,
+        check_cpu: bool = True,
     ) -> None:
         self.fleet, self.want, self.bounds = fleet, want, bounds
-        self.considered = fleet.sellable.copy()
+        self.considered = fleet.sellable
         if only is not None:
-            self.considered &= fleet.among(only)
-        if (column := fleet.column_of(avoid)) is not None:
-            self.considered[column] = False
+            self.considered = self.considered & fleet.among(only)
+        if avoid is not None:
+            self.considered = self.considered & ~fleet.among([avoid])
 
-        asked = np.array(want.size, dtype=np.float64)[:, np.newaxis]
-        self.charge: Figures = np.where(asked > 0, asked, fleet.unlimited_charge)
-        self.turned_away: dict[str, Mask] = {
-            **dict(zip(RESOURCES, self.charge > fleet.available, strict=True)),
-            "max_servers": fleet.free_slots < 1,
-            "ports": self._lacks_ports(),
-        }
-        if want.labels or fleet.exclusive.any():
-            self.turned_away["labels"] = fleet.each(lambda node: node.suits(want.labels)) == 0
+        self.charge: Figures = np.array(want.size, dtype=np.float64)[:, np.newaxis]
+        if 0 in want.size:
+            self.charge = np.where(self.charge > 0, self.charge, fleet.unlimited_charge)
+        self._short: Mask = self.charge > fleet.available
+        if not check_cpu:
+            self._short[RESOURCES.index("cpu")] = False
+        obstacles = {"max_servers": fleet.free_slots < 1, "ports": self._lacks_ports()}
+        if want.labels or fleet.has_exclusive_nodes:
+            obstacles["labels"] = fleet.each(lambda node: node.suits(want.labels)) == 0
         if bounds is not UNBOUND:
-            self.turned_away["rules"] = fleet.each(lambda node: bounds.permits(node.id)) == 0
+            obstacles["rules"] = fleet.each(lambda node: bounds.permits(node.id)) == 0
+        # The nodes where nothing is in the way that depends on the amounts.
+        self.unobstructed: Mask = self.considered & ~reduce(or_, obstacles.values())
+
+        memory, cpu, disk = self._short[0], self._short[1], self._short[2]
+        self.turned_away = {"memory": memory, "cpu": cpu, "disk": disk, **obstacles}
+        self.eligible: Mask = self.unobstructed & ~(memory | cpu | disk)
         self.verdicts = {name: self._ask_filter(name) for name in fleet.strategy.filters}
         for name, verdicts in self.verdicts.items():
             self.turned_away[name] = np.array([is_exclusion(v) for v in verdicts], dtype=bool)
-
-    @cached_property
-    def eligible(self) -> Mask:
-        return self._passing()
-
-    @property
-    def fits(self) -> bool:
-        return bool(self.eligible.any())
+            self.eligible &= ~self.turned_away[name]
+        self.eligible_count = int(np.count_nonzero(self.eligible))
+        self.fits = self.eligible_count > 0
 
     def reason_counts(self) -> dict[str, int]:
         """How many sellable nodes each reason turned away."""
+        if self.eligible_count == len(self.fleet):
+            return {}
         counts = {
             reason: int(np.count_nonzero(mask & self.considered))
             for reason, mask in self.turned_away.items()
@@ -70,19 +76,28 @@ class Survey:
 
     def largest(self) -> Limits:
         """For each resource, the most that one node could grant with the rest of the want."""
-        amounts = map(self._most, RESOURCES, self.fleet.available)
-        return Limits(*(None if np.isinf(amount) else int(amount) for amount in amounts))
+        memory, cpu, disk = self._short
+        has_the_rest = self.unobstructed & ~np.array([cpu | disk, memory | disk, memory | cpu])
+        on_offer = np.where(has_the_rest, self.fleet.available, 0)
+        if self.verdicts:
+            amounts = list(map(self._most_past_plugins, RESOURCES, on_offer))
+        else:
+            amounts = on_offer.max(axis=1, initial=0).tolist()
+        return Limits(*(None if amount == math.inf else int(amount) for amount in amounts))
 
     def remaining(self) -> int:
         """How many such wants could be held, one after another, up to `MOST_REMAINING`."""
         fleet, ports = self.fleet, self.want.ports
-        unbounded = np.full_like(self.charge, np.inf)
+        by_arithmetic = ports.takes_any and not self.verdicts
+        if by_arithmetic and self.eligible_count >= MOST_REMAINING:
+            return MOST_REMAINING
+        unbounded = np.full_like(fleet.available, np.inf)
         each = np.divide(fleet.available, self.charge, out=unbounded, where=self.charge > 0)
         by_node = np.minimum(np.floor(each.min(axis=0, initial=MOST_REMAINING)), fleet.free_slots)
         if ports.count:
             by_node = np.minimum(by_node, fleet.free_ports)
         by_node *= self.eligible
-        if ports.takes_any and not self.verdicts:
+        if by_arithmetic:
             return min(int(by_node.sum()), MOST_REMAINING)
         count = 0
         for column in np.flatnonzero(by_node):
@@ -101,15 +116,12 @@ class Survey:
             node = node.holding(node.claim(self.want, ports))
         return most
 
-    def _most(self, resource: str, available: Figures) -> float:
-        passing = self._passing(but_for={resource, *self.verdicts})
-        if not self.verdicts:
-            return float(available.max(where=passing, initial=0))
+    def _most_past_plugins(self, resource: str, on_offer: Figures) -> float:
         most = 0.0
-        for column in np.argsort(-available):
-            if passing[column] and available[column] > most:
+        for column in np.argsort(-on_offer):
+            if on_offer[column] > most:
                 node = self.fleet.nodes[column]
-                most = self._most_allowed(node, resource, int(most), available[column])
+                most = self._most_allowed(node, resource, int(most), on_offer[column])
         return most
 
     def _most_allowed(self, node: Node, resource: str, to_beat: int, available: float) -> float:
@@ -125,13 +137,6 @@ class Survey:
         if refuses(to_beat + 1):
             return to_beat
         return to_beat + bisect_left(range(to_beat + 1, ceiling), True, key=refuses)
-
-    def _passing(self, *, but_for: Collection[str] = ()) -> Mask:
-        passing = self.considered.copy()
-        for reason, mask in self.turned_away.items():
-            if reason not in but_for:
-                passing &= ~mask
-        return passing
 
     def _lacks_ports(self) -> Mask:
         request = self.want.ports

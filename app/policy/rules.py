@@ -4,10 +4,11 @@ from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.db.prepared import Prepared
 from app.db.tables import rules
 from app.documents import Document
 from app.errors import FieldConflict
@@ -60,6 +61,13 @@ async def read_rules(connection: AsyncConnection, *where: Any) -> dict[str, Rule
     return {row.id: RuleDocument.model_validate(row.document) for row in rows}
 
 
+_NAMING = Prepared(
+    select(rules.c.id, rules.c.document)
+    .where(rules.c.member_keys.overlap(bindparam("members", type_=rules.c.member_keys.type)))
+    .order_by(rules.c.id)
+)
+
+
 async def rules_reaching(connection: AsyncConnection, member_keys: Collection[str]) -> list[Rule]:
     """The enabled rules on these members, and on the members of those rules, and so on."""
     found: dict[str, Rule] = {}
@@ -67,7 +75,8 @@ async def rules_reaching(connection: AsyncConnection, member_keys: Collection[st
     new = set(member_keys)
     while new:
         seen |= new
-        stored = await read_rules(connection, rules.c.member_keys.overlap(sorted(new)))
+        rows = await _NAMING.fetch(connection, members=list(new))
+        stored = {row.id: RuleDocument.model_validate(row.document) for row in rows}
         found |= {key: rule.to_rule(key) for key, rule in stored.items() if rule.enabled}
         new = {member for rule in found.values() for member in rule.members} - seen
     return list(found.values())

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from asyncpg import UniqueViolationError
 from sqlalchemy.exc import IntegrityError
 
 from app.db.shared_reads import settle
@@ -90,7 +91,7 @@ class Desk:
             if len(batch) > 1:  # One command's failure must not be the others'.
                 for ticket in batch:
                     await self._settle(locations, [ticket])
-            elif isinstance(error, IntegrityError) and batch[0].retries_left:
+            elif isinstance(error, IntegrityError | UniqueViolationError) and batch[0].retries_left:
                 # A rival in another location took the same key or id. Now it will be seen.
                 batch[0].retries_left -= 1
                 await self._settle(locations, batch)

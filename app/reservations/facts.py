@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import or_
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -52,9 +51,9 @@ class Facts:
         self.receipts = await read_receipts(connection, needs.attempts)
         replayed = (held for receipt in self.receipts.values() for held in receipt.reservation_ids)
         if ids := {*needs.reservation_ids, *replayed}:
-            await self._learn(connection, among(_column.id, ids))
+            self._learn(await storage.read_by_id(connection, ids))
         if needs.server_ids:
-            await self._learn(connection, among(_column.server_id, needs.server_ids))
+            self._learn(await storage.read(connection, among(_column.server_id, needs.server_ids)))
 
         involved = [
             hold
@@ -70,10 +69,8 @@ class Facts:
         server_ids = needs.server_ids | {hold.server_id for hold in involved if hold.server_id}
         self._servers = await locate_servers(connection, server_ids, keys)
         if keys or self._servers:
-            of_server = among(_column.server_id, (found.server.id for found in self._servers))
-            await self._learn(
-                connection, IS_LIVE, or_(among(_column.external_key, keys), of_server)
-            )
+            found_ids = [found.server.id for found in self._servers]
+            self._learn(await storage.read_live_for(connection, keys, found_ids))
 
     async def _fetch_fellow_members(
         self, connection: AsyncConnection, keys: set[str], holds: list[Reservation]
@@ -85,17 +82,16 @@ class Facts:
             keys = keys.union(*(rule.members for rule in self._rules))
             carts = {hold.colocation.cart_id for hold in holds if hold.colocation}
             named = among(_column.external_key, keys) & or_(IS_LIVE, _column.cart_id.is_not(None))
-            holds = await self._learn(connection, or_(named, among(_column.cart_id, carts)))
+            holds = await storage.read(connection, or_(named, among(_column.cart_id, carts)))
+            self._learn(holds)
             found_carts = {hold.colocation.cart_id for hold in holds if hold.colocation}
             if _keys_of(holds) <= keys and found_carts <= carts:
                 return holds
             keys |= _keys_of(holds)
             self._rules = await rules_reaching(connection, keys)
 
-    async def _learn(self, connection: AsyncConnection, *where: Any) -> list[Reservation]:
-        found = await storage.read(connection, *where)
+    def _learn(self, found: Iterable[Reservation]) -> None:
         self.reservations |= {hold.id: self.saved.get(hold.id, hold) for hold in found}
-        return found
 
     def note(self, hold: Reservation) -> None:
         self.reservations[hold.id] = self.saved[hold.id] = hold

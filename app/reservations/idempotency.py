@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import among_given
+from app.db.prepared import Prepared, among_given
 from app.db.tables import idempotency_keys
 from app.errors import IdempotencyKeyReused
 
@@ -48,8 +48,10 @@ class Receipt:
 
 
 _column = idempotency_keys.c
-_READ = select(_column.client, _column.key, _column.fingerprint, _column.reservation_ids).where(
-    among_given(_column.client, "clients"), among_given(_column.key, "keys")
+_READ = Prepared(
+    select(_column.client, _column.key, _column.fingerprint, _column.reservation_ids).where(
+        among_given(_column.client, "clients"), among_given(_column.key, "keys")
+    )
 )
 
 
@@ -59,7 +61,7 @@ async def read_receipts(
     if not attempts:
         return {}
     clients, keys = {each.client for each in attempts}, {each.key for each in attempts}
-    rows = await connection.execute(_READ, {"clients": list(clients), "keys": list(keys)})
+    rows = await _READ.fetch(connection, clients=list(clients), keys=list(keys))
     return {(row.client, row.key): Receipt(Attempt(*row[:3]), row.reservation_ids) for row in rows}
 
 

@@ -1,15 +1,15 @@
 """Reservations to and from their rows."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, func, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import Inserts
-from app.db.engine import among_given
-from app.db.tables import OptionalJson, held_ports, reservations
+from app.db.prepared import Prepared, among_given
+from app.db.tables import IS_LIVE, OptionalJson, held_ports, reservations
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
@@ -47,8 +47,15 @@ _UPDATE = (
 )
 
 
-_BY_ID = SELECT.where(among_given(reservations.c.id, "ids"))
-_RELEASE_PORTS = delete(held_ports).where(among_given(held_ports.c.reservation_id, "ids"))
+_BY_ID = Prepared(SELECT.where(among_given(reservations.c.id, "ids")))
+_LIVE_FOR = Prepared(
+    SELECT.where(
+        IS_LIVE,
+        among_given(reservations.c.external_key, "keys")
+        | among_given(reservations.c.server_id, "servers"),
+    )
+)
+_RELEASE_PORTS = Prepared(delete(held_ports).where(among_given(held_ports.c.reservation_id, "ids")))
 
 
 async def read(connection: AsyncConnection, *where: Any) -> list[Reservation]:
@@ -56,7 +63,14 @@ async def read(connection: AsyncConnection, *where: Any) -> list[Reservation]:
 
 
 async def read_by_id(connection: AsyncConnection, ids: Collection[str]) -> list[Reservation]:
-    return [from_row(row) for row in await connection.execute(_BY_ID, {"ids": list(ids)})]
+    return [from_row(row) for row in await _BY_ID.fetch(connection, ids=list(ids))]
+
+
+async def read_live_for(
+    connection: AsyncConnection, external_keys: Collection[str], server_ids: Collection[int]
+) -> list[Reservation]:
+    rows = await _LIVE_FOR.fetch(connection, keys=list(external_keys), servers=list(server_ids))
+    return list(map(from_row, rows))
 
 
 async def write(
@@ -70,7 +84,7 @@ async def write(
 ) -> None:
     # Unique indexes are checked row by row, so whatever lets go of something is written first.
     if changed:
-        await connection.execute(_RELEASE_PORTS, {"ids": [hold.id for hold in changed]})
+        await _RELEASE_PORTS.fetch(connection, ids=[hold.id for hold in changed])
         rows = [
             {**_to_row(hold, now), "changed": hold.id, "new_decision": decisions.get(hold.id)}
             for hold in sorted(changed, key=lambda hold: hold.is_live)
@@ -90,7 +104,7 @@ async def write(
     await inserts.write(connection)
 
 
-def from_row(row: Row[*tuple[Any, ...]]) -> Reservation:
+def from_row(row: Iterable[Any]) -> Reservation:
     stored = dict(zip(_NAMES, row, strict=False))  # Far quicker to look in than a row.
     ports, cart_id, settle_at = stored["ports"], stored["cart_id"], stored["settle_at"]
     return Reservation(

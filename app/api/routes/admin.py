@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from app.api import admin_replies as admin
 from app.api import replies
 from app.api.access import CanAdminister, CanWatch, wait_for_poll
-from app.api.bodies import JsonRoute
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import (
     AdminReservationQuery,

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Query
 
 from app.api import replies
 from app.api.access import CanBrowse, wait_for_poll
-from app.api.bodies import JsonRoute
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath
 from app.api.requests import QuoteRequest

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from app import errors
 from app.api import replies
 from app.api.access import CanReserve, wait_for_poll
-from app.api.bodies import JsonRoute
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import FreshQuery
 from app.api.requests import NewBatch, NewReservation, NewUpgrade

@@ -5,12 +5,13 @@ from fastapi import APIRouter
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.services import Roost
 from app.errors import PanelUnavailable
 from app.inventory.freshness import Freshness, read_panel_state
 
-router = APIRouter(tags=["Health"])
+router = APIRouter(tags=["Health"], route_class=JsonRoute)
 
 
 class Health(BaseModel):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from app.api.access import CanAdminister, CanWatch
 from app.api.admin_replies import Dated
-from app.api.bodies import JsonRoute
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.requests import LoadReport, NewReservation
 from app.api.services import Roost

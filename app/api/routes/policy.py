@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Request, Response
 
 from app.api.access import CanAdminister, CanWatch
-from app.api.bodies import JsonRoute
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.services import Roost
 from app.errors import PolicyChanged
@@ -40,7 +40,7 @@ async def put_policy(
     # `policy` has been validated; what is stored is the document as the host wrote it.
     stored = await replace_policy(
         roost.books,
-        await request.json(),
+        request.state.document,
         actor=caller.client,
         expected_versions=_versions(if_match),
     )

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from app import errors
 from app.api import replies
 from app.api.access import CanReserve
-from app.api.bodies import JsonRoute
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import ReservationPath, ReservationQuery, ServerQuery
 from app.api.requests import Amendment, Cancellation, Confirmation, Extension, Relocation

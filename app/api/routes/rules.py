@@ -4,7 +4,7 @@ from fastapi import APIRouter, Body, Path
 from pydantic import BaseModel, Field
 
 from app.api.access import CanAdminister, CanWatch
-from app.api.bodies import JsonRoute
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.services import Roost
 from app.errors import InvalidRequest, NodeNotFound, RuleConflict, RuleNotFound

@@ -1,0 +1,50 @@
+"""Statements on a sale's path, which are compiled once and then run on the driver itself.
+
+Going through SQLAlchemy each time would cost about three times what the round trip does.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import asyncpg
+from sqlalchemy import ClauseElement, ColumnElement, any_, bindparam
+from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.dialects.postgresql.asyncpg import dialect
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+
+class Record(asyncpg.Record):
+    """Read like one of SQLAlchemy's rows."""
+
+    def __getattr__(self, name: str) -> Any:
+        return self[name]
+
+
+class Prepared:
+    """Parameters go to the driver as they are, so JSON must already be text."""
+
+    def __init__(self, statement: ClauseElement) -> None:
+        self._statement = statement
+
+    @cached_property
+    def _compiled(self) -> tuple[str, list[str], dict[str, Any]]:
+        compiled: Any = self._statement.compile(dialect=dialect())  # type: ignore[no-untyped-call]
+        binds = compiled.bind_names.items()
+        constants = {name: bind.effective_value for bind, name in binds if not bind.required}
+        return compiled.string, compiled.positiontup, constants
+
+    async def fetch(self, connection: AsyncConnection, **given: object) -> list[Record]:
+        sql, names, constants = self._compiled
+        arguments = [given[name] if name in given else constants[name] for name in names]
+        return await driver_of(connection).fetch(sql, *arguments, record_class=Record)
+
+
+def driver_of(connection: AsyncConnection) -> "asyncpg.Connection[asyncpg.Record]":
+    pooled: Any = connection.sync_connection
+    driver: asyncpg.Connection[asyncpg.Record] = pooled.connection.driver_connection
+    return driver
+
+
+def among_given(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """`IN`, with the values as one array parameter."""
+    return column == any_(bindparam(parameter, type_=ARRAY(column.type)))
