@@ -96,7 +96,7 @@ class Shop:
                     self.tally["late confirms"] += 1
                     changes |= _taken_from(answer.reply.document, *SEAT)
                 self._enter(sale, answer, changes)
-        return sale.told["status"] == "confirmed"
+        return bool(sale.told["status"] == "confirmed")
 
     async def cancel(self, sale: Sale) -> None:
         request = Request("POST", f"{_path(sale)}/cancel", served_until=NEVER)
