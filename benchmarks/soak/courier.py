@@ -15,7 +15,7 @@ from benchmarks.soak.wire import HangUp, HungUp
 AT_ONCE = 24
 PATIENCE_SECONDS = 3  # Then the other replica is asked as well.
 HUNG_UP_SECONDS = 3  # how long Roost may go on with a request whose sender has hung up
-LONGEST_PAUSE = 1.0
+LONGEST_PAUSE = 2.0
 GIVE_UP_SECONDS = 90
 MOST_ERRORS = 4
 
