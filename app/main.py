@@ -7,13 +7,16 @@ from functools import partial
 
 from fastapi import FastAPI
 
+from app.api.admission import Doors
 from app.api.application import build_api
+from app.api.problems import render
 from app.api.services import Services
 from app.dashboard.routes import mount
 from app.db.engine import Database
 from app.gateway.enforcer import Enforcer
 from app.gateway.observer import Observer
-from app.gateway.routes import gateway_router
+from app.gateway.routes import ROOT as GATEWAY_ROOT
+from app.gateway.routes import gateway_router, refusal_as_the_panels
 from app.gateway.upstream import Upstream
 from app.monitoring.jobs import monitor
 from app.settings import Settings
@@ -47,7 +50,10 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
                 await upstream.close()
             await database.close()
 
-    app = build_api(services, cors_origins=settings.cors_origins, lifespan=lifespan)
+    doors: Doors = {(GATEWAY_ROOT,): refusal_as_the_panels, ("/dashboard",): render}
+    app = build_api(
+        services, cors_origins=settings.cors_origins, other_doors=doors, lifespan=lifespan
+    )
     mode = Enforcer if settings.gateway == "enforce" else Observer
     app.include_router(gateway_router(mode(services, upstream) if upstream else None))
     mount(app, services, demo=demo)

@@ -32,16 +32,19 @@ class Connection:
         self, expect: int, method: str, path: str, document: object = None, **headers: str
     ) -> Reply:
         """Any other status ends the run, since a quick refusal must not count as speed."""
+        reply = await self.send(method, path, document, **headers)
+        if reply.status != expect:
+            raise RuntimeError(f"{method} {path} answered {reply.status}: {reply.body[:300]!r}")
+        return reply
+
+    async def send(self, method: str, path: str, document: object = None, **headers: str) -> Reply:
         if self._exchange is None or self._exchange.spent:
             loop = asyncio.get_running_loop()
             _, self._exchange = await loop.create_connection(_Exchange, HOST, self._port)
         body = "" if document is None else json.dumps(document)
         own = _lines({"Content-Length": str(len(body)), **headers})
         request = f"{method} {path} HTTP/1.1\r\n{self._headers}{own}\r\n{body}"
-        reply = await self._exchange.send(request.encode())
-        if reply.status != expect:
-            raise RuntimeError(f"{method} {path} answered {reply.status}: {reply.body[:300]!r}")
-        return reply
+        return await self._exchange.send(request.encode())
 
     def close(self) -> None:
         if self._exchange:

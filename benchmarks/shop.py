@@ -12,6 +12,7 @@ PORTS = 100_000  # over the whole fleet
 NODE_MEMORY = 2**24
 NODE_DISK = 2**27
 NODE_THREADS = 4096
+ORDER: dict[str, object] = {"location": LOCATION, "memory": 1024, "cpu": 100, "disk": 10240}
 
 
 def add_roomy_nodes(panel: SimulatedPanel, count: int) -> None:
@@ -25,8 +26,7 @@ def limit_cpu(roost: Roost) -> None:
 
 
 async def hold(connection: Connection, random: Random, **more: object) -> Reply:
-    order = {"location": LOCATION, "memory": 1024, "cpu": 100, "disk": 10240, **more}
-    key = secrets.token_hex(16)
+    order, key = ORDER | more, secrets.token_hex(16)
     return await connection.call(201, "POST", "/v1/reservations", order, Idempotency_Key=key)
 
 

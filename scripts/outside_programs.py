@@ -52,7 +52,7 @@ def from_debian(*packages: str, check: str, service: str | None = None) -> Progr
     )
 
 
-def web_server(name: str, version: str) -> Program:
+def server(name: str, version: str) -> Program:
     """A host's own is left alone, even in /usr/sbin, which only root has on its path."""
 
     def complaint() -> str | None:
@@ -68,8 +68,9 @@ PROGRAMS = {
     "php": from_debian("php-cli", "php-curl", check="php --ri curl"),
     "curl": from_debian("curl", check="curl --version"),
     "php-cgi": from_debian("php-cgi", check="php-cgi --version"),
-    "nginx": web_server("nginx", "-v"),
-    "caddy": web_server("caddy", "version"),
+    "nginx": server("nginx", "-v"),
+    "caddy": server("caddy", "version"),
+    "pgbouncer": server("pgbouncer", "--version"),
     "chromium": from_debian("chromium", check="chromium --version"),
     "promtool": from_debian("prometheus", check="promtool --version", service="prometheus"),
 }

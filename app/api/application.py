@@ -10,7 +10,8 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
-from app.api.problems import Problem, answer_errors_as_problems
+from app.api.admission import Admission, Doors
+from app.api.problems import Problem, answer_errors_as_problems, render
 from app.api.routes import (
     admin,
     availability,
@@ -25,6 +26,7 @@ from app.api.routes import (
 from app.api.services import Services
 from app.api.tracing import Tracing
 
+BROWSING = ("/v1/locations", "/v1/quotes")
 DESCRIPTION = """
 Hold room on a Pterodactyl or Pelican node during checkout, and count every sale exactly once.
 
@@ -37,6 +39,7 @@ def build_api(
     services: Services,
     *,
     cors_origins: Sequence[str],
+    other_doors: Doors,
     lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]],
 ) -> FastAPI:
     app: FastAPI = FastAPIOffline(
@@ -64,6 +67,7 @@ def build_api(
         app.router.routes += routes.router.routes  # `include_router` would match each twice
     answer_errors_as_problems(app)
     _describe_problems(app)
+    app.add_middleware(Admission, doors={**other_doors, BROWSING: render, ("",): render})
     if cors_origins:
         app.add_middleware(
             CORSMiddleware,

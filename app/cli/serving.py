@@ -1,5 +1,7 @@
 """Running the service under uvicorn."""
 
+import gc
+import multiprocessing.connection
 import os
 import signal
 import socket
@@ -8,13 +10,13 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.context import SpawnProcess
 
 import structlog
 import uvicorn
-from fastapi import FastAPI
-from uvicorn.supervisors import Multiprocess
 
 from app.api.protocol import BoundedHttp
+from app.cli.draining import DrainingServer
 from app.errors import SetupError
 from app.logs import configure_logging
 from app.main import create_app
@@ -22,6 +24,7 @@ from app.monitoring.metrics import SHARED_FOLDER
 from app.settings import Settings
 
 BACKLOG = 2048
+RESTART_SECONDS = 1
 DRAIN_SECONDS = 45  # enough for a call through the gateway
 
 log = structlog.get_logger()
@@ -50,24 +53,62 @@ def address_of(listener: socket.socket) -> str:
 
 @dataclass(frozen=True)
 class _Worker:
-    """Builds the app in a worker. It is pickled on the way, so secrets stay out of `ps`."""
+    """One process that serves. It is pickled on the way there, so secrets stay out of `ps`."""
 
     settings: Settings
     database_url: str
-    supervisor: int
+    listener: socket.socket
     demo: bool
 
-    def __call__(self) -> FastAPI:
-        if os.getpid() != self.supervisor:
-            configure_logging()
-            threading.Thread(target=self._leave_with_supervisor, daemon=True).start()
-        return create_app(self.settings, self.database_url, demo=self.demo)
+    def run(self) -> None:
+        config = uvicorn.Config(
+            create_app(self.settings, self.database_url, demo=self.demo),
+            lifespan="on",
+            http=BoundedHttp,
+            ws="none",
+            backlog=BACKLOG,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=bool(self.settings.trusted_proxies),
+            forwarded_allow_ips=list(self.settings.trusted_proxies),
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+        gc.freeze()  # What is loaded by now stays, so no collection need pause to look at it.
+        with suppress(KeyboardInterrupt):
+            DrainingServer(config).run(sockets=[self.listener])
 
-    def _leave_with_supervisor(self) -> None:
-        """After a `kill -9` of the supervisor, orphans would keep the port from its successor."""
-        while os.getppid() == self.supervisor:
-            time.sleep(0.2)
+    def run_supervised(self) -> None:
+        configure_logging()
+        threading.Thread(target=_leave_with_supervisor, daemon=True).start()
+        self.run()
+
+
+def _leave_with_supervisor() -> None:
+    """After a `kill -9` of the supervisor, orphans would keep the port from its successor."""
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
         os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _supervise(worker: _Worker, count: int) -> None:
+    """Keeps that many processes running, until a signal's handler raises."""
+    running: list[SpawnProcess] = []
+    try:
+        while True:
+            while len(running) < count:
+                (process := SpawnProcess(target=worker.run_supervised)).start()
+                running.append(process)
+            multiprocessing.connection.wait([process.sentinel for process in running])
+            log.warning("A worker has died. Another will take its place.")
+            time.sleep(RESTART_SECONDS)
+            running = [process for process in running if process.is_alive()]
+    finally:
+        worker.listener.close()  # Or new callers would wait on it, for nobody.
+        for process in running:
+            process.terminate()
+        for process in running:
+            process.join()
 
 
 def serve(
@@ -78,27 +119,13 @@ def serve(
     *,
     demo: bool = False,
 ) -> None:
-    config = uvicorn.Config(
-        _Worker(settings, database_url, os.getpid(), demo),
-        factory=True,
-        workers=workers,
-        lifespan="on",
-        http=BoundedHttp,
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=bool(settings.trusted_proxies),
-        forwarded_allow_ips=list(settings.trusted_proxies),
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-    )
     for warning in settings.warnings():
         log.warning(warning)
     log.info(f"Roost is serving at {address_of(listener)}")
-    with suppress(KeyboardInterrupt):
-        if workers > 1:
-            with tempfile.TemporaryDirectory(prefix="roost-metrics-") as folder:
-                os.environ[SHARED_FOLDER] = folder
-                Multiprocess(config, sockets=[listener]).run()
-        else:
-            uvicorn.Server(config).run(sockets=[listener])
+    worker = _Worker(settings, database_url, listener, demo)
+    if workers == 1:
+        worker.run()
+        return
+    with tempfile.TemporaryDirectory(prefix="roost-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        _supervise(worker, workers)

@@ -56,6 +56,10 @@ def gateway_router(mode: Mode | None) -> APIRouter:
     return router
 
 
+def refusal_as_the_panels(refusal: Refusal) -> Response:
+    return Rejection(refusal.status, "HttpException", refusal.detail).to_reply().to_response()
+
+
 def _route(mode: Mode, method: str, path: str) -> tuple[str, Callable[[Call], Awaitable[Reply]]]:
     """The path that is sent on is rebuilt here, so that no caller can steer it."""
     match method, path.rstrip("/").split("/"):

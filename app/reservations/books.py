@@ -1,6 +1,6 @@
 """The one way to write a reservation: lock, read the clock, catch up, decide, write, commit."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 
 from sqlalchemy import select
@@ -19,9 +19,12 @@ class Transaction:
         self.ledger: Ledger | None = None
         self._views = views
 
-    async def open_ledger(self, location_ids: Collection[str] | None) -> Ledger:
+    async def open_ledger(
+        self, location_ids: Collection[str] | None, once_locked: Callable[[], None] = lambda: None
+    ) -> Ledger:
         """Lock these locations, or all, and record the holds in them that have lapsed."""
         locked = await lock_locations(self.connection, location_ids)
+        once_locked()
         # A later statement than the lock's, or it would give the time before the wait.
         locations, freshness = await read_locations(
             self.connection, locked, self._views.max_staleness

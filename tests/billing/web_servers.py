@@ -1,7 +1,6 @@
 """Real web servers on loopback ports, each with the shipped snippet in a site like the panel's."""
 
 import os
-import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -105,7 +104,7 @@ class Nginx(WebServer):
         self._serve(f"location / {{ proxy_pass {panel.url}; }}", roost_port, when_down, ())
 
     def _serve(self, site, roost_port, when_down, changes):
-        program = outside_program(shutil.which("nginx") or "/usr/sbin/nginx")
+        program = outside_program("nginx")
         changes = {"$roost_when_down fail": f"$roost_when_down {when_down}", **dict(changes)}
         (self.folder / "roost.conf").write_text(self._snippet("nginx.conf", roost_port, changes))
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")

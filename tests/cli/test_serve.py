@@ -1,21 +1,16 @@
 """`roost serve`: starting, stopping, being killed, and sharing a database."""
 
 import os
-import socket
 import subprocess
 
 from app.db.embedded import embedded_cluster, postgres_program
 from app.demo.panel import SECRET_MARKER
 from tests.manual.pages import blocks
 from tests.support.client import ADMIN_KEY, STORE_KEY, bearer, http_client, limited_by, ok, refusal
+from tests.support.processes import is_listening
 from tests.support.replica import eventually
 
 READING = "This process now reads the panel."
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_the_embedded_cluster_keeps_holds_through_a_stop_and_a_kill(roost, node, panel):

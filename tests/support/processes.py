@@ -21,9 +21,14 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def outside_program(name):
     """Skip without it, but never in CI, where a skip would hide a missing install step."""
-    if path := shutil.which(name):
+    if path := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
         return path
     if os.environ.get("CI"):
         pytest.fail(f"{name} is not installed")

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def node(panel):
+    return panel.add_node(memory=4096)

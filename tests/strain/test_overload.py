@@ -1,0 +1,108 @@
+"""More requests than Roost can answer, made by keeping their location locked."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+import asyncpg
+import httpx
+import pytest
+
+from app.api import admission
+from tests.support.client import STORE_KEY, bearer, order, refusal
+from tests.support.replica import eventually
+
+
+@pytest.fixture
+def api(panel, start):
+    panel.add_node(memory=2**20, ports=50)
+    return start(gateway="enforce")
+
+
+@asynccontextmanager
+async def stalled(api, database):
+    """Gives a client, and a lock on every location that lasts until `release` is awaited."""
+    blocker = await asyncpg.connect(database.url)
+    await blocker.execute("BEGIN; SELECT FROM locations FOR UPDATE")
+    async with httpx.AsyncClient(
+        base_url=api.url, headers=bearer(STORE_KEY), timeout=30, verify=False, trust_env=False
+    ) as client:
+        try:
+            yield client, blocker.close
+        finally:
+            await blocker.close()
+
+
+async def first(count, calls):
+    answers = asyncio.as_completed(calls)
+    return [await next(answers) for _ in range(count)]
+
+
+def test_the_overflow_is_refused_while_the_rest_wait_and_are_served(api, database, monkeypatch):
+    monkeypatch.setattr(admission, "MOST_REQUESTS", 10)
+
+    async def rush():
+        async with stalled(api, database) as (client, release):
+            calls = [
+                asyncio.create_task(client.post("/v1/reservations", json=order()))
+                for _ in range(30)
+            ]
+            refused = await first(20, calls)
+            others = [await client.get(path) for path in ("/v1/locations", "/healthz", "/readyz")]
+            await release()
+            return refused, others, await asyncio.gather(*calls)
+
+    refused, others, answers = asyncio.run(rush())
+
+    assert {(*refusal(each), each.headers["Retry-After"]) for each in refused} == {
+        (503, "busy", "1")
+    }
+    assert [each.status_code for each in others] == [200, 200, 200]
+    assert [each.status_code for each in answers].count(201) == len(api.reservations()) == 10
+    assert api.hold()["status"] == "pending"
+
+
+def test_waiting_bodies_are_bounded_in_bytes(api, database, monkeypatch):
+    monkeypatch.setattr(admission, "MOST_BODY_BYTES", 35_000)
+    body = json.dumps(order()).ljust(10_000)
+
+    async def rush():
+        async with stalled(api, database) as (client, release):
+            calls = [
+                asyncio.create_task(client.post("/v1/reservations", content=body)) for _ in range(8)
+            ]
+            refused = await first(5, calls)
+            await release()
+            return refused, await asyncio.gather(*calls)
+
+    refused, answers = asyncio.run(rush())
+
+    assert {refusal(each) for each in refused} == {(503, "busy")}
+    assert [each.status_code for each in answers].count(201) == len(api.reservations()) == 3
+    assert api.store.post("/v1/reservations", content=body).status_code == 201
+
+
+@pytest.mark.parametrize("limit", ["MOST_REQUESTS", "MOST_BODY_BYTES"])
+def test_the_gateway_refuses_in_the_panels_words(api, panel, monkeypatch, limit):
+    monkeypatch.setattr(admission, limit, 0)
+
+    answer = api.anyone.post("/api/application/servers", json={}, headers=bearer(panel.key))
+
+    assert (answer.status_code, answer.json()["errors"][0]["status"]) == (503, "503")
+    assert answer.headers["Retry-After"]
+
+
+def test_a_caller_who_hangs_up_gives_its_place_back(api, monkeypatch):
+    monkeypatch.setattr(admission, "MOST_REQUESTS", 1)
+
+    async def hang_up_halfway():
+        _, writer = await asyncio.open_connection("127.0.0.1", urlsplit(api.url).port)
+        head = f"Host: roost\r\nAuthorization: Bearer {STORE_KEY}\r\nContent-Length: 100\r\n"
+        writer.write(f"POST /v1/reservations HTTP/1.1\r\n{head}\r\n{{".encode())
+        await asyncio.to_thread(eventually, lambda: api.reserve(memory=0).status_code == 503)
+        writer.close()
+
+    asyncio.run(hang_up_halfway())
+
+    eventually(lambda: api.reserve().status_code == 201)

@@ -1,0 +1,76 @@
+"""A `pg_dump` restored under replicas that go on taking requests."""
+
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+
+from app.db.embedded import postgres_program
+from tests.support.client import limited_by, ok, refusal
+from tests.support.replica import eventually
+
+
+def run(program, database, *arguments, script=None):
+    command = [postgres_program(program), "--dbname", database.url, *arguments]
+    return subprocess.run(command, input=script, check=True, stdout=subprocess.PIPE).stdout
+
+
+def psql(database, script):
+    # A dump brackets itself in a pair of commands that half of one would not match.
+    script = re.sub(rb"(?m)^\\(un)?restrict .*", b"", script)
+    run("psql", database, "--no-psqlrc", "--set=ON_ERROR_STOP=1", script=script)
+
+
+def test_replicas_follow_a_restore_and_fail_cleanly_during_it(node, panel, database, start):
+    busy = {"sync_interval": 0.05, "full_sync_interval": 0.2, "sweep_interval": 0.05}
+    replicas = first, second = start(**busy), start(**busy)
+    kept = first.hold(key="kept")
+    dump = run("pg_dump", database, "--format=custom")
+    lost = second.hold(memory=2048, key="lost")
+    panel.add_server(node, memory=1024)
+    first.sync()
+    restored = Event()
+
+    def keep_asking(api):
+        statuses = set()
+        while not restored.is_set():
+            answers = api.reserve(memory=4096), api.try_availability(), api.anyone.get("/readyz")
+            statuses |= {answer.status_code for answer in answers}
+        return statuses
+
+    with ThreadPoolExecutor() as threads:
+        askers = [threads.submit(keep_asking, api) for api in replicas]
+        try:
+            run("pg_restore", database, "--clean", "--if-exists", script=dump)
+        finally:
+            restored.set()
+
+    assert set().union(*(asker.result() for asker in askers)) <= {200, 409, 503}
+    eventually(lambda: second.try_sync().status_code == 200)
+    for api in replicas:
+        assert (api.reservations(), api.memory_on(node)) == ([kept], (1024, 1024))
+    assert ok(second.reserve(key="kept")) == kept
+    assert first.hold(memory=2048, key="lost")["id"] != lost["id"]
+    assert limited_by(second.reserve()) == ["memory"]
+
+
+@pytest.mark.parametrize("protected", [True, False], ids=["guarded", "control"])
+def test_half_a_restore_is_not_free_room(node, panel, database, start, monkeypatch, protected):
+    if not protected:
+        monkeypatch.setattr("app.db.engine._REQUIRE_WHOLE_SCHEMA", "")
+    panel.add_server(node, memory=4096)
+    api = start()
+    dump = run("pg_dump", database, "--clean", "--if-exists")
+    api.policy()  # The view in memory is now of another version than the dump's.
+    halfway = dump.index(b"COPY public.servers ")
+
+    psql(database, dump[:halfway])
+    during = api.try_availability(memory=4096)
+    psql(database, dump[halfway:])
+
+    if protected:
+        assert refusal(during) == (503, "database_unavailable")
+    # Without the guard, what was read halfway is even kept, as its version is the right one.
+    assert api.availability(memory=4096)["fits"] is not protected
