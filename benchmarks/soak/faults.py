@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import cycle
 
 from app.demo.panel import Call, Reply
@@ -54,7 +54,7 @@ class Faults:
         self._shop, self._courier, self._sales, self._findings = shop, courier, sales, findings
         self._kills_the_leader = cycle((False, True))
         self.by_name: dict[str, Callable[[], Awaitable[bool]]] = {
-            "kill -9 of a replica": self._kill_a_replica,
+            "A replica killed with -9": self._kill_a_replica,
             "Postgres crash": self._crash_postgres,
             "Buyers' connections dropped": self._hang_up,
             "Database connections dropped": self._cut_the_database_off,
@@ -126,7 +126,8 @@ class Faults:
     async def _freeze_under_a_lock(self, replica: Replica) -> bool:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            await replica.to_postgres.next_transaction()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(replica.to_postgres.next_transaction(), 1)
             replica.process.send_signal(signal.SIGSTOP)
             await asyncio.sleep(0.05)  # for what it has already sent
             backends = list(replica.to_postgres.backend_pids)

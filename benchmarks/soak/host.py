@@ -26,7 +26,7 @@ NODES_IN_EACH = 6
 NODE_THREADS = 34
 POLICY = {"defaults": {"cpu_threads": NODE_THREADS}}
 FULL_AT_FIRST = 0.9
-CROWDED = 0.96  # Past this, customers leave.
+CROWDED = 0.95  # Past this, customers leave.
 
 SHIFT_SECONDS = 0.6
 POLLS_SECONDS = SYNC_INTERVAL

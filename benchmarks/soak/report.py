@@ -51,7 +51,7 @@ class Report:
 
     def __str__(self) -> str:
         checks, breaches = self.findings.checks, self.findings.breaches
-        without = f", without the {self.plan.without}" if self.plan.without else ""
+        without = f", --without {self.plan.without}" if self.plan.without else ""
         verdicts = [f"FAILED. {failure}" for failure in self.failures] or ["Passed."]
         return "\n\n".join(
             [

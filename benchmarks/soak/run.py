@@ -8,10 +8,11 @@ from random import Random
 
 import uvloop
 
-from app.demo.panel import SECRET_MARKER, SimulatedPanel
-from benchmarks.soak.buyers import SHORT_TTL, Buyers
+from app.demo.panel import SimulatedPanel
+from benchmarks.soak.buyers import Buyers
+from benchmarks.soak.checkpoints import Checkpoints
 from benchmarks.soak.courier import Courier
-from benchmarks.soak.faults import Faults, comes_true
+from benchmarks.soak.faults import Faults
 from benchmarks.soak.host import POLICY, Host, add_nodes
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.inspector import Inspector
@@ -25,7 +26,6 @@ from benchmarks.soak.stage import MAX_STALENESS, Stage, staged
 # Buyers are paced to spread a round's operations over this long, so a short run costs little CPU.
 SELLING_SECONDS_A_ROUND = 15
 STANDSTILL_SECONDS = 120
-RUSHES = 10  # in each location, before each round
 
 
 def soak(plan: Plan) -> Report:
@@ -52,6 +52,9 @@ class Soak:
         self._shop = shop = Shop(courier, sales, room, findings)
         self._buyers = Buyers(shop, host, room.locations, plan.seed)
         self._inspector = Inspector(courier.ask, sales, room, findings)
+        self._checkpoints = Checkpoints(
+            stage, host, self._buyers, self._inspector, sales, room, findings
+        )
         self._faults = Faults(stage, host, shop, courier, sales, findings).by_name
         self._fired = Counter(dict.fromkeys(self._faults, 0))
         self._began = time.monotonic()
@@ -82,26 +85,23 @@ class Soak:
         plan, random = self._plan, Random(self._plan.seed)
         gap = plan.operations / (plan.faults * len(self._faults) + 1)
         due = 0.0
-        async with self._buyers.kept_out():
-            await self._rush_for_the_last_room()
+        await self._checkpoints.first()
         for round_number in range(plan.faults):
             if round_number:
-                await self._checkpoint(is_last=False)
+                self._announce("Checkpoint")
+                await self._checkpoints.between_rounds()
             for name in random.sample(list(self._faults), len(self._faults)):
                 await self._sell_until(due := due + gap)
-                self._announce(name)
-                self._host.fault_ends_at = NEVER
-                self._fired[name] += await self._faults[name]()
-                self._host.fault_ends_at = time.time()
+                await self._fire(name)
         await self._sell_until(plan.operations)
-        await self._checkpoint(is_last=True)
-        await self._search_for_secrets()
-        for replica in self._stage.replicas:
-            failures = [
-                line for line in replica.log.read_text().splitlines() if "Traceback" in line
-            ]
-            complaint = f"a replica logged {len(failures)} tracebacks, such as {failures[:1]}"
-            self._findings.check(Promise.NO_ERROR, not failures, complaint)
+        self._announce("Last checkpoint")
+        await self._checkpoints.last()
+
+    async def _fire(self, name: str) -> None:
+        self._announce(name)
+        self._host.fault_ends_at = NEVER
+        self._fired[name] += await self._faults[name]()
+        self._host.fault_ends_at = time.time()
 
     def _announce(self, step: str) -> None:
         seconds, done = time.monotonic() - self._began, self._shop.tally["operations"]
@@ -109,59 +109,19 @@ class Soak:
 
     async def _sell_until(self, operations: float) -> None:
         """And until sales have resumed, so that the next fault meets a Roost at work."""
-        tally = self._shop.tally
-        granted = tally["granted"] + 5
-        await comes_true(
-            lambda: tally["operations"] >= operations and tally["granted"] >= granted, NEVER
-        )
+        shop, grants = self._shop, self._shop.grants + 5
+        while shop.tally["operations"] < operations or shop.grants < grants:
+            await asyncio.sleep(0.02)
 
     async def _watch_for_trouble(self) -> None:
         """Returns once going on would show nothing more."""
         breaches, without = self._findings.breaches, self._plan.without
         while True:
-            done = self._shop.tally["operations"]
+            grants = self._shop.grants
             for _ in range(STANDSTILL_SECONDS * 10):
                 await asyncio.sleep(0.1)
-                if without.promise in breaches if without else breaches:
+                if (without.promise in breaches) if without else breaches:
                     return
-            if self._shop.tally["operations"] == done:
+            if self._shop.grants == grants:
                 self._findings.check(Promise.NO_ERROR, False, "sales came to a standstill")
                 return
-
-    async def _checkpoint(self, *, is_last: bool) -> None:
-        self._announce("Checkpoint")
-        async with self._buyers.kept_out():
-            await self._host.seen()
-            async with self._host.pause:
-                await self._compare_nodes(Promise.COUNTED_ONCE)
-                # No sweep runs and nothing else is written, so only the clock can free its room.
-                await self._buyers.walk_away(self._room.locations[0])
-                await self._compare_nodes(Promise.DEADLINES)
-                await self._inspector.compare_reservations(from_the_start=is_last)
-                if not is_last:
-                    await self._rush_for_the_last_room()
-        self._shop.tally["checkpoints"] += 1
-
-    async def _rush_for_the_last_room(self) -> None:
-        room = self._room
-        for location in RUSHES * room.locations:
-            largest = max(room.memory_left(node, time.time()) for node in room.nodes_in(location))
-            await self._buyers.rush(location, max(1, largest))
-
-    async def _compare_nodes(self, promise: Promise) -> None:
-        deadlines = (sale.deadline - time.time() for sale in self._sales.by_id.values())
-        await asyncio.sleep(0.01 + max((s for s in deadlines if s <= SHORT_TTL), default=0))
-        for replica in self._stage.replicas:
-            await self._inspector.compare_nodes(replica.wire.send, self._host.servers(), promise)
-
-    async def _search_for_secrets(self) -> None:
-        postgres = self._stage.postgres
-        secrets = {"a server's variables": SECRET_MARKER, **self._stage.keys}
-        logs = [postgres.log, *(replica.log for replica in self._stage.replicas)]
-        texts = {f"the log {log}": log.read_text(errors="replace") for log in logs}
-        for table in await postgres.fetch("SELECT relid::regclass::text FROM pg_stat_user_tables"):
-            rows = await postgres.fetch(f"SELECT each::text FROM {table} AS each")
-            texts[f"the table {table}"] = "".join(rows)
-        for place, text in texts.items():
-            found = [name for name, secret in secrets.items() if secret in text]
-            self._findings.check(Promise.NO_SECRET, not found, f"{place} holds {found}")

@@ -22,6 +22,10 @@ class Shop:
         self.tally: Counter[str] = Counter()
         self._courier, self._sales, self._room, self._findings = courier, sales, room, findings
 
+    @property
+    def grants(self) -> int:
+        return self.tally["holds, carts and upgrades granted"]
+
     async def browse(self, location: str, size: Document) -> None:
         query = "&".join(f"{name}={amount}" for name, amount in size.items())
         request = Request("GET", f"/v1/locations/{location}/availability?{query}", needs_panel=True)
@@ -106,7 +110,7 @@ class Shop:
 
     async def _create(self, request: Request, location: str) -> Answer:
         answer = await self._ask(request, location, "no_capacity")
-        self.tally["refused" if answer.reply.code else "granted"] += 1
+        self.tally["holds, carts and upgrades granted"] += not answer.reply.code
         self.tally["answers recovered by key"] += answer.reply.status == 200
         return answer
 
@@ -140,7 +144,7 @@ class Shop:
         reply = answer.reply
         self.tally["operations"] += 1
         if request.method != "GET":
-            self.tally["writes"] += 1
+            self.tally["writes refused" if reply.code else "writes carried out"] += 1
             self._room.written(location, reply.span.start)
         if reply.status >= 400 and reply.code not in refusals:
             # These two mean that a hold, or the key that it was made with, has been forgotten.
