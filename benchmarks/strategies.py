@@ -1,6 +1,6 @@
 """Replay seeded orders and cancellations under each strategy, and print a Markdown table.
 
-    python benchmarks/strategies.py [--seeds N] [--orders N] [--demand PERCENT ...]
+    python -m benchmarks.strategies [--seeds N] [--orders N] [--demand PERCENT ...]
 
 It needs no panel and no database. docs/strategies.md has the method and the figures.
 """

@@ -4,6 +4,7 @@
 python3 scripts/bootstrap.py demo [--port P]     Roost with a simulated panel
 python3 scripts/bootstrap.py test [PYTEST ARGS]  The tests
 python3 scripts/bootstrap.py lint                ruff, mypy and import-linter
+python3 scripts/bootstrap.py bench NAME [ARGS]   A benchmark, or the soak
 python3 scripts/bootstrap.py roost ARGS          Any roost command
 python3 scripts/bootstrap.py setup               Also install programs that tests may skip
 """
@@ -22,6 +23,7 @@ from typing import NoReturn
 
 from environment import BIN, DEV_PINS, ROOT, RUN_PINS, prepare_environment
 
+BENCHMARKS = ("speed", "growth", "overload", "soak", "strategies")
 LINTERS = ("ruff check", "ruff format --check", "mypy", "lint-imports --no-logo")
 
 
@@ -42,6 +44,16 @@ def test(arguments: list[str]) -> NoReturn:
     if not arguments or not Path.cwd().is_relative_to(ROOT):
         os.chdir(ROOT)
     become("pytest", "-n", "2", *arguments)
+
+
+def bench(arguments: list[str]) -> NoReturn:
+    name, *options = arguments or [""]
+    if name not in BENCHMARKS:
+        sys.exit("Name a benchmark: " + ", ".join(BENCHMARKS) + ".")
+    prepare_environment(DEV_PINS)
+    provide("postgres")
+    os.chdir(ROOT)
+    become("python", "-m", "benchmarks." + name, *options)
 
 
 def lint(_: list[str]) -> NoReturn:
@@ -77,7 +89,7 @@ def become(program: str, *arguments: str) -> NoReturn:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (demo, test, lint, roost, setup)}
+    commands = {command.__name__: command for command in (demo, test, bench, lint, roost, setup)}
     name, *arguments = sys.argv[1:] or [""]
     if name not in commands:
         print(__doc__, end="")

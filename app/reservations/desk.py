@@ -2,21 +2,23 @@
 
 import asyncio
 import contextvars
+import time
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from asyncpg import UniqueViolationError
 from sqlalchemy.exc import IntegrityError
 
 from app.db.shared_reads import settle
-from app.errors import Refusal, TryLater
+from app.errors import Busy, Refusal, TryLater
 from app.reservations.books import Books
 from app.reservations.facts import Needs, NeedsLocation
 from app.reservations.ledger import Ledger
 
-LARGEST_BATCH = 100
+LARGEST_BATCH = 200
+LONGEST_WAIT = 5.0  # seconds in the queue
 
 Result = TypeVar("Result", covariant=True)
 
@@ -34,6 +36,7 @@ class _Ticket:
     command: Command[Any]
     answer: asyncio.Future[Any]
     retries_left: int = 2
+    queued_at: float = field(default_factory=time.monotonic)
 
 
 class Desk:
@@ -70,6 +73,9 @@ class Desk:
         try:
             while queue:
                 batch = [queue.popleft()]
+                if time.monotonic() - batch[0].queued_at > LONGEST_WAIT:
+                    settle(batch[0].answer, Busy("The queue is too long. Nothing was done."))
+                    continue
                 try:
                     await self._settle(locations, batch, queue)
                 except TryLater as trouble:

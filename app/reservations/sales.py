@@ -50,6 +50,7 @@ class Sales:
                 raise
             # A replay needs no location, and this one may have been deleted since.
             return await self._desk.submit(Once(command, attempt), ())
+        await self._views.warm_up(ids.values())
         located = [replace(order, location=ids[order.location]) for order in command.orders]
         return await self._desk.submit(
             Once(replace(command, orders=located), attempt), ids.values()

@@ -1,6 +1,6 @@
 """This process's fleet views, trusted only while their version is the database's."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import or_
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -48,6 +48,12 @@ class Views:
             named = [(await self.find(reference))[0] for reference in dict.fromkeys(references)]
             locations = list({location.id: location for location in named}.values())
         return [(await self._current(place)).at(freshness.now) for place in locations], freshness
+
+    async def warm_up(self, location_ids: Collection[str]) -> None:
+        """A first read of a large location is slow, so a writer does it before taking the lock."""
+        for location_id in location_ids:
+            if location_id not in self._published:
+                await self._refreshes.get(location_id)
 
     async def draft(self, connection: AsyncConnection, location: Location) -> LocationView:
         """A private view at the location's version, which a lock or a snapshot must hold still."""

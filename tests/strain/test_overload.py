@@ -63,6 +63,15 @@ def test_the_overflow_is_refused_while_the_rest_wait_and_are_served(api, databas
     assert api.hold()["status"] == "pending"
 
 
+def test_a_request_that_has_queued_too_long_is_refused(api, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("app.reservations.desk.LONGEST_WAIT", -1)
+        assert refusal(api.reserve(key="k")) == (503, "busy")
+
+    assert api.reservations() == []
+    api.hold(key="k")
+
+
 def test_waiting_bodies_are_bounded_in_bytes(api, database, monkeypatch):
     monkeypatch.setattr(admission, "MOST_BODY_BYTES", 35_000)
     body = json.dumps(order()).ljust(10_000)
