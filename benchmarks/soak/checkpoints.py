@@ -2,8 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from app.demo.panel import SECRET_MARKER
@@ -33,21 +31,13 @@ class Checkpoints:
             await self._rush_for_the_last_room()
 
     async def between_rounds(self) -> None:
-        async with self._at_rest():
+        async with self.buyers.kept_out(), self.host.at_rest():
             await self._compare(from_the_start=False)
-            await self._rush_for_the_last_room()
 
     async def last(self) -> None:
-        async with self._at_rest():
+        async with self.buyers.kept_out(), self.host.at_rest():
             await self._compare(from_the_start=True)
             await self._search_what_was_kept()
-
-    @asynccontextmanager
-    async def _at_rest(self) -> AsyncIterator[None]:
-        async with self.buyers.kept_out():
-            await self.host.seen()
-            async with self.host.pause:
-                yield
 
     async def _rush_for_the_last_room(self) -> None:
         room = self.room
@@ -56,6 +46,8 @@ class Checkpoints:
             await self.buyers.rush(location, max(1, *left))
 
     async def _compare(self, *, from_the_start: bool) -> None:
+        with self.host.expecting_only_polls():
+            await self._rush_for_the_last_room()
         await self._compare_nodes(Promise.COUNTED_ONCE)
         # No sweep runs and nothing else is written, so only the clock can free this one's room.
         await self.buyers.walk_away(self.room.locations[0])

@@ -52,31 +52,35 @@ def spoiling_contents() -> Spoiler:
             return None
         document, edit = reply.document, next(turns)
         for node in document.get("data", [document]):
-            edit(node["attributes"]["relationships"])
+            edit(node["attributes"])
         return Reply.json(200, document)
 
     return spoil
 
 
-def _lose_servers(contents: Document) -> None:
-    contents["servers"]["data"].clear()
+def _lose_servers(node: Document) -> None:
+    node["relationships"]["servers"]["data"].clear()
 
 
-def _forbid_servers(contents: Document) -> None:
-    contents["servers"] = {"object": "null_resource", "attributes": None}
+def _look_empty(node: Document) -> None:
+    _lose_servers(node)
+    node["allocated_resources"] = dict.fromkeys(node["allocated_resources"], 0)
 
 
-def _blank_limits(contents: Document) -> None:
-    for server in contents["servers"]["data"]:
+def _forbid_servers(node: Document) -> None:
+    node["relationships"]["servers"] = {"object": "null_resource", "attributes": None}
+
+
+def _blank_limits(node: Document) -> None:
+    for server in node["relationships"]["servers"]["data"]:
         server["attributes"]["limits"]["memory"] = None
 
 
-CONTENT_SPOILERS: list[Callable[[Document], None]] = [
-    _lose_servers,
-    _forbid_servers,
-    _blank_limits,
-    dict.clear,
-]
+def _lose_contents(node: Document) -> None:
+    node["relationships"].clear()
+
+
+CONTENT_SPOILERS = [_look_empty, _lose_servers, _forbid_servers, _blank_limits, _lose_contents]
 
 
 def _error(status: int, code: str, **headers: str) -> Reply:

@@ -7,8 +7,8 @@ asked for. Until that has succeeded, the ledger allows for either state.
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from random import Random
 
@@ -32,6 +32,7 @@ SHIFT_SECONDS = 0.6
 POLLS_SECONDS = SYNC_INTERVAL
 CALM_SECONDS = 0.5
 READ_PATIENCE = 2.0
+CALLS_A_POLL = 2
 
 
 def some_size(random: Random) -> Document:
@@ -72,12 +73,12 @@ class Host:
     ) -> None:
         self.panel = panel
         self.settled: list[Tenant] = []  # Roost has seen them installed, and no buyer is at them.
-        self.pause = asyncio.Lock()  # No shift begins while it is held.
         self.fault_ends_at = 0.0
         self._room, self._findings, self._random = room, findings, random
         self._unseen: list[Stay] = []
         self._trouble_ends_at = 0.0
         self._on_shift, self._seen = asyncio.Event(), asyncio.Event()
+        self._pause = asyncio.Lock()
         self._maintenance: Stay | None = None
         for node in room.nodes.values():
             self._fill(node)
@@ -85,13 +86,14 @@ class Host:
     async def work(self, courier: Courier) -> None:
         patience = READ_PATIENCE
         while True:
-            async with self.pause:
+            async with self._pause:
                 await self._work_a_shift()
                 await asyncio.sleep(POLLS_SECONDS)
                 is_seen = await self._have_it_read(courier, patience)
             patience = READ_PATIENCE if is_seen else patience + 1
             if is_seen:
-                await self._watch_the_calm()
+                with self.expecting_only_polls():
+                    await asyncio.sleep(CALM_SECONDS)
 
     async def shift(self, random: Random) -> None:
         """Wait for some moment at which the panel may be changed."""
@@ -103,6 +105,31 @@ class Host:
     async def seen(self) -> None:
         """Wait until Roost has surely read every change so far."""
         await self._seen.wait()
+
+    @asynccontextmanager
+    async def at_rest(self) -> AsyncIterator[None]:
+        """Roost has read every change, and no shift begins."""
+        while True:
+            async with self._pause:
+                if not self._unseen:
+                    yield
+                    return
+            await self.seen()
+
+    @contextmanager
+    def expecting_only_polls(self) -> Iterator[None]:
+        """While nothing changes in the panel, it should hear nothing else, whoever is buying."""
+        began, since = time.time(), time.monotonic()
+        yield
+        if self.fault_ends_at < began:
+            calls = sum(call.at >= since for call in self.panel.requests)
+            polls = (time.monotonic() - since) // SYNC_INTERVAL + 2
+            left_over = len(self._room.nodes)  # re-reads that were queued before the full read
+            self._findings.check(
+                Promise.NO_CALL_FOR_CUSTOMERS,
+                calls <= CALLS_A_POLL * polls + left_over,
+                f"an unchanged panel got {calls} calls in the time of {polls:.0f} polls",
+            )
 
     def servers(self) -> dict[int, list[Amounts]]:
         """What the panel itself has on each node."""
@@ -221,17 +248,3 @@ class Host:
         self._seen.set()
         self._seen = asyncio.Event()
         return True
-
-    async def _watch_the_calm(self) -> None:
-        """With nothing changing in the panel, it should hear only the polls, whoever is buying."""
-        began, since = time.time(), time.monotonic()
-        await asyncio.sleep(CALM_SECONDS)
-        if self.fault_ends_at < began:
-            calls = sum(call.at >= since for call in self.panel.requests)
-            polls = (time.monotonic() - since) // SYNC_INTERVAL + 2
-            left_over = len(self._room.nodes)  # re-reads that were queued before the full read
-            self._findings.check(
-                Promise.NO_CALL_FOR_CUSTOMERS,
-                calls <= 2 * polls + left_over,
-                f"an unchanged panel got {calls} calls in the time of {polls:.0f} polls",
-            )
