@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import exists, func, insert, select, update
+from sqlalchemy import Column, Select, func, insert, literal, literal_column, select, tuple_, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database, Mutex, acquire
+from app.db.planner import keep_to_indexes
 from app.db.tables import events
 
 NUMBERED_AT_ONCE = 5000
@@ -30,6 +31,7 @@ class Event:
 
 
 EVENT_COLUMNS = [events.c[field] for field in Event.__dataclass_fields__]
+LAST_POSITION = select(func.coalesce(func.max(events.c.position), 0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,36 +61,47 @@ class Feed:
     ) -> FeedPage:
         await self.number_new_events()
         column = events.c
-        query = (
-            select(*EVENT_COLUMNS)
-            .where(column.position > after)
-            .order_by(column.position)
-            .limit(limit)
-        )
-        if event_type is not None:
-            query = query.where(column.type == event_type)
+        query = select(*EVENT_COLUMNS).where(column.position > after)
         if reservation_id is not None:
-            query = query.where(column.reservation_id == reservation_id)
+            query = _following(column.reservation_id, reservation_id, after)
+            if event_type is not None:
+                query = query.where(column.type == event_type)
+        elif event_type is not None:
+            query = _following(column.type, event_type, after)
+        query = query.order_by(column.position).limit(limit)
         async with self._database.autocommit() as connection:
             found = [Event(*row) for row in await connection.execute(query)]
         return FeedPage(found, found[-1].position if found else after)
 
     async def number_new_events(self) -> None:
-        unnumbered = events.c.position.is_(None)
         async with self._database.autocommit() as connection:
-            more = await connection.scalar(select(exists().where(unnumbered)))
-        oldest = (
-            select(events.c.id).where(unnumbered).order_by(events.c.id).limit(NUMBERED_AT_ONCE)
-        ).subquery()
-        ranked = select(oldest.c.id, func.row_number().over(order_by=oldest.c.id).label("rank"))
-        batch = ranked.subquery()
-        last = select(func.coalesce(func.max(events.c.position), 0)).correlate(None)
-        number = (
-            update(events)
-            .where(events.c.id == batch.c.id)
-            .values(position=last.scalar_subquery() + batch.c.rank)
-        )
+            more = await connection.scalar(_FIRST_UNNUMBERED) is not None
         while more:
             async with self._database.transaction() as connection:
+                await keep_to_indexes(connection)
                 await acquire(connection, Mutex.EVENT_FEED)
-                more = (await connection.execute(number)).rowcount == NUMBERED_AT_ONCE
+                more = (await connection.execute(_NUMBER)).rowcount == NUMBERED_AT_ONCE
+
+
+def _following(key: Column[str], value: str, after: int) -> Select[*tuple[Any, ...]]:
+    """`key = value AND position > after`, in a form that only the index of both can answer.
+
+    Put plainly, the planner may walk the whole feed in the hope of meeting the value soon.
+    """
+    position = events.c.position
+    further_on = tuple_(key, position) > tuple_(literal(value), literal(after, position.type))
+    query = select(*EVENT_COLUMNS).where(position.is_not(None), further_on, key <= value)
+    return query.order_by(key)
+
+
+_unnumbered = select(events.c.id).where(events.c.position.is_(None)).order_by(events.c.id)
+_FIRST_UNNUMBERED = _unnumbered.limit(literal_column("1"))
+_oldest = _unnumbered.limit(NUMBERED_AT_ONCE).subquery()
+_batch = select(
+    _oldest.c.id, func.row_number().over(order_by=_oldest.c.id).label("rank")
+).subquery()
+_NUMBER = (
+    update(events)
+    .where(events.c.position.is_(None), events.c.id == _batch.c.id)
+    .values(position=LAST_POSITION.correlate(None).scalar_subquery() + _batch.c.rank)
+)

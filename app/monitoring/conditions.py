@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.tables import IS_LIVE, events, nodes, reservations, servers
+from app.db.tables import IS_CONFIRMED, events, nodes, reservations, servers
 from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.machines import locate_servers
 from app.inventory.rows import Server, read_nodes
@@ -80,11 +80,11 @@ async def _holds(connection: AsyncConnection, now: datetime) -> list[Condition]:
     """From the table, since a location that has lost its last node may have no view."""
     seconds = (await current_policy(connection)).policy.alerts.stuck_after_seconds
     column, found = reservations.c, []
-    for hold in await storage.read(connection, IS_LIVE, column.at_risk.is_not(None)):
-        if not hold.has_lapsed(now):
+    for hold in await storage.read(connection, column.at_risk.is_not(None)):
+        if hold.is_live and not hold.has_lapsed(now):
             found.append(_about(hold, "at_risk", f"is at risk: {hold.at_risk}"))
     overdue = column.confirmed_at <= now - timedelta(seconds=seconds)
-    for hold in await storage.read(connection, IS_LIVE, column.status == Status.CONFIRMED, overdue):
+    for hold in await storage.read(connection, IS_CONFIRMED, overdue):
         news = f"was paid for at {hold.confirmed_at:%F %R} UTC, and is still waiting"
         found.append(_about(hold, "stuck", news))
     return found

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.dialects.postgresql import insert
 
-from app.db.engine import CLOCK, Database
+from app.db.engine import Database
+from app.db.planner import keep_to_indexes
 from app.db.tables import usage_samples
 from app.placement.sizes import Limits, Size, total, total_limits
 from app.reservations.view import LocationView
@@ -65,9 +66,10 @@ async def take_samples(database: Database, views: Views) -> None:
 
 async def usage_history(database: Database, location_id: str, period: timedelta) -> list[Sample]:
     column = usage_samples.c
-    since = select(CLOCK - period).scalar_subquery()
+    since = func.now() - period
     query = select(usage_samples).where(column.location_id == location_id, column.at >= since)
-    async with database.autocommit() as connection:
+    async with database.snapshot() as connection:
+        await keep_to_indexes(connection)
         rows = await connection.execute(query.order_by(column.at))
     return [
         Sample(at, Limits(*limits), Size(*allocated), Size(*reserved), *counts)

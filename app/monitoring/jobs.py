@@ -7,12 +7,14 @@ from app.monitoring import alerts, outbox
 from app.monitoring.channels import channels
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune
+from app.monitoring.rollup import roll_up
 from app.reservations.views import Views
 from app.settings import Settings
 from app.sync.tasks import first_to_end
 from app.sync.upkeep import every
 
 SAMPLE_SECONDS = 60
+ROLL_UP_SECONDS = 60
 PRUNE_SECONDS = 600
 
 
@@ -23,6 +25,7 @@ async def monitor(database: Database, views: Views, settings: Settings) -> None:
         await first_to_end(
             every(alerts.REVIEW_SECONDS, partial(alerts.review_alerts, database, views)),
             every(SAMPLE_SECONDS, partial(take_samples, database, views)),
+            every(ROLL_UP_SECONDS, partial(roll_up, database)),
             every(PRUNE_SECONDS, partial(prune, database)),
             *(every(outbox.CHECK_SECONDS, each.run_once, abruptly=True) for each in couriers),
         )

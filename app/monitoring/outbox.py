@@ -13,8 +13,10 @@ from sqlalchemy import delete, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from app.db.engine import CLOCK, Database, among
+from app.db.planner import keep_to_indexes
 from app.db.tables import events, feed_cursors, outbox
-from app.events.trail import EVENT_COLUMNS, Event, Feed
+from app.events.trail import EVENT_COLUMNS, LAST_POSITION, Event, Feed
+from app.sync.tasks import to_the_end
 
 CHECK_SECONDS = 0.5
 AT_ONCE = 20
@@ -22,6 +24,15 @@ PATIENCE = timedelta(days=3)
 CLAIM = timedelta(seconds=15)  # after which a delivery that a dead process began is tried again
 LONGEST_WAIT_SECONDS = 300
 NEW_CHANNEL_BACKLOG = timedelta(minutes=1)
+
+_START_OF_BACKLOG = func.coalesce(
+    select(events.c.position)
+    .where(events.c.position.is_not(None), events.c.at <= CLOCK - NEW_CHANNEL_BACKLOG)
+    .order_by(events.c.position.desc())
+    .limit(1)
+    .scalar_subquery(),
+    0,
+)
 
 log = structlog.get_logger()
 
@@ -45,7 +56,7 @@ class Courier:
         self._failing = False
 
     async def run_once(self) -> None:
-        await self._fill()
+        await to_the_end(self._fill())  # It takes locks.
         while due := await self._claim():
             delivered = await asyncio.gather(*map(self._deliver, due))
             if not any(delivered):
@@ -55,30 +66,31 @@ class Courier:
         await Feed(self._database).number_new_events()
         name, event = self._channel.name, events.c
         cursor = select(feed_cursors.c.position).where(feed_cursors.c.reader == name)
-        newest = select(func.coalesce(func.max(event.position), 0))
         async with self._database.autocommit() as connection:
-            known = await connection.execute(
-                select(cursor.scalar_subquery(), newest.scalar_subquery())
-            )
-            seen, last = known.one()
-            if seen is not None and seen >= last:
-                return
+            known = select(cursor.scalar_subquery(), LAST_POSITION.scalar_subquery())
+            seen, last = (await connection.execute(known)).one()
+        if seen is not None and seen >= last:
+            return
+        async with self._database.transaction() as connection:
+            await keep_to_indexes(connection)
+            if seen is None:
+                start = insert(feed_cursors).values(reader=name, position=_START_OF_BACKLOG)
+                await connection.execute(start.on_conflict_do_nothing())
+            seen = await connection.scalar(cursor.with_for_update(skip_locked=True))
+            if seen is None or seen >= last:
+                return  # Another process is at it, or was.
             new = select(
                 literal(name), event.position, literal(0), CLOCK, event.at + PATIENCE
             ).where(
-                event.position > func.coalesce(cursor.scalar_subquery(), 0),
-                event.position <= last,
+                event.position.between(seen + 1, last),
                 event.type.startswith(self._channel.prefix),
-                event.at > CLOCK - (NEW_CHANNEL_BACKLOG if seen is None else PATIENCE),
+                event.at > CLOCK - PATIENCE,
             )
-            fill = insert(outbox).from_select(list(outbox.c), new).on_conflict_do_nothing()
-            advance = insert(feed_cursors).values(reader=name, position=last)
-            further = {"position": func.greatest(feed_cursors.c.position, last)}
-            # One statement, so that the two happen together.
             await connection.execute(
-                advance.on_conflict_do_update(index_elements=["reader"], set_=further).add_cte(
-                    fill.cte("fill")
-                )
+                insert(outbox).from_select(list(outbox.c), new).on_conflict_do_nothing()
+            )
+            await connection.execute(
+                update(feed_cursors).where(feed_cursors.c.reader == name).values(position=last)
             )
 
     async def _claim(self) -> list[Event]:

@@ -1,14 +1,17 @@
 """Deleting what is old. A live hold stays, and so does a fulfilled one while its server exists."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import structlog
-from sqlalchemy import delete, exists, func, select
+from sqlalchemy import any_, delete, func, select
 
 from app.db.engine import Database, among, now
+from app.db.planner import keep_to_indexes
 from app.db.tables import (
     dashboard_sessions,
     events,
+    hourly_holds,
+    locations,
     outbox,
     policies,
     refusals,
@@ -16,48 +19,71 @@ from app.db.tables import (
     servers,
     usage_samples,
 )
+from app.events.trail import LAST_POSITION
+from app.reservations.model import Status
 
 HISTORY = timedelta(days=180)
 POLICY_VERSIONS = 100
 AT_ONCE = 2000
 
+# The feed numbers on from its newest event, so that one always stays.
+_IS_NOT_NEWEST = events.c.position < LAST_POSITION.correlate(None).scalar_subquery()
+
 log = structlog.get_logger()
 
 
 async def prune(database: Database) -> None:
-    async with database.autocommit() as connection:
+    async with database.transaction() as connection:
+        await keep_to_indexes(connection)
         at = await now(connection)
         cutoff = at - HISTORY
-        # The feed numbers on from its newest event, so that one always stays.
-        is_older = (
-            events.c.position
-            < select(func.max(events.c.position)).correlate(None).scalar_subquery()
-        )
         newest_policy = select(func.max(policies.c.version)).correlate(None).scalar_subquery()
+        # Samples are indexed by location first.
+        anywhere = usage_samples.c.location_id == any_(
+            func.array(select(locations.c.id).scalar_subquery())
+        )
         for statement in (
-            delete(events).where(events.c.reservation_id.is_(None), events.c.at < cutoff, is_older),
-            delete(usage_samples).where(usage_samples.c.at < cutoff),
+            delete(events).where(
+                events.c.reservation_id.is_(None), events.c.at < cutoff, _IS_NOT_NEWEST
+            ),
+            delete(usage_samples).where(anywhere, usage_samples.c.at < cutoff),
+            delete(hourly_holds).where(hourly_holds.c.hour < cutoff),
             delete(refusals).where(refusals.c.hour < cutoff),
             delete(policies).where(policies.c.version <= newest_policy - POLICY_VERSIONS),
             delete(dashboard_sessions).where(dashboard_sessions.c.expires_at < at),
         ):
             await connection.execute(statement)
-        if lost := (
-            await connection.execute(delete(outbox).where(outbox.c.gives_up_at < at))
-        ).rowcount:
-            log.error("Some events could not be delivered in three days.", count=lost)
+        undelivered = await connection.execute(delete(outbox).where(outbox.c.gives_up_at < at))
+    if undelivered.rowcount:
+        log.error("Some events could not be delivered in three days.", count=undelivered.rowcount)
 
+    start: datetime | None = datetime.min.replace(tzinfo=UTC)
+    while start:
+        start = await _prune_reservations(database, start, cutoff)
+
+
+async def _prune_reservations(
+    database: Database, start: datetime, cutoff: datetime
+) -> datetime | None:
+    """Delete the oldest of those made between these times. Returns where to go on, if anywhere."""
     hold = reservations.c
-    has_server = (hold.status == "fulfilled") & exists().where(servers.c.id == hold.server_id)
-    is_over = ~(hold.status.in_(("pending", "confirmed")) | has_server) & (hold.updated_at < cutoff)
-    old = select(hold.id).where(hold.created_at < cutoff, is_over).limit(AT_ONCE)
-    while True:
-        async with database.transaction() as connection:
-            # The conditions are checked again on the row, since a late confirm may revive it.
-            gone = delete(reservations).where(hold.id.in_(old.correlate(None)), is_over)
-            ids = list(await connection.scalars(gone.returning(hold.id)))
-            await connection.execute(
-                delete(events).where(among(events.c.reservation_id, ids), is_older)
-            )
-        if len(ids) < AT_ONCE:
-            return
+    server = select(servers.c.id).where(servers.c.id == hold.server_id).scalar_subquery()
+    has_server = (hold.status == Status.FULFILLED) & server.is_not(None)
+    is_live = hold.status.in_((Status.PENDING, Status.CONFIRMED))
+    is_over = ~(is_live | has_server) & (hold.updated_at < cutoff)
+    oldest = (
+        select(hold.id, hold.created_at)
+        .where(hold.created_at >= start, hold.created_at < cutoff, is_over)
+        .order_by(hold.created_at)
+        .limit(AT_ONCE)
+        .with_for_update(skip_locked=True)  # A late confirm may be reviving one.
+    )
+    async with database.transaction() as connection:
+        await keep_to_indexes(connection)
+        rows = (await connection.execute(oldest)).all()
+        ids = [row.id for row in rows]
+        await connection.execute(delete(reservations).where(among(hold.id, ids)))
+        await connection.execute(
+            delete(events).where(among(events.c.reservation_id, ids), _IS_NOT_NEWEST)
+        )
+    return rows[-1].created_at if len(rows) == AT_ONCE else None

@@ -4,10 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import case, func, select
+from sqlalchemy import select
 
 from app.db.engine import Database, now
-from app.db.tables import refusals, reservations
+from app.db.planner import keep_to_indexes
+from app.db.tables import refusals
+from app.monitoring.rollup import count_by_hour
 from app.placement.sizes import RESOURCES
 from app.reservations.model import Status
 from app.times import hour_of
@@ -50,33 +52,24 @@ class Statistics:
 async def statistics(
     database: Database, period: timedelta, location_id: str | None = None
 ) -> Statistics:
-    hold, refusal = reservations.c, refusals.c
+    refusal = refusals.c
     async with database.snapshot() as connection:
+        await keep_to_indexes(connection)
         until = await now(connection)
-        lapsed = (hold.status == Status.PENDING) & (hold.expires_at <= until)
-        holds = select(
-            func.date_trunc("hour", hold.created_at, "UTC").label("hour"),
-            case((lapsed, Status.EXPIRED.value), else_=hold.status).label("present_status"),
-            func.count(),
-            *(func.sum(hold[resource]) for resource in RESOURCES),
-        ).where(hold.created_at > until - period)
+        hours = await count_by_hour(connection, until - period, until, location_id)
         refused = select(refusal.hour, refusal.limited_by, refusal.memory, refusal["count"]).where(
             refusal.hour >= hour_of(until - period)
         )
         if location_id is not None:
-            holds = holds.where(hold.ordered_location_id == location_id)
             refused = refused.where(refusal.location_id == location_id)
-        hold_rows = await connection.execute(holds.group_by("hour", "present_status"))
         refusal_rows = await connection.execute(refused)
 
     series = _Series(until, period)
-    by_status: Counter[str] = Counter(dict.fromkeys(map(str, Status), 0))
     sums: Counter[str] = Counter()
-    for hour, status, count, *amounts in hold_rows:
-        by_status[status] += count
-        sums.update(dict(zip(RESOURCES, map(int, amounts), strict=True)))
-        series.at(hour).holds += count
-        series.at(hour).converted += count * (status in CONVERTED)
+    for hour, counts in hours.items():
+        sums.update(counts)
+        series.at(hour).holds += sum(counts[status] for status in Status)
+        series.at(hour).converted += sum(counts[status] for status in CONVERTED)
     by_reason: Counter[str] = Counter()
     by_memory: Counter[int] = Counter()
     for hour, limited_by, memory, count in refusal_rows:
@@ -84,11 +77,12 @@ async def statistics(
         by_memory[memory] += count
         series.at(hour).refused += count
 
-    total = by_status.total()
+    by_status = {status.value: sums[status] for status in Status}
+    total = sum(by_status.values())
     decided, converted = total - by_status[Status.PENDING], sum(by_status[s] for s in CONVERTED)
     return Statistics(
         total,
-        dict(by_status),
+        by_status,
         round(100 * converted / decided, 2) if decided else None,
         {name: round(sums[name] / total, 2) if total else None for name in RESOURCES},
         Refused(by_memory.total(), dict(by_reason.most_common()), dict(sorted(by_memory.items()))),

@@ -1,24 +1,39 @@
-"""Finding reservations. These are plain reads: they take no lock and record nothing."""
+"""Finding reservations. These are plain reads: they take no lock and record nothing.
 
+A page must cost little however long the history is, and a new hold must enter few indexes. So a
+page is merged from a few queries, each of which has an index of its own to follow.
+"""
+
+import re
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, cast, or_, select
+from sqlalchemy import ColumnElement, Row, Select, Text, cast, func, or_, select, true, tuple_
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import CLOCK, Database
-from app.db.tables import IS_LIVE, reservations
+from app.db.planner import keep_to_indexes
+from app.db.tables import IS_FINISHED, IS_LIVE, NEWEST_FIRST, reservations
 from app.errors import ReservationNotFound
 from app.keys.roles import Caller
 from app.reservations import storage
 from app.reservations.model import Reservation, Risk, Status
 from app.values import external_key
 
+GLANCE = 10  # pages' worth of the newest reservations, which usually fill a page
+TEXT_REACH = 10_000  # reservations that one page searches for a part of a text
+
+Query = Select[*tuple[Any, ...]]
+Rows = list[Row[*tuple[Any, ...]]]
+
 _column = reservations.c
 # One reading of the clock for the whole statement, so that filter and reply agree.
 _clock = select(CLOCK.label("now")).cte("clock").prefix_with("MATERIALIZED")
 _NOW = select(_clock.c.now).scalar_subquery()
 _SELECT = storage.SELECT.add_columns(_NOW.label("now"))
+_NUMBERS = select(*(func.coalesce(end(_column.number), 0) for end in (func.min, func.max)))
 _LAPSED = (_column.status == Status.PENDING) & (_column.expires_at <= _NOW)
+_START_OF_ID = re.compile(r"res_[0-9a-f]{6,24}")
 _SEARCHED: tuple[ColumnElement[str], ...] = (
     _column.id,
     _column.external_id,
@@ -40,6 +55,7 @@ class Filters:
     text: str | None = None  # part of an id, an external id, a customer, a client or the metadata
 
     def conditions(self) -> list[ColumnElement[bool]]:
+        """For all but `text`."""
         exact = {
             _column.client: self.client,
             _column.external_key: self.external_id and external_key(self.external_id),
@@ -57,10 +73,6 @@ class Filters:
             conditions.append(threatened & (_column.at_risk == self.at_risk))
         elif self.at_risk is not None:
             conditions.append(threatened if self.at_risk else ~threatened)
-        if self.text:
-            conditions.append(
-                or_(*(column.icontains(self.text, autoescape=True) for column in _SEARCHED))
-            )
         return conditions
 
 
@@ -85,16 +97,19 @@ class Search:
         return storage.from_row(row).as_of(row.now)
 
     async def page(self, filters: Filters, *, before: int | None, limit: int) -> Found:
-        """Newest first."""
-        query = _SELECT.where(*filters.conditions()).order_by(_column.number.desc())
-        if before is not None:
-            query = query.where(_column.number < before)
-        async with self._database.autocommit() as connection:
-            rows = (await connection.execute(query.limit(limit + 1))).all()
-        return Found(
-            [storage.from_row(row).as_of(row.now) for row in rows[:limit]],
-            rows[limit - 1].number if len(rows) > limit else None,
-        )
+        """Newest first. Only a search for `text` can give a short page that is not the last."""
+        async with self._database.snapshot() as connection:
+            await keep_to_indexes(connection)
+            oldest, newest = (await connection.execute(_NUMBERS)).one()
+            before = newest + 1 if before is None else min(before, newest + 1)
+            page = _Page(connection, filters, before, limit + 1)
+            rows = await (page.with_text(filters.text) if filters.text else page.rows())
+        resume_before = None
+        if len(rows) > limit:
+            resume_before = rows[limit - 1].number
+        elif filters.text and before - TEXT_REACH > oldest:
+            resume_before = before - TEXT_REACH
+        return Found([storage.from_row(row).as_of(row.now) for row in rows[:limit]], resume_before)
 
     async def decision(self, reservation_id: str) -> dict[str, Any] | None:
         """Why it got the node that it was last placed on."""
@@ -103,3 +118,80 @@ class Search:
                 select(_column.decision).where(_column.id == reservation_id)
             )
         return decision
+
+
+@dataclass(frozen=True, slots=True)
+class _Page:
+    connection: AsyncConnection
+    filters: Filters
+    before: int
+    size: int
+
+    async def rows(self) -> Rows:
+        filters = self.filters
+        if filters.external_id or filters.customer or filters.at_risk:
+            return await self._merged(self._indexed())
+        reach = GLANCE * self.size
+        rows = await self._merged(self._newest(reach))
+        if len(rows) == self.size or reach >= self.before:
+            return rows
+        queries = []
+        if filters.status not in (Status.FULFILLED, Status.CANCELLED):
+            queries.append(self._indexed().where(IS_LIVE))
+        if filters.status not in (Status.PENDING, Status.CONFIRMED):
+            on_node = self._indexed().where(IS_FINISHED)
+            queries.append(on_node if filters.node_id else self._finished())
+        return await self._merged(*queries)
+
+    async def with_text(self, text: str) -> Rows:
+        """No index finds a part of a text, but a whole name is found however old it is."""
+        has_part = or_(*(column.icontains(text, autoescape=True) for column in _SEARCHED))
+        names = [_column.customer == text, _column.external_key == external_key(text)]
+        if _START_OF_ID.fullmatch(text):
+            names.append(_column.id.between(text, text + "g"))
+        return await self._merged(
+            self._newest(TEXT_REACH).where(has_part), *map(self._indexed().where, names)
+        )
+
+    async def _merged(self, *queries: Query) -> Rows:
+        found: dict[int, Row[*tuple[Any, ...]]] = {}
+        for query in queries:
+            found |= {row.number: row for row in await self.connection.execute(query)}
+        return [found[number] for number in sorted(found, reverse=True)[: self.size]]
+
+    def _newest(self, reach: int) -> Query:
+        within = _column.number.between(self.before - reach, self.before - 1)
+        query = _SELECT.where(within, *self.filters.conditions())
+        return query.order_by(_column.number.desc()).limit(self.size)
+
+    def _indexed(self) -> Query:
+        """For conditions that some index answers."""
+        query = _SELECT.where(-_column.number > -self.before, *self.filters.conditions())
+        return query.order_by(NEWEST_FIRST).limit(self.size)
+
+    def _finished(self) -> Query:
+        """The newest of each group that matches."""
+        group = _GROUPS.c
+        in_group = _SELECT.where(
+            IS_FINISHED,
+            -_column.number > -self.before,
+            *(_column[name] == group[name] for name in _GROUPED_BY),
+        )
+        newest = in_group.order_by(NEWEST_FIRST).limit(self.size).lateral()
+        wanted = {name: getattr(self.filters, name) for name in _GROUPED_BY}
+        return (
+            select(newest)
+            .select_from(_GROUPS.join(newest, true()))
+            .where(*(group[name] == value for name, value in wanted.items() if value is not None))
+            .order_by(newest.c.number.desc())
+            .limit(self.size)
+        )
+
+
+# The finished reservations are indexed in groups. This lists them, leaping from each to the next.
+_GROUPED_BY = ("status", "client", "location_id")
+_key = [_column[name] for name in _GROUPED_BY]
+_first = select(*_key).where(IS_FINISHED).order_by(*_key).limit(1)
+_groups = select(_first.subquery()).cte("groups", recursive=True)
+_next = _first.where(tuple_(*_key) > tuple_(*_groups.c)).lateral()
+_GROUPS = _groups.union_all(select(_next).select_from(_groups.join(_next, true())))

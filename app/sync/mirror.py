@@ -9,7 +9,7 @@ from typing import TypeVar
 from sqlalchemy import or_, select, update
 
 from app.db.engine import Database, among
-from app.db.tables import IS_LIVE, locations, panel_state, reservations, servers
+from app.db.tables import IS_CONFIRMED, locations, panel_state, reservations, servers
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
 from app.inventory.freshness import read_panel_state
@@ -26,7 +26,6 @@ from app.panel.records import NodeReport
 from app.policy.store import current_policy
 from app.reservations.books import Books, Transaction
 from app.reservations.mirroring import apply_change, mirror_transaction
-from app.reservations.model import Status
 from app.sync.lease import Lease
 from app.sync.tasks import to_the_end
 
@@ -89,9 +88,7 @@ class Mirror:
 
     async def awaited_nodes(self) -> set[int]:
         """Where a confirmed hold is waiting for its server."""
-        paid = select(reservations.c.node_id).where(
-            IS_LIVE, reservations.c.status == Status.CONFIRMED
-        )
+        paid = select(reservations.c.node_id).where(IS_CONFIRMED)
         async with self._database.autocommit() as connection:
             return set(await connection.scalars(paid.distinct()))
 

@@ -7,6 +7,7 @@ import pytest
 
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune
+from app.monitoring.rollup import roll_up
 from app.reservations.views import Views
 from tests.support.client import invalid_fields, limited_by, ok, refusal
 from tests.support.database import with_database
@@ -66,6 +67,36 @@ def test_statistics_count_what_became_of_each_hold(panel, node, start, database)
     assert invalid_fields(api.admin.get("/v1/admin/stats?period=1y")) == ["period"]
     for path in ("/v1/admin/stats", "/v1/admin/forecast", "/v1/admin/alerts", "/metrics"):
         assert refusal(api.store.get(path)) == (403, "forbidden")
+
+
+def test_statistics_show_at_once_what_becomes_of_a_rolled_up_hold(node, start, database):
+    api = start()
+
+    def statuses():
+        return {name: n for name, n in stats(api, period="7d")["by_status"].items() if n}
+
+    def rolled_up():
+        api.events()  # which numbers them
+        with_database(database, roll_up)
+        return [tuple(row) for row in database.sql("SELECT expired, cancelled FROM hourly_holds")]
+
+    late = api.hold(memory=1000)
+    database.pass_time(2 * 86400)
+    ok(api.admin.post("/v1/admin/expire"))
+    assert rolled_up() == [(1, 0)]
+    assert statuses() == {"expired": 1}
+
+    ok(api.confirm(late, external_id="late"))
+    assert statuses() == {"confirmed": 1}
+    ok(api.edit(late, memory=600))
+    ok(api.cancel(late))
+    assert statuses() == {"cancelled": 1}
+    api.events()
+    assert statuses() == {"cancelled": 1}
+
+    assert rolled_up() == [(0, 1)]
+    assert statuses() == {"cancelled": 1}
+    assert stats(api, period="7d")["average_resources"]["memory"] == 600
 
 
 def test_the_forecast_follows_steady_growth_and_does_not_guess(panel, start, database):

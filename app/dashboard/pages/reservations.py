@@ -11,7 +11,7 @@ from app.dashboard.door import Visitor, page_router
 from app.dashboard.forms import Form, Words
 from app.db.paging import cursor_for, position_in
 from app.reservations.model import Status
-from app.reservations.search import Filters
+from app.reservations.search import TEXT_REACH, Filters
 from app.reservations.view import LocationView
 from app.values import Id
 
@@ -46,6 +46,7 @@ async def reservations_page(visit: Visitor) -> Response:
         choices=choices,
         filtered=filters != Filters(),
         statuses=list(Status),
+        text_reach=TEXT_REACH,
         holds=found.reservations,
         older=found.resume_before and cursor_for("reservations", found.resume_before),
         names={view.location.id: view.location.name for view in views},

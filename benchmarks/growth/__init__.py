@@ -1,0 +1,1 @@
+"""Whether Roost stays quick as its history and its fleet grow."""
