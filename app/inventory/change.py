@@ -1,19 +1,28 @@
 """A difference between the mirror and the panel, and how it is written."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Table, bindparam, delete, select, update
+from sqlalchemy import Executable, Insert, Table, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.db.bulk import encoded, given
 from app.db.engine import among
 from app.db.tables import allocations, nodes, servers
 from app.inventory.locations import Naming, Touched, name_locations, new_version
 from app.inventory.rows import NodeRow, Server, as_row
 
 Row = TypeVar("Row", NodeRow, Server)
+
+_ports = given(allocations, "ports")
+_IS_GIVEN = (allocations.c.node_id == _ports.c.node_id) & (allocations.c.id == _ports.c.id)
+_DROP_PORTS = delete(allocations).where(_IS_GIVEN)
+_TAKE_PORTS = update(allocations).where(_IS_GIVEN, ~allocations.c.assigned).values(assigned=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,19 +79,14 @@ class MirrorChange:
         await _write_edits(connection, nodes, self.nodes)
         await _write_edits(connection, servers, self.servers)
         await _upsert(connection, allocations, [port._asdict() for port in self.ports])
-        one_port = (allocations.c.node_id == bindparam("node")) & (
-            allocations.c.id == bindparam("allocation")
-        )
-        if dropped := [{"node": p.node_id, "allocation": p.id} for p in self.dropped_ports]:
-            await connection.execute(delete(allocations).where(one_port), dropped)
+        await _execute_for(connection, _DROP_PORTS, [(p.node_id, p.id) for p in self.dropped_ports])
         # A server may be learnt of before its node is read. Its port is taken all the same.
-        if primaries := [
-            {"node": edit.after.node_id, "allocation": edit.after.allocation_id}
+        primaries = [
+            (edit.after.node_id, edit.after.allocation_id)
             for edit in self.servers
             if edit.after and edit.after.node_id != (edit.before and edit.before.node_id)
-        ]:
-            taken = update(allocations).where(one_port, ~allocations.c.assigned)
-            await connection.execute(taken.values(assigned=True), primaries)
+        ]
+        await _execute_for(connection, _TAKE_PORTS, primaries)
         for location_id, touched in (await self._touched(connection)).items():
             await new_version(connection, location_id, touched)
 
@@ -107,10 +111,22 @@ async def _write_edits(connection: AsyncConnection, table: Table, edits: list[Ed
 
 
 async def _upsert(connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]) -> None:
-    if not rows:
-        return
-    statement = insert(table)
+    key_of = itemgetter(*table.primary_key.columns.keys())
+    # One statement may write a row only once, and a garbled reply may name one twice.
+    if latest := {key_of(row): row for row in rows}:
+        await connection.execute(_upsert_into(table), {"rows": encoded(latest.values())})
+
+
+@cache
+def _upsert_into(table: Table) -> Insert:
+    statement = insert(table).from_select(list(table.c), select(given(table, "rows")))
     values = {column.name: column for column in statement.excluded if not column.primary_key}
-    await connection.execute(
-        statement.on_conflict_do_update(constraint=table.primary_key, set_=values), rows
-    )
+    return statement.on_conflict_do_update(constraint=table.primary_key, set_=values)
+
+
+async def _execute_for(
+    connection: AsyncConnection, statement: Executable, ports: Sequence[tuple[int, int | None]]
+) -> None:
+    if ports:
+        rows = ({"node_id": node_id, "id": port_id} for node_id, port_id in ports)
+        await connection.execute(statement, {"ports": encoded(rows)})

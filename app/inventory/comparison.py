@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from sqlalchemy import or_, select
+from sqlalchemy import func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
 from app.db.tables import allocations, gone_servers, held_ports, nodes, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
-from app.inventory.rows import NodeRow, Server, Tally, read_nodes, read_servers, tally_servers
+from app.inventory.rows import NodeRow, Server, read_nodes, read_servers
+from app.inventory.stock import Stock
 from app.panel.records import (
     Census,
     NodeReport,
@@ -47,13 +48,12 @@ class Reading:
 
 
 async def compare_poll(
-    connection: AsyncConnection, poll: Poll, policy: Policy, *, skip: Collection[int]
+    connection: AsyncConnection, poll: Poll, stock: Stock, policy: Policy, *, skip: Collection[int]
 ) -> MirrorChange:
     """`skip` names the nodes that have been read since the poll began."""
     change = MirrorChange()
-    tallies = await tally_servers(connection)
     reports = {report.id: report for report in poll.reports}
-    for row in (await read_nodes(connection)).values():
+    for row in stock.nodes.values():
         if row.id in skip:
             continue
         report = reports.get(row.id)
@@ -62,10 +62,9 @@ async def compare_poll(
         elif report.node is None:
             after = replace(row, problem=report.problem)
         else:
-            sums = report.node.sums
-            agrees = sums.match(tallies.get(row.id, Tally()).sum)
+            agrees, polled = stock.agrees_with(report.node), report.node.sums.size
             after = _described(row, report.node, policy)
-            after = _reconciled(after) if agrees else _unreconciled(after, poll.began, sums.size)
+            after = _reconciled(after) if agrees else _unreconciled(after, poll.began, polled)
         change.edit_node(row, after)
 
     declared = None
@@ -87,12 +86,12 @@ async def compare_reading(
     newer = {server.node_id for server in after.values() if server.read_at > reading.began}
     await _compare_ports(connection, change, reading.reports, newer)
 
-    overtaken = polled_at is not None and reading.began < polled_at
+    polled_since = polled_at is not None and reading.began < polled_at
     for report in reading.reports:
         row = rows.get(report.id)
         node = replace(row or NodeRow(report.id), problem=report.problem)
         held = _sum_on(report.id, after.values())
-        if row and row.location_id and overtaken:
+        if row and row.location_id and polled_since:
             # A poll began later, so its settings and its sums stand.
             polled = Size(*row.polled_sum) if row.polled_sum else _sum_on(row.id, before.values())
             agrees = (polled.memory, polled.disk) == (held.memory, held.disk)
@@ -158,22 +157,37 @@ async def _compare_ports(
 ) -> None:
     """`newer` names the nodes with a server that is known from after this read began."""
     contents = {report.id: report.contents for report in reports if report.contents}
-    stored = await connection.execute(
-        select(allocations).where(among(allocations.c.node_id, contents))
-    )
-    before = {(row.node_id, row.id): Port(*row) for row in stored}
-    after = {}
+    stored = await _stored_ports(connection, contents)
     for node_id, inside in contents.items():
         taken = await _held_with(connection, node_id, inside.wrongly_free)
         # Such a reply can show that a port has been taken, but not that one has been freed.
         outdated = node_id in newer or bool(taken)
+        before, after = stored.get(node_id, {}), {}
         for found in inside.allocations:
-            known = before.get((node_id, found.id))
             assigned = found.assigned or (found.ip, found.port) in taken
-            assigned |= bool(outdated and known and known.assigned)
-            after[node_id, found.id] = Port(node_id, found.id, found.ip, found.port, assigned)
-    change.ports = [port for key, port in after.items() if before.get(key) != port]
-    change.dropped_ports = [port for key, port in before.items() if key not in after]
+            if outdated and found.id in before:
+                assigned |= before[found.id][-1]
+            after[found.id] = found.ip, found.port, assigned
+        if after != before:
+            changed = (key for key, port in after.items() if before.get(key) != port)
+            change.ports += (Port(node_id, key, *after[key]) for key in changed)
+            change.dropped_ports += (Port(node_id, k, *before[k]) for k in before if k not in after)
+
+
+async def _stored_ports(
+    connection: AsyncConnection, node_ids: Collection[int]
+) -> dict[int, dict[int, tuple[str, int, bool]]]:
+    """By node and id. As arrays and plain tuples, since a page may have tens of thousands."""
+    port = allocations.c
+    rows = await connection.execute(
+        select(port.node_id, *map(func.array_agg, (port.id, port.ip, port.port, port.assigned)))
+        .where(among(port.node_id, node_ids))
+        .group_by(port.node_id)
+    )
+    return {
+        node_id: dict(zip(ids, zip(*columns, strict=True), strict=True))
+        for node_id, ids, *columns in rows
+    }
 
 
 async def _held_with(

@@ -1,4 +1,7 @@
-"""The mirror's rows, as values that can be compared with what the panel now says."""
+"""The mirror's rows, as values that can be compared with what the panel now says.
+
+Their fields are in the order of their tables' columns.
+"""
 
 from dataclasses import dataclass, field, fields
 from datetime import datetime
@@ -69,14 +72,14 @@ async def read_nodes(
     connection: AsyncConnection, *where: ColumnElement[bool]
 ) -> dict[int, NodeRow]:
     rows = await connection.execute(select(nodes).where(*where))
-    return {row.id: NodeRow(**row._mapping) for row in rows}
+    return {row.id: NodeRow(*row) for row in rows}
 
 
 async def read_servers(
     connection: AsyncConnection, where: ColumnElement[bool]
 ) -> dict[int, Server]:
     rows = await connection.execute(select(servers).where(where))
-    return {row.id: Server(**row._mapping) for row in rows}
+    return {row.id: Server(*row) for row in rows}
 
 
 async def count_servers(connection: AsyncConnection) -> int:

@@ -8,12 +8,11 @@ from typing import Any
 from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.tables import IS_CONFIRMED, events, nodes, reservations, servers
+from app.db.tables import IS_CONFIRMED, events, nodes, panel_state, reservations, servers
 from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.machines import locate_servers
 from app.inventory.rows import Server, read_nodes
 from app.monitoring.fullness import fullness
-from app.panel.errors import AnotherPanel
 from app.placement.sizes import RESOURCES
 from app.policy.store import current_policy
 from app.reservations import storage
@@ -147,7 +146,7 @@ async def _panel(connection: AsyncConnection, freshness: Freshness) -> list[Cond
     if freshness.stale and (freshness.as_of or problem):  # A first read under way is no fault.
         message = f"The panel cannot be read, so nothing is being sold. {problem or ''}".strip()
         found.append(Condition("panel_stale", "panel", None, message))
-    if problem == str(AnotherPanel()):
+    if await connection.scalar(select(panel_state.c.is_another_panel)):
         found.append(Condition("panel_changed", "panel", None, "The panel is a different one."))
     return found
 

@@ -3,9 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from operator import attrgetter
 
-from app.db.engine import Mutex, acquire
-from app.inventory.change import Edit, MirrorChange
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.engine import Mutex, acquire, among
+from app.db.tables import IS_LIVE, reservations
+from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, lock_locations, new_version
 from app.inventory.machines import Whereabouts
 from app.inventory.rows import Server
@@ -14,6 +19,8 @@ from app.reservations.facts import Needs
 from app.reservations.handover import following, fulfil, fulfil_if_grown, give_back, ip_to_keep
 from app.reservations.ledger import SYSTEM, Ledger
 from app.reservations.model import Kind, Reservation, Status
+
+_hold = reservations.c
 
 
 @asynccontextmanager
@@ -40,11 +47,9 @@ async def apply_change(
 
     ledger = await transaction.open_ledger(None)
     _follow_nodes(ledger, change)
-    awaited = {hold.external_key for view in ledger.views.values() for hold in view.holds.values()}
-    keys = {edit.after.external_key for edit in change.servers if edit.after} & awaited
-    nameless = _nameless_arrivals(ledger, change)
+    nameless = await _nameless_arrivals(connection, ledger, change)
     needs = Needs(
-        external_keys={key for key in keys if key},
+        external_keys=await _awaited_keys(connection, change),
         server_ids={edit.before.id for edit in change.servers if edit.before} | set(nameless),
     )
     await ledger.facts.fetch(connection, needs)
@@ -56,22 +61,36 @@ async def apply_change(
     for server_id, hold in nameless.items():
         if found := ledger.facts.server(server_id):
             fulfil(ledger, ledger.views[hold.location_id].holds[hold.id], found, SYSTEM)
+    with_holds = {hold.server_id for hold in ledger.facts.reservations.values()}
     for edit in change.servers:
-        _follow_server(ledger, edit)
+        if edit.before and edit.before.id in with_holds:
+            _follow_server(ledger, edit.before)
     node_ids = None if new_policy or change.locations else change.node_ids
     for view in ledger.views.values():
         ledger.reassess(view, node_ids)
 
 
-def _nameless_arrivals(ledger: Ledger, change: MirrorChange) -> dict[int, Reservation]:
+async def _awaited_keys(connection: AsyncConnection, change: MirrorChange) -> set[str]:
+    """The external ids of changed servers that a live hold has too."""
+    keys = {edit.after.external_key for edit in change.servers if edit.after} - {None}
+    awaited = select(_hold.external_key).where(IS_LIVE, among(_hold.external_key, keys))
+    return set(await connection.scalars(awaited)) if keys else set()
+
+
+async def _nameless_arrivals(
+    connection: AsyncConnection, ledger: Ledger, change: MirrorChange
+) -> dict[int, Reservation]:
     """An order through the gateway may have no external id. Its server is known by its port."""
+    arrivals = [edit.after for edit in change.servers if edit.after and not edit.before]
+    if not arrivals:
+        return {}
+    forwarded = list(await connection.scalars(select(_hold.id).where(_hold.settle_at.is_not(None))))
     waiting = {
         (hold.node_id, hold.allocations[0].id): hold
         for view in ledger.views.values()
-        for hold in view.holds.values()
-        if hold.is_live and hold.forwarding and hold.allocations and not hold.external_id
+        for hold in filter(None, map(view.holds.get, forwarded))
+        if hold.is_live and hold.allocations and not hold.external_id
     }
-    arrivals = (edit.after for edit in change.servers if edit.after and not edit.before)
     return {
         server.id: waiting.pop(seat)
         for server in arrivals
@@ -81,20 +100,24 @@ def _nameless_arrivals(ledger: Ledger, change: MirrorChange) -> dict[int, Reserv
 
 def _follow_nodes(ledger: Ledger, change: MirrorChange) -> None:
     """Holds count by node, so they go where their node goes."""
-    homes = {edit.after.id: edit.after.location_id for edit in change.nodes if edit.after}
+    homes = {
+        edit.after.id: edit.after.location_id
+        for edit in change.nodes
+        if edit.after and edit.after.location_id != (edit.before and edit.before.location_id)
+    }
+    if not homes:
+        return
     strays = [
         replace(hold, location_id=home)
         for view in ledger.views.values()
         for hold in view.holds.values()
         if (home := homes.get(hold.node_id)) and home != hold.location_id
     ]
-    for hold in strays:
+    for hold in sorted(strays, key=attrgetter("created_at", "id")):
         ledger.save(hold, None, SYSTEM)
 
 
-def _follow_server(ledger: Ledger, edit: Edit[Server]) -> None:
-    if (before := edit.before) is None:
-        return
+def _follow_server(ledger: Ledger, before: Server) -> None:
     found = ledger.facts.server(before.id)
     for hold in ledger.facts.reservations_of(before.id):
         if hold.kind is Kind.UPGRADE:

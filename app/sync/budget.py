@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 
+import structlog
 from sqlalchemy import delete, func, insert, select, update
 
 from app.db.engine import CLOCK, Database
@@ -23,6 +24,8 @@ from app.sync.lease import Lease, LeaseLost
 WINDOW_SECONDS = 61
 RECHECK_SECONDS = 0.5
 POLLS_AFTER_FIRST_READ = 3
+
+log = structlog.get_logger()
 
 
 class Purpose(StrEnum):
@@ -48,6 +51,13 @@ class Budget:
     def full_read_interval(self, cost: int) -> float:
         """`FULL_SYNC_INTERVAL`, stretched so that reads of this cost take half of what is spare."""
         return max(self._settings.full_sync_interval, WINDOW_SECONDS * cost / (self._spare / 2))
+
+    def warn_if_too_small(self) -> None:
+        if self.poll_interval >= self._settings.max_staleness > self._settings.sync_interval:
+            log.warning(
+                f"ROOST_PANEL_BUDGET allows a poll only every {self.poll_interval:.1f} "
+                "seconds, so sales will stop between polls: raise it, or ROOST_MAX_STALENESS."
+            )
 
     def gate(self, purpose: Purpose) -> "BudgetGate":
         return BudgetGate(self, purpose)

@@ -3,13 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection
+from datetime import datetime
 
 import structlog
 
-from app.db.engine import Database
+from app.inventory.comparison import Reading
 from app.panel.client import NodeList, PanelClient
 from app.panel.errors import Denied, Overloaded, PanelError, Throttled, TimedOut, Unreachable
 from app.panel.parsing import Garbled
+from app.panel.records import NodeReport
+from app.sync.mirror import Mirror
 from app.sync.nodes import NodeReader
 
 PAGE_SIZE = 16  # nodes; PHP's default memory runs out at about 3,600 servers in one reply
@@ -24,18 +27,20 @@ log = structlog.get_logger()
 
 class FullRead:
     def __init__(
-        self, database: Database, reader: NodeReader, panel: PanelClient, listing: NodeList
+        self, mirror: Mirror, reader: NodeReader, panel: PanelClient, listing: NodeList
     ) -> None:
-        self._database, self._reader, self._panel = database, reader, panel
+        self._mirror, self._reader, self._panel = mirror, reader, panel
+        self._listing = listing
         self._listed = [report.id for report in listing.reports]
         self._page_size = min(PAGE_SIZE, listing.per_page or PAGE_SIZE)
         self._done: set[int] = set()
         self._failed_in_a_row = 0
-        self.failures: dict[int, PanelError] = {}
+        self._failures: dict[int, PanelError] = {}
         self.requests = 0
 
-    async def run(self, mirrored: Collection[int], progress: Progress | None) -> None:
-        """Raises unless something could be read. The nodes that could not are in `failures`."""
+    async def run(self, began: datetime, progress: Progress | None) -> None:
+        """Raises unless something could be read. The nodes that could not are marked so."""
+        mirrored = await self._mirror.node_ids()
         start, told_at = 0, time.monotonic()
         while start < len(self._listed):
             size = self._page_size
@@ -47,8 +52,18 @@ class FullRead:
         # What the pages missed: nodes that shifted between them, changed under them, or are gone.
         for node_id in sorted({*self._listed, *mirrored}):
             await self._read_alone(node_id)
-        if self._listed and self.failures.keys() >= set(self._listed):
-            raise self.failures[self._listed[0]]
+        if self._listed and self._failures.keys() >= set(self._listed):
+            raise self._failures[self._listed[0]]
+        if unreadable := self._unreadable(mirrored):
+            await self._mirror.apply_reading(Reading(began, unreadable))
+
+    def _unreadable(self, mirrored: Collection[int]) -> list[NodeReport]:
+        """A node that is new gets its settings from the list, so that it can be named."""
+        return [
+            NodeReport(report.id, None if report.id in mirrored else report.node, problem=str(why))
+            for report in self._listing.reports
+            if (why := self._failures.get(report.id))
+        ]
 
     async def _read_span(self, start: int, size: int) -> None:
         """Read `size` nodes from `start`. A page that the panel cannot serve is read in parts."""
@@ -57,9 +72,9 @@ class FullRead:
             for node_id in node_ids:
                 await self._read_alone(node_id)
             return
-        began = await self._database.now()
+        began = await self._mirror.now()
         self.requests += 1
-        failures, half = len(self.failures), size // 2
+        failures, half = len(self._failures), size // 2
         try:
             page = await self._panel.node_page(start // size + 1, size)
         except TimedOut:  # Halving would wait as long again at every step.
@@ -71,7 +86,7 @@ class FullRead:
             self._failed_in_a_row = 0
             self._done |= await self._reader.absorb(self._panel, began, page)
             return
-        if len(self.failures) == failures:  # The size was to blame, not one of the nodes.
+        if len(self._failures) == failures:  # The size was to blame, not one of the nodes.
             self._page_size = min(self._page_size, half)
 
     async def _read_side_by_side(self, node_ids: list[int]) -> None:
@@ -92,7 +107,7 @@ class FullRead:
             raise
         except PanelError as error:
             log.warning(str(error), node_id=node_id)
-            self.failures[node_id] = error
+            self._failures[node_id] = error
             self._failed_in_a_row += 1
             if self._failed_in_a_row > PAGE_SIZE:
                 raise

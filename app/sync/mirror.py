@@ -1,27 +1,27 @@
-"""Applying panel reads to the mirror, in order, for as long as this process holds the lease."""
+"""Applying panel reads to the mirror, for as long as this process holds the lease.
+
+Reads overlap, and an older one must never undo a newer. Each kind of fact has its own date:
+
+- a node's settings and sums, that of the last poll (`panel_state.polled_at`);
+- a node's servers and ports, that of its last read (`Mirror._read_at`);
+- one server, which the gateway may learn of in any process, `servers.read_at` or `gone_servers`.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import or_, select, update
+from sqlalchemy import Select, or_, select, update
 
 from app.db.engine import Database, among
-from app.db.tables import IS_CONFIRMED, locations, panel_state, reservations, servers
+from app.db.tables import IS_CONFIRMED, locations, nodes, panel_state, reservations, servers
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
-from app.inventory.freshness import read_panel_state
-from app.inventory.rows import (
-    NodeRow,
-    Server,
-    Tally,
-    count_servers,
-    read_nodes,
-    read_servers,
-    tally_servers,
-)
+from app.inventory.freshness import PanelState, read_panel_state
+from app.inventory.rows import count_servers, read_nodes, read_servers
+from app.inventory.stock import Stock, take_stock
 from app.panel.records import NodeReport
 from app.policy.store import current_policy
 from app.reservations.books import Books, Transaction
@@ -32,19 +32,6 @@ from app.sync.tasks import to_the_end
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Stock:
-    """What the mirror holds, as far as a poll can check it."""
-
-    nodes: dict[int, NodeRow]
-    location_ids: set[str]
-
-    def is_of_another_panel(self, reports: list[NodeReport]) -> bool:
-        known = {row.uuid for row in self.nodes.values() if row.uuid}
-        seen = {report.node.uuid for report in reports if report.node and report.node.uuid}
-        return bool(known and seen and not known & seen)
-
-
 class Mirror:
     def __init__(self, database: Database, books: Books, lease: Lease) -> None:
         self._database, self._books, self._lease = database, books, lease
@@ -52,6 +39,8 @@ class Mirror:
         # When each node's newest applied read began. Memory is enough, as the lease keeps out
         # every other reader, and it spares an unchanged fleet any write.
         self._read_at: dict[int, datetime] = {}
+        # When reads of other nodes showed these to have changed, as by a transfer.
+        self._knocked_at: dict[int, datetime] = {}
         self._listed: dict[int, str | None] = {}  # each node's UUID, by the newest list of them
         self._listed_at: datetime | None = None
 
@@ -61,67 +50,66 @@ class Mirror:
             self._listed = {r.id: r.node.uuid if r.node else None for r in reports}
             self._listed_at = began
 
-    async def stock(self) -> Stock:
-        async with self._database.autocommit() as connection:
-            declared = await connection.scalars(select(locations.c.id).where(locations.c.declared))
-            return Stock(await read_nodes(connection), set(declared))
+    async def now(self) -> datetime:
+        """The clock that reads are dated by."""
+        return await self._database.now()
 
-    async def differing_nodes(self, poll: Poll, stock: Stock) -> set[int]:
-        """The nodes that the poll shows to be new, changed or missing, or that were unreadable."""
-        newest = poll.census.newest
+    async def state(self) -> PanelState:
         async with self._database.autocommit() as connection:
-            tallies = await tally_servers(connection)
-            known = await read_servers(connection, servers.c.id == (newest.id if newest else 0))
-        differing = stock.nodes.keys() ^ {report.id for report in poll.reports}
-        differing |= {
-            row.id for row in stock.nodes.values() if row.problem or row.unreconciled_since
-        }
-        for report in poll.reports:
-            if report.node is None:  # Garbled even in the list, so a read of it would be too.
-                differing.discard(report.id)
-            elif not report.node.sums.match(tallies.get(report.id, Tally()).sum):
-                differing.add(report.id)
-        # The newest server gives away one with no limits, which moves no sum.
-        if newest and known.get(newest.id) != Server.of(newest, poll.began):
-            differing.add(newest.node)
-        return differing
+            return await read_panel_state(connection)
+
+    async def node_ids(self) -> set[int]:
+        return await self._set_of(select(nodes.c.id))
+
+    async def node_uuids(self) -> set[str]:
+        return await self._set_of(select(nodes.c.uuid).where(nodes.c.uuid != ""))
+
+    async def declared_locations(self) -> set[str]:
+        return await self._set_of(select(locations.c.id).where(locations.c.declared))
 
     async def awaited_nodes(self) -> set[int]:
         """Where a confirmed hold is waiting for its server."""
-        paid = select(reservations.c.node_id).where(IS_CONFIRMED)
-        async with self._database.autocommit() as connection:
-            return set(await connection.scalars(paid.distinct()))
+        return await self._set_of(select(reservations.c.node_id).where(IS_CONFIRMED))
 
     async def server_ids_on(self, node_ids: Collection[int]) -> set[int]:
-        async with self._database.autocommit() as connection:
-            return set(
-                await connection.scalars(
-                    select(servers.c.id).where(among(servers.c.node_id, node_ids))
-                )
-            )
+        return await self._set_of(select(servers.c.id).where(among(servers.c.node_id, node_ids)))
 
     async def server_count(self) -> int:
         async with self._database.autocommit() as connection:
             return await count_servers(connection)
 
-    async def apply_poll(self, poll: Poll) -> None:
-        async def write(transaction: Transaction) -> None:
-            connection = transaction.connection
-            state = await read_panel_state(connection)
-            skip = {node_id for node_id, at in self._read_at.items() if at > poll.began}
-            # A time in the future comes from a clock that has since been set back.
-            overtaken = state.polled_at and poll.began < state.polled_at <= state.now
-            policy = (await current_policy(connection)).policy
-            change = await compare_poll(connection, poll, policy, skip=skip)
-            if overtaken:
-                await apply_change(transaction, MirrorChange(locations=change.locations))
-                return
-            await apply_change(transaction, change)
-            await connection.execute(
-                update(panel_state).values(kind=poll.kind, polled_at=poll.began, poll_problem=None)
-            )
+    async def apply_poll(
+        self, poll: Poll, *, unless_nodes_differ: bool = False
+    ) -> tuple[set[int], Stock]:
+        """Returns the nodes that need reading, and what the mirror held before."""
 
-        await self._write(write)
+        async def write(transaction: Transaction) -> tuple[set[int], Stock]:
+            stock = await take_stock(transaction.connection, poll.census)
+            differing = stock.differing_nodes(poll.reports, also=self._knocked_at)
+            if not (differing and unless_nodes_differ):
+                await self._write_poll(transaction, poll, stock)
+            return differing, stock
+
+        return await self._write(write)
+
+    async def _write_poll(self, transaction: Transaction, poll: Poll, stock: Stock) -> None:
+        connection = transaction.connection
+        state, policy = (
+            await read_panel_state(connection),
+            (await current_policy(connection)).policy,
+        )
+        read_since = {node_id for node_id, at in self._read_at.items() if at > poll.began}
+        change = await compare_poll(connection, poll, stock, policy, skip=read_since)
+        # A time in the future comes from a clock that has since been set back.
+        if state.polled_at and poll.began < state.polled_at <= state.now:
+            # A later poll stands, but it may not have read the locations.
+            await apply_change(transaction, MirrorChange(locations=change.locations))
+            return
+        await apply_change(transaction, change)
+        well = {"poll_problem": None, "is_another_panel": False}
+        await connection.execute(
+            update(panel_state).values(kind=poll.kind, polled_at=poll.began, **well)
+        )
 
     async def apply_reading(self, reading: Reading) -> MirrorChange:
         """Apply the parts that no newer read has overtaken, and return what that changed."""
@@ -141,6 +129,7 @@ class Mirror:
             await apply_change(transaction, change)
             read = [report.id for report in current.reports if report.node]
             self._read_at.update(dict.fromkeys([*read, *current.gone_nodes], reading.began))
+            self._note_knock_on(reading, change)
             return change
 
         return await self._write(write)
@@ -167,6 +156,18 @@ class Mirror:
             await connection.execute(
                 update(panel_state).where(mine, or_(*differs)).values(**columns)
             )
+
+    def _note_knock_on(self, reading: Reading, change: MirrorChange) -> None:
+        asked = {*reading.gone_nodes, *(report.id for report in reading.reports)}
+        self._knocked_at = {
+            node_id: at
+            for node_id, at in self._knocked_at.items()
+            if node_id not in asked or at > reading.began
+        } | dict.fromkeys(change.node_ids - asked, reading.began)
+
+    async def _set_of(self, query: Select[Any]) -> set[Any]:
+        async with self._database.autocommit() as connection:
+            return set(await connection.scalars(query))
 
     def _accepts(self, report: NodeReport, reading: Reading) -> bool:
         if self._read_at.get(report.id, reading.began) > reading.began:

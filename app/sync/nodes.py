@@ -5,7 +5,6 @@ from datetime import datetime
 
 import structlog
 
-from app.db.engine import Database
 from app.inventory.comparison import Reading
 from app.panel.client import SERVER_PAGE, PanelClient
 from app.panel.errors import Denied, PanelError
@@ -18,21 +17,15 @@ log = structlog.get_logger()
 
 
 class NodeReader:
-    def __init__(self, database: Database, mirror: Mirror) -> None:
-        self._database, self._mirror = database, mirror
-        self._knock_on: set[int] = set()
-
-    def take_knock_on(self) -> set[int]:
-        """The nodes that reads of others have shown to have changed, as by a transfer."""
-        taken, self._knock_on = self._knock_on, set()
-        return taken
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
 
     async def read(self, panel: PanelClient, node_id: int) -> bool:
         """Read one node. False if it is still in doubt afterwards."""
-        began = await self._database.now()
+        began = await self._mirror.now()
         report = await panel.node(node_id)
         if report and report.is_torn:
-            began = await self._database.now()
+            began = await self._mirror.now()
             report = await panel.node(node_id)
         if report is None:
             return await self._settle(panel, Reading(began, [], gone_nodes=[node_id]))
@@ -58,7 +51,6 @@ class NodeReader:
 
     async def _apply(self, reading: Reading) -> None:
         change = await self._mirror.apply_reading(reading)
-        self._knock_on |= change.node_ids - {*reading.gone_nodes, *(r.id for r in reading.reports)}
         for edit in change.nodes:
             problem = edit.after and edit.after.problem
             if edit.after and problem and problem != (edit.before and edit.before.problem):

@@ -1,69 +1,113 @@
 """The cheap poll: every node's sums, and the number of servers."""
 
 import asyncio
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from app.db.engine import Database
+from app.errors import Busy
 from app.inventory.comparison import Poll
 from app.panel.client import NodeList, PanelClient
-from app.panel.errors import AnotherPanel
+from app.panel.errors import AnotherPanel, PanelError
 from app.panel.records import PanelKind
-from app.sync.budget import Budget
+from app.settings import Settings
+from app.sync.budget import Budget, Purpose
+from app.sync.complaints import Complaints
 from app.sync.full_read import PAGE_SIZE
-from app.sync.mirror import Mirror, Stock
+from app.sync.mirror import Mirror
 from app.sync.rereads import Rereads
 
 # How long a poll waits for changed nodes to be re-read before it charges them their polled sums,
 # which may count a new server beside the hold that it has not yet been matched to.
 ROUTINE_GRACE = 1.0
 DEMANDED_GRACE = 5.0
+SHORTEST_GAP_SECONDS = 0.25  # between demanded polls, so that a crowd shares one
 
 
 class Poller:
     def __init__(
         self,
-        database: Database,
+        panels: Mapping[Purpose, PanelClient],
         mirror: Mirror,
         rereads: Rereads,
         budget: Budget,
+        complaints: Complaints,
+        settings: Settings,
         *,
-        max_staleness: float,
         adopt: bool,
     ) -> None:
-        self._database, self._mirror = database, mirror
-        self._rereads, self._budget = rereads, budget
-        self._adopt = adopt
-        self._routine_grace = min(ROUTINE_GRACE, max_staleness / 4)
+        self.wanted = asyncio.Event()  # by somebody who is waiting for it
+        self.needs_full_read = asyncio.Event()
+        self._panels, self._mirror, self._rereads = panels, mirror, rereads
+        self._budget, self._complaints, self._adopt = budget, complaints, adopt
+        self._routine_grace = min(ROUTINE_GRACE, settings.max_staleness / 4)
         self._miscount: tuple[int, int] | None = None
         self._miscount_repeats = 0
-        self.needs_full_read = asyncio.Event()
 
-    async def poll(
-        self, panel: PanelClient, *, demanded: bool = False, full: bool = False
-    ) -> NodeList:
-        """Poll, and re-read what changed. `full` marks the poll that opens a full read."""
-        began = await self._database.now()
+    async def poll_routinely(self) -> None:
+        began = time.monotonic()
+        while True:
+            await asyncio.sleep(began + self._budget.poll_interval - time.monotonic())
+            began = time.monotonic()
+            if not self._budget.before_first_read:
+                await self.try_to_poll(Purpose.ROUTINE_POLL)
+
+    async def poll_on_demand(self) -> None:
+        while True:
+            await self.wanted.wait()
+            self.wanted.clear()
+            await self.try_to_poll(Purpose.FRESH_POLL)
+            await asyncio.sleep(SHORTEST_GAP_SECONDS)
+
+    async def try_to_poll(self, purpose: Purpose) -> None:
+        try:
+            await self.poll(purpose)
+        except (PanelError, Busy) as error:
+            self._complaints.poll_failed(error)
+            await self._mirror.note(poll_problem=str(error))
+        else:
+            self._complaints.poll_succeeded()
+
+    async def poll(self, purpose: Purpose) -> NodeList:
+        """Poll, and re-read what changed."""
+        panel, opens_full_read = self._panels[purpose], purpose is Purpose.FULL_READ
+        began = await self._mirror.now()
         nodes = await panel.nodes()
         self._budget.poll_cost = nodes.pages + 1
-        stock = await self._vouch(nodes, began)
+        await self._vouch(nodes, began)
         kind = nodes.kind or await panel.kind()
         homes = {str(report.node.location_id) for report in nodes.reports if report.node}
         locations = None
-        if kind is PanelKind.PTERODACTYL and (full or homes - stock.location_ids):
+        if kind is PanelKind.PTERODACTYL and (
+            opens_full_read or homes - await self._mirror.declared_locations()
+        ):
             locations = await panel.locations()
         poll = Poll(began, kind, nodes.reports, locations, await panel.census())
 
-        differing = await self._mirror.differing_nodes(poll, stock)
+        differing, stock = await self._mirror.apply_poll(poll, unless_nodes_differ=True)
         new = differing - stock.nodes.keys()
-        if not full and len(new) > PAGE_SIZE:  # Pages are cheaper than so many single reads.
+        if not opens_full_read and len(new) > PAGE_SIZE:  # Pages are cheaper than so many reads.
             self.needs_full_read.set()
-        left_to_pages = new if full or self.needs_full_read.is_set() else set()
-        await self._reread(differing - left_to_pages, demanded=demanded)
-        await self._mirror.apply_poll(poll)
-        if not differing:
-            await self._count_servers(poll.census.total)
+        left_to_pages = new if opens_full_read or self.needs_full_read.is_set() else set()
+        await self._reread(differing - left_to_pages, demanded=purpose is Purpose.FRESH_POLL)
+        if differing:
+            await self._mirror.apply_poll(poll)
+        else:
+            self._compare_counts(poll.census.total, stock.server_count)
         return nodes
+
+    async def _vouch(self, nodes: NodeList, began: datetime) -> None:
+        """Make sure that this is the panel which the mirror is of."""
+        known = await self._mirror.node_uuids()
+        seen = {report.node.uuid for report in nodes.reports if report.node and report.node.uuid}
+        is_another = bool(known and seen and not known & seen)
+        if is_another and not self._adopt:
+            await self._mirror.note(is_another_panel=True)
+            raise AnotherPanel
+        if is_another:
+            await self._mirror.forget_panel()
+        self._mirror.vouch_for(nodes.reports, began)
 
     async def _reread(self, node_ids: set[int], *, demanded: bool) -> None:
         urgent = await self._mirror.awaited_nodes() if node_ids else ()
@@ -73,21 +117,10 @@ class Poller:
                 for read in reads:
                     await read.wait()
 
-    async def _vouch(self, nodes: NodeList, began: datetime) -> Stock:
-        """Make sure that this is the panel which the mirror is of."""
-        stock = await self._mirror.stock()
-        if stock.is_of_another_panel(nodes.reports):
-            if not self._adopt:
-                raise AnotherPanel
-            await self._mirror.forget_panel()
-            stock = await self._mirror.stock()
-        self._mirror.vouch_for(nodes.reports, began)
-        return stock
-
-    async def _count_servers(self, on_panel: int) -> None:
+    def _compare_counts(self, on_panel: int, mirrored: int) -> None:
         """A count that is off in the same way twice is no race: something moved no node's sums."""
-        counts = on_panel, await self._mirror.server_count()
+        counts = on_panel, mirrored
         self._miscount_repeats = self._miscount_repeats + 1 if counts == self._miscount else 0
-        self._miscount = counts if counts[0] != counts[1] else None
+        self._miscount = counts if on_panel != mirrored else None
         if self._miscount_repeats == 1:
             self.needs_full_read.set()

@@ -37,20 +37,17 @@ class Rereads:
         self._waiting: dict[int, asyncio.Event] = {}
         self._under_way: dict[int, asyncio.Event] = {}
         self._troubled: dict[int, _Trouble] = {}
-        self._knock_on: set[int] = set()
         self._urgent: Collection[int] = ()
         self._wake = asyncio.Event()
 
     def replace_queue(
-        self, node_ids: Collection[int], *, urgent: Collection[int], insist: bool
+        self, wanted: set[int], *, urgent: Collection[int], insist: bool
     ) -> list[asyncio.Event]:
         """Queue just these nodes, and return an event for each read that is worth waiting for.
 
         A caller who will `insist` cuts rests short, and waits for troubled nodes too.
         """
         self._urgent = urgent
-        self._knock_on |= self._reader.take_knock_on()
-        wanted = {*node_ids, *self._knock_on}
         for node_id in self._waiting.keys() - wanted:
             self._waiting.pop(node_id).set()
         self._troubled = {key: trouble for key, trouble in self._troubled.items() if key in wanted}
@@ -87,7 +84,6 @@ class Rereads:
         return min(ready, key=lambda key: (key in troubled, key not in self._urgent), default=None)
 
     async def _read(self, node_id: int) -> None:
-        self._knock_on.discard(node_id)
         trouble = self._troubled.get(node_id)
         try:
             settled = await self._reader.read(self._thrifty if trouble else self._eager, node_id)

@@ -85,7 +85,7 @@ async def scans(url: str, plans: str) -> list[Scan]:
         watcher = await asyncpg.connect(url)
         async with _application(url) as (services, http):
             await _trade(http)
-            probes = [
+            probes: list[tuple[str, str, Work]] = [
                 *(
                     (kind, path, partial(_get, http, path))
                     for kind, path in _pages(old_id, sizes["reservations"])

@@ -1,0 +1,51 @@
+"""What the mirror holds, as far as a poll can check it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.db.tables import servers
+from app.inventory.rows import NodeRow, Server, read_nodes, read_servers
+from app.panel.records import Census, NodeReport, PanelNode
+from app.placement.sizes import NOTHING, RESOURCES, Size
+
+_SUMS = select(
+    servers.c.node_id, func.count(), *(func.sum(servers.c[resource]) for resource in RESOURCES)
+).group_by(servers.c.node_id)
+
+
+@dataclass(frozen=True, slots=True)
+class Stock:
+    nodes: dict[int, NodeRow]
+    sums: dict[int, Size]  # of each node's servers
+    server_count: int
+    lacks_newest_on: int | None  # the node of the panel's newest server, unless that is mirrored
+
+    def agrees_with(self, node: PanelNode) -> bool:
+        return node.sums.match(self.sums.get(node.id, NOTHING))
+
+    def differing_nodes(self, reports: list[NodeReport], *, also: Iterable[int]) -> set[int]:
+        """The nodes that a poll shows to be new, changed or missing, or that were unreadable."""
+        differing = {*also, *(self.nodes.keys() ^ {report.id for report in reports})}
+        differing |= {r.id for r in self.nodes.values() if r.problem or r.unreconciled_since}
+        for report in reports:
+            if report.node is None:  # Garbled even in the list, so a read of it would be too.
+                differing.discard(report.id)
+            elif not self.agrees_with(report.node):
+                differing.add(report.id)
+        if self.lacks_newest_on:  # That gives away a server with no limits, which moves no sum.
+            differing.add(self.lacks_newest_on)
+        return differing
+
+
+async def take_stock(connection: AsyncConnection, census: Census) -> Stock:
+    rows = (await connection.execute(_SUMS)).all()
+    sums = {node_id: Size(*map(int, amounts)) for node_id, _, *amounts in rows}
+    lacks_newest_on = None
+    if newest := census.newest:
+        known = (await read_servers(connection, servers.c.id == newest.id)).get(newest.id)
+        if known is None or known != Server.of(newest, known.read_at):
+            lacks_newest_on = newest.node
+    return Stock(await read_nodes(connection), sums, sum(row[1] for row in rows), lacks_newest_on)
