@@ -4,15 +4,17 @@ import re
 import time
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from threading import Event
 
 import psutil
 
 from app.demo.panel import SimulatedPanel
+from app.demo.panel.messages import Call, Reply
 from app.settings import Settings
 from benchmarks import rig, shop
 from benchmarks.growth.buyer import buying
@@ -31,7 +33,7 @@ REPORTING_SECONDS = 11  # within which an idle Postgres backend has reported wha
 BOOKKEEPING = {"panel_requests", "panel_state", "sync_lease", "feed_cursors", "usage_samples"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Cost:
     seconds: float
     roost_cpu: float
@@ -50,7 +52,7 @@ def with_budget_lifted(cluster_url: str, nodes: int) -> Iterator[str]:
             for panel in (small, large):
                 with _first_read(cluster_url, panel, **LIFTED) as (_, _, cost):
                     firsts[len(panel.nodes)].append(cost)
-        tenth, whole = (sorted(each, key=_seconds)[ROUNDS // 2] for each in firsts.values())
+        tenth, whole = (sorted(each)[ROUNDS // 2] for each in firsts.values())
         ratio = whole.seconds / tenth.seconds
         results = [
             Result("The first full read", str(whole), "60 s", whole.seconds < MOST_SECONDS),
@@ -91,18 +93,20 @@ def _size(panel: SimulatedPanel) -> str:
 def _first_read(
     cluster_url: str, panel: SimulatedPanel, **settings: object
 ) -> Iterator[tuple[rig.Roost, str, Cost]]:
-    """Timed from its first request to the panel, so that starting Python does not count."""
-    url, panel_cpu = rig.new_database(cluster_url), time.process_time()
-    panel.requests.clear()
-    with rig.roost(panel, url, ready="/healthz", **settings) as roost:
-        roost_cpu = _cpu(roost)
+    """The panel keeps its first reply back until Roost has started, so that is not timed."""
+    url, started = rig.new_database(cluster_url), Event()
+
+    def keep_back(call: Call, reply: Reply) -> None:
+        started.wait(rig.READY_SECONDS)
+
+    def until_ready() -> None:
+        started.set()
         while roost.admin.get("/readyz").status_code != 200:
-            time.sleep(0.1)
-        cost = Cost(
-            time.monotonic() - panel.requests[0].at,
-            _cpu(roost) - roost_cpu,
-            time.process_time() - panel_cpu,
-        )
+            time.sleep(0.05)
+
+    panel.interceptor = keep_back
+    with rig.roost(panel, url, ready="/healthz", **settings) as roost:
+        cost = _cost_of(roost, until_ready)
         progress(f"First read of {len(panel.nodes):,} nodes: {cost}")
         _require_mirrored(url, panel)
         yield roost, url, cost
@@ -117,8 +121,14 @@ def _require_mirrored(url: str, panel: SimulatedPanel) -> None:
 
 
 def _read_again(roost: rig.Roost) -> Cost:
+    return _cost_of(
+        roost, lambda: roost.admin.post("/v1/admin/sync", timeout=600).raise_for_status()
+    )
+
+
+def _cost_of(roost: rig.Roost, work: Callable[[], object]) -> Cost:
     began, roost_cpu, panel_cpu = time.monotonic(), _cpu(roost), time.process_time()
-    roost.admin.post("/v1/admin/sync", timeout=600).raise_for_status()
+    work()
     return Cost(time.monotonic() - began, _cpu(roost) - roost_cpu, time.process_time() - panel_cpu)
 
 
@@ -171,7 +181,3 @@ def _cpu(roost: rig.Roost) -> float:
 def _processes(roost: rig.Roost) -> list[psutil.Process]:
     parent = psutil.Process(roost.process.pid)
     return [parent, *parent.children(recursive=True)]
-
-
-def _seconds(cost: Cost) -> float:
-    return cost.seconds
