@@ -92,7 +92,7 @@ def make_up(url: str, count: int) -> None:
 
 
 async def _roll_up(url: str) -> None:
-    database = Database(url, statement_seconds=None)
+    database = Database(url)
     try:
         await roll_up(database)
     finally:
