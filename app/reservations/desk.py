@@ -2,21 +2,23 @@
 
 import asyncio
 import contextvars
+import time
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from asyncpg import UniqueViolationError
 from sqlalchemy.exc import IntegrityError
 
 from app.db.shared_reads import settle
-from app.errors import Refusal, TryLater
+from app.errors import Busy, Refusal, TryLater
 from app.reservations.books import Books
 from app.reservations.facts import Needs, NeedsLocation
 from app.reservations.ledger import Ledger
 
-LARGEST_BATCH = 100
+LARGEST_BATCH = 200
+LONGEST_WAIT = 5.0  # seconds in the queue
 
 Result = TypeVar("Result", covariant=True)
 
@@ -34,6 +36,7 @@ class _Ticket:
     command: Command[Any]
     answer: asyncio.Future[Any]
     retries_left: int = 2
+    queued_at: float = field(default_factory=time.monotonic)
 
 
 class Desk:
@@ -70,6 +73,9 @@ class Desk:
         try:
             while queue:
                 batch = [queue.popleft()]
+                if time.monotonic() - batch[0].queued_at > LONGEST_WAIT:
+                    settle(batch[0].answer, Busy("The queue is too long. Nothing was done."))
+                    continue
                 try:
                     await self._settle(locations, batch, queue)
                 except TryLater as trouble:
@@ -104,13 +110,15 @@ class Desk:
     async def _transact(
         self, locations: frozenset[str], batch: list[_Ticket], queue: deque[_Ticket] | None
     ) -> list[object]:
+        def let_latecomers_join() -> None:
+            """Before the clock is read, so that none is judged at a time before it came."""
+            while queue and len(batch) < LARGEST_BATCH:
+                batch.append(queue.popleft())
+
         needs = Needs()
         outcomes: list[object] = []
         async with self._books.transaction() as transaction:
-            ledger = await transaction.open_ledger(locations)
-            # Whoever came during the wait for the lock joins in.
-            while queue and len(batch) < LARGEST_BATCH:
-                batch.append(queue.popleft())
+            ledger = await transaction.open_ledger(locations, once_locked=let_latecomers_join)
             for ticket in batch:
                 ticket.command.declare(needs)
             await ledger.facts.fetch(transaction.connection, needs)
