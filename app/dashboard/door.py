@@ -43,6 +43,10 @@ def address_of(request: Request) -> str:
     return amended(f"{quote(request.scope['path'], errors='replace')}?{query}", done=None)
 
 
+def names_of(views: list[LocationView]) -> dict[str, str]:
+    return {view.location.id: view.location.name for view in views}
+
+
 def see_other(address: str) -> Response:
     return RedirectResponse(address, 303)
 

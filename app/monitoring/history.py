@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.dialects.postgresql import insert
 
-from app.db.engine import Database
+from app.db.engine import Database, among
 from app.db.planner import keep_to_indexes
 from app.db.tables import usage_samples
 from app.placement.sizes import Limits, Size, total, total_limits
@@ -58,9 +58,15 @@ class Sample:
 async def take_samples(database: Database, views: Views) -> None:
     """Each hour's first sample stands, whichever process takes it. Stale figures leave a gap."""
     found, freshness = await views.all()
-    if found and not freshness.stale:
-        rows = [Sample.of(view, hour_of(freshness.now)).to_row(view.location.id) for view in found]
-        async with database.autocommit() as connection:
+    hour, column = hour_of(freshness.now), usage_samples.c
+    async with database.autocommit() as connection:
+        here = among(column.location_id, (view.location.id for view in found))
+        taken = set(
+            await connection.scalars(select(column.location_id).where(here, column.at == hour))
+        )
+        due = [view for view in found if view.location.id not in taken]
+        if due and not freshness.stale:
+            rows = [Sample.of(view, hour).to_row(view.location.id) for view in due]
             await connection.execute(insert(usage_samples).on_conflict_do_nothing(), rows)
 
 

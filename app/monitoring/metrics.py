@@ -76,9 +76,10 @@ class Metrics:
                 yield from ((key, name, getattr(getattr(sample, part), name)) for name in RESOURCES)
 
         by_resource = ["location", "resource"]
+        statuses = {v.location.id: Tally(hold.status for hold in v.holds.values()) for v in views}
         holds = [
-            (view.location.id, status, sum(hold.status is status for hold in view.holds.values()))
-            for view in views
+            (location_id, status, counts[status])
+            for location_id, counts in statuses.items()
             for status in (Status.PENDING, Status.CONFIRMED)
         ]
         nodes = [

@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import compress
 
 import structlog
 from sqlalchemy import delete, func, literal, select, update
@@ -58,9 +59,13 @@ class Courier:
     async def run_once(self) -> None:
         await to_the_end(self._fill())  # It takes locks.
         while due := await self._claim():
-            delivered = await asyncio.gather(*map(self._deliver, due))
-            if not any(delivered):
+            outcomes = await asyncio.gather(*map(self._deliver, due))
+            if not (delivered := [event.position for event in compress(due, outcomes)]):
                 return  # A dead receiver gets one batch for each check, and no more.
+            async with self._database.autocommit() as connection:
+                await connection.execute(
+                    delete(outbox).where(self._mine, among(outbox.c.position, delivered))
+                )
 
     async def _fill(self) -> None:
         await Feed(self._database).number_new_events()
@@ -136,6 +141,4 @@ class Courier:
                 await connection.execute(update(outbox).where(this).values(retry))
             return False
         self._failing = False
-        async with self._database.autocommit() as connection:
-            await connection.execute(delete(outbox).where(this))
         return True

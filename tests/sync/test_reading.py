@@ -4,6 +4,7 @@ from threading import Event
 
 import pytest
 
+from app.db.tables import metadata
 from app.demo.panel import SECRET_MARKER, Reply
 from tests.support.client import at_once, ok
 from tests.support.faults import is_page, paths, reads_contents, rewriting
@@ -73,10 +74,14 @@ def test_routine_full_reads_catch_what_polls_cannot(panel, start):
 
 
 def test_an_unchanged_fleet_is_not_written_again(panel, start, database):
-    panel.add_server(panel.add_node())
+    for _ in range(20):
+        panel.add_server(panel.add_node())
     api = start()
-    tables = ("locations", "nodes", "servers", "allocations")
-    versions = " UNION ALL ".join(f"SELECT xmin::text FROM {table}" for table in tables)
+    api.hold()
+    api.events()  # which numbers the hold's
+    tables = metadata.tables.keys() - {"panel_requests", "panel_state", "sync_lease"}
+    # A row that is locked, or written with the same values, gets another xmax or xmin.
+    versions = " UNION ALL ".join(f"SELECT xmin::text, xmax::text FROM {name}" for name in tables)
     before = database.sql(versions)
 
     api.sync()

@@ -4,7 +4,7 @@ from fastapi import Response
 
 from app.api.requests import LocationName
 from app.dashboard.charts import columns
-from app.dashboard.door import Visitor, page_router
+from app.dashboard.door import Visitor, names_of, page_router
 from app.dashboard.forms import Form, Period
 from app.monitoring.statistics import PERIODS, statistics
 
@@ -27,5 +27,5 @@ async def demand_page(visit: Visitor) -> Response:
         figures=figures,
         top=top,
         columns=drawn,
-        names={view.location.id: view.location.name for view in await visit.views()},
+        names=names_of(await visit.views()),
     )

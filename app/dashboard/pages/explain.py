@@ -7,7 +7,7 @@ from fastapi import Response
 from pydantic import Field
 
 from app.api.requests import NewReservation
-from app.dashboard.door import Visit, Visitor, page_router
+from app.dashboard.door import Visit, Visitor, names_of, page_router
 from app.dashboard.forms import Form, Words, checked
 from app.errors import InvalidRequest, LocationNotFound
 from app.placement.explanation import Explanation, explain
@@ -61,7 +61,7 @@ async def explain_page(visit: Visitor) -> Response:
         answer=answer,
         problem=problem,
         shown=NODES_SHOWN,
-        names={view.location.id: view.location.name for view in await visit.views()},
+        names=names_of(await visit.views()),
     )
 
 

@@ -7,7 +7,7 @@ from fastapi import Response
 from app.api.queries import Cursor, ReservationPath
 from app.api.requests import LocationName
 from app.api.routes.admin import LONGEST_HISTORY
-from app.dashboard.door import Visitor, page_router
+from app.dashboard.door import Visitor, names_of, page_router
 from app.dashboard.forms import Form, Words
 from app.db.paging import cursor_for, position_in
 from app.reservations.model import Status
@@ -49,7 +49,7 @@ async def reservations_page(visit: Visitor) -> Response:
         text_reach=TEXT_REACH,
         holds=found.reservations,
         older=found.resume_before and cursor_for("reservations", found.resume_before),
-        names={view.location.id: view.location.name for view in views},
+        names=names_of(views),
         node_name=_node_namer(views),
     )
 
@@ -64,7 +64,7 @@ async def reservation_page(held: ReservationPath, visit: Visitor) -> Response:
         hold=hold,
         history=history.events,
         decision=await services.search.decision(hold.id),
-        names={view.location.id: view.location.name for view in views},
+        names=names_of(views),
         node_name=_node_namer(views),
     )
 
