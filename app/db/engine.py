@@ -30,6 +30,10 @@ CLOCK = func.clock_timestamp(type_=Time)
 # decided or remembered on half of the data.
 _KEYS = ",".join(f"{name}_pkey" for name in metadata.tables)
 _REQUIRE_WHOLE_SCHEMA = f"SELECT '{{{_KEYS}}}'::regclass[] IS NULL"
+# A statement may be planned without its values, and in a rush on statistics that are out of date.
+# Either can make reading a whole table look cheap. Where that cannot be avoided, it now looks so
+# dear that Postgres would compile the query.
+_KEEP_TO_INDEXES = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
 _BEGIN = (
     # Named, because under a stricter default a writer would not see what the previous holder
@@ -115,8 +119,8 @@ class Database:
         async with self.autocommit() as connection:
             driver = driver_of(connection)
             try:
-                check = "" if self._migrating else _REQUIRE_WHOLE_SCHEMA
-                await driver.execute(f"{begin}; {check}")
+                setup = () if self._migrating else (_KEEP_TO_INDEXES, _REQUIRE_WHOLE_SCHEMA)
+                await driver.execute("; ".join((begin, *setup)))
                 yield connection
             except Exception as error:
                 if not isinstance(error, TimeoutError) and not driver.is_closed():

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Index,
     Integer,
     MetaData,
+    PrimaryKeyConstraint,
     Table,
     Text,
     text,
@@ -292,11 +293,12 @@ held_ports = Table(
 idempotency_keys = Table(
     "idempotency_keys",
     metadata,
-    Column("client", Text, primary_key=True),
-    Column("key", Text, primary_key=True),
+    Column("client", Text),
+    Column("key", Text),
     _required("fingerprint", Text),
     _required("reservation_ids", ARRAY(Text)),
     _required("created_at", Time),
+    PrimaryKeyConstraint("key", "client"),
     Index("idempotency_keys_by_age", "created_at"),
 )
 

@@ -53,7 +53,7 @@ class Books:
     async def expire(self) -> int:
         """Record the holds that have lapsed, and count those that nothing had recorded yet."""
         lapsed = reservations.c.expires_at <= select(CLOCK).scalar_subquery()
-        async with self._database.autocommit() as connection:
+        async with self._database.snapshot() as connection:
             location_ids = await connection.scalars(
                 select(reservations.c.location_id).where(IS_LIVE, lapsed).distinct()
             )

@@ -50,7 +50,7 @@ class Receipt:
 _column = idempotency_keys.c
 _READ = Prepared(
     select(_column.client, _column.key, _column.fingerprint, _column.reservation_ids).where(
-        among_given(_column.client, "clients"), among_given(_column.key, "keys")
+        among_given(_column.key, "keys")
     )
 )
 
@@ -60,8 +60,7 @@ async def read_receipts(
 ) -> dict[tuple[str, str], Receipt]:
     if not attempts:
         return {}
-    clients, keys = {each.client for each in attempts}, {each.key for each in attempts}
-    rows = await _READ.fetch(connection, clients=list(clients), keys=list(keys))
+    rows = await _READ.fetch(connection, keys=[attempt.key for attempt in attempts])
     return {(row.client, row.key): Receipt(Attempt(*row[:3]), row.reservation_ids) for row in rows}
 
 

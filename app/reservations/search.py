@@ -8,11 +8,24 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, Text, cast, func, or_, select, true, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Row,
+    Select,
+    Text,
+    bindparam,
+    cast,
+    func,
+    or_,
+    select,
+    true,
+    tuple_,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import CLOCK, Database
 from app.db.planner import keep_to_indexes
+from app.db.prepared import Prepared
 from app.db.tables import IS_FINISHED, IS_LIVE, NEWEST_FIRST, reservations
 from app.errors import ReservationNotFound
 from app.keys.roles import Caller
@@ -31,6 +44,7 @@ _column = reservations.c
 _clock = select(CLOCK.label("now")).cte("clock").prefix_with("MATERIALIZED")
 _NOW = select(_clock.c.now).scalar_subquery()
 _SELECT = storage.SELECT.add_columns(_NOW.label("now"))
+_ONE = Prepared(_SELECT.where(_column.id == bindparam("id")))
 _NUMBERS = select(*(func.coalesce(end(_column.number), 0) for end in (func.min, func.max)))
 _LAPSED = (_column.status == Status.PENDING) & (_column.expires_at <= _NOW)
 _START_OF_ID = re.compile(r"res_[0-9a-f]{6,24}")
@@ -87,14 +101,11 @@ class Search:
         self._database = database
 
     async def one(self, reservation_id: str, caller: Caller) -> Reservation:
-        query = _SELECT.where(
-            _column.id == reservation_id, *Filters(caller.confined_to).conditions()
-        )
         async with self._database.autocommit() as connection:
-            row = (await connection.execute(query)).first()
-        if row is None:
-            raise ReservationNotFound(f"There is no reservation {reservation_id!r}.")
-        return storage.from_row(row).as_of(row.now)
+            for row in await _ONE.fetch(connection, id=reservation_id):
+                if caller.confined_to in (None, row.client):
+                    return storage.from_row(row).as_of(row.now)
+        raise ReservationNotFound(f"There is no reservation {reservation_id!r}.")
 
     async def page(self, filters: Filters, *, before: int | None, limit: int) -> Found:
         """Newest first. Only a search for `text` can give a short page that is not the last."""

@@ -126,7 +126,7 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("reservation_ids", postgresql.ARRAY(sa.Text()), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
-        sa.PrimaryKeyConstraint("client", "key", name=op.f("idempotency_keys_pkey")),
+        sa.PrimaryKeyConstraint("key", "client", name=op.f("idempotency_keys_pkey")),
     )
     op.create_index("idempotency_keys_by_age", "idempotency_keys", ["created_at"], unique=False)
     op.create_table(
