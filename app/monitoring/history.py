@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.dialects.postgresql import insert
 
-from app.db.engine import CLOCK, Database
+from app.db.engine import Database, among
+from app.db.planner import keep_to_indexes
 from app.db.tables import usage_samples
 from app.placement.sizes import Limits, Size, total, total_limits
 from app.reservations.view import LocationView
@@ -57,17 +58,24 @@ class Sample:
 async def take_samples(database: Database, views: Views) -> None:
     """Each hour's first sample stands, whichever process takes it. Stale figures leave a gap."""
     found, freshness = await views.all()
-    if found and not freshness.stale:
-        rows = [Sample.of(view, hour_of(freshness.now)).to_row(view.location.id) for view in found]
-        async with database.autocommit() as connection:
+    hour, column = hour_of(freshness.now), usage_samples.c
+    async with database.autocommit() as connection:
+        here = among(column.location_id, (view.location.id for view in found))
+        taken = set(
+            await connection.scalars(select(column.location_id).where(here, column.at == hour))
+        )
+        due = [view for view in found if view.location.id not in taken]
+        if due and not freshness.stale:
+            rows = [Sample.of(view, hour).to_row(view.location.id) for view in due]
             await connection.execute(insert(usage_samples).on_conflict_do_nothing(), rows)
 
 
 async def usage_history(database: Database, location_id: str, period: timedelta) -> list[Sample]:
     column = usage_samples.c
-    since = select(CLOCK - period).scalar_subquery()
+    since = func.now() - period
     query = select(usage_samples).where(column.location_id == location_id, column.at >= since)
-    async with database.autocommit() as connection:
+    async with database.snapshot() as connection:
+        await keep_to_indexes(connection)
         rows = await connection.execute(query.order_by(column.at))
     return [
         Sample(at, Limits(*limits), Size(*allocated), Size(*reserved), *counts)

@@ -7,11 +7,11 @@ from fastapi import Response
 from app.api.queries import Cursor, ReservationPath
 from app.api.requests import LocationName
 from app.api.routes.admin import LONGEST_HISTORY
-from app.dashboard.door import Visitor, page_router
+from app.dashboard.door import Visitor, names_of, page_router
 from app.dashboard.forms import Form, Words
 from app.db.paging import cursor_for, position_in
 from app.reservations.model import Status
-from app.reservations.search import Filters
+from app.reservations.search import TEXT_REACH, Filters
 from app.reservations.view import LocationView
 from app.values import Id
 
@@ -46,9 +46,10 @@ async def reservations_page(visit: Visitor) -> Response:
         choices=choices,
         filtered=filters != Filters(),
         statuses=list(Status),
+        text_reach=TEXT_REACH,
         holds=found.reservations,
         older=found.resume_before and cursor_for("reservations", found.resume_before),
-        names={view.location.id: view.location.name for view in views},
+        names=names_of(views),
         node_name=_node_namer(views),
     )
 
@@ -63,7 +64,7 @@ async def reservation_page(held: ReservationPath, visit: Visitor) -> Response:
         hold=hold,
         history=history.events,
         decision=await services.search.decision(hold.id),
-        names={view.location.id: view.location.name for view in views},
+        names=names_of(views),
         node_name=_node_namer(views),
     )
 
