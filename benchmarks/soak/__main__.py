@@ -1,4 +1,5 @@
 import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -16,6 +17,7 @@ def main(
 ) -> None:
     """Check Roost's promises under buyers and faults. Exits with 1 if the run fails."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the replicas are ended
+    sys.setswitchinterval(0.0005)  # or the panel's threads would hold up the database's relays
     report = soak(Plan(operations, faults, seed, without))
     print(report)
     raise typer.Exit(bool(report.failures))
