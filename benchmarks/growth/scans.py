@@ -84,8 +84,8 @@ async def scans(url: str, plans: str) -> list[Scan]:
         await watcher.close()  # which makes it report what it has read
         watcher = await asyncpg.connect(url)
         async with _application(url) as (services, http):
-            await _trade(http)
             probes: list[tuple[str, str, Work]] = [
+                ("Sales", "hold, extend, confirm, cancel", partial(_trade, http)),
                 *(
                     (kind, path, partial(_get, http, path))
                     for kind, path in _pages(old_id, sizes["reservations"])
@@ -184,10 +184,12 @@ async def _application(url: str) -> AsyncIterator[tuple[Services, httpx.AsyncCli
 
 
 async def _trade(http: httpx.AsyncClient) -> None:
-    """So that there is something live, and something that the roll-up has not seen."""
+    """It leaves something live, and something that the roll-up has not seen."""
     order = {"location": "eu", "memory": 1024, "disk": 1024}
     for action in ("extend", "confirm", "cancel"):
-        hold = (await http.post("/v1/reservations", json=order)).raise_for_status().json()
+        key = {"Idempotency-Key": secrets.token_hex(16)}
+        reply = await http.post("/v1/reservations", json=order, headers=key)
+        hold = reply.raise_for_status().json()
         body = {"external_id": hold["id"]} if action == "confirm" else {}
         (await http.post(f"/v1/reservations/{hold['id']}/{action}", json=body)).raise_for_status()
 
