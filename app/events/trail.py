@@ -14,7 +14,6 @@ from sqlalchemy import Column, Select, func, insert, literal, literal_column, se
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database, Mutex, acquire
-from app.db.planner import keep_to_indexes
 from app.db.tables import events
 
 NUMBERED_AT_ONCE = 5000
@@ -81,7 +80,6 @@ class Feed:
             more = await connection.scalar(_FIRST_UNNUMBERED) is not None
         while more:
             async with self._database.transaction() as connection:
-                await keep_to_indexes(connection)
                 await acquire(connection, Mutex.EVENT_FEED)
                 more = (await connection.execute(_NUMBER)).rowcount == NUMBERED_AT_ONCE
 

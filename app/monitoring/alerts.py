@@ -8,7 +8,6 @@ from sqlalchemy import delete, func, insert, select, tuple_, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database, Mutex
-from app.db.planner import keep_to_indexes
 from app.db.tables import alerts
 from app.events.trail import Event, record
 from app.monitoring.conditions import conditions
@@ -69,7 +68,6 @@ async def review_alerts(database: Database, views: Views) -> None:
         # The facts are read under the lock, so a slow replica cannot undo what a quick one saw.
         if not await connection.scalar(select(func.pg_try_advisory_xact_lock(Mutex.ALERTS.value))):
             return
-        await keep_to_indexes(connection)
         before = {(alert.type, alert.subject): alert for alert in await _read(connection)}
         found, freshness = await views.all()
         after = {

@@ -8,7 +8,6 @@ from sqlalchemy import func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from app.db.engine import Database, among
-from app.db.planner import keep_to_indexes
 from app.db.tables import usage_samples
 from app.placement.sizes import Limits, Size, total, total_limits
 from app.reservations.view import LocationView
@@ -75,7 +74,6 @@ async def usage_history(database: Database, location_id: str, period: timedelta)
     since = func.now() - period
     query = select(usage_samples).where(column.location_id == location_id, column.at >= since)
     async with database.snapshot() as connection:
-        await keep_to_indexes(connection)
         rows = await connection.execute(query.order_by(column.at))
     return [
         Sample(at, Limits(*limits), Size(*allocated), Size(*reserved), *counts)

@@ -14,7 +14,6 @@ from sqlalchemy import delete, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from app.db.engine import CLOCK, Database, among
-from app.db.planner import keep_to_indexes
 from app.db.tables import events, feed_cursors, outbox
 from app.events.trail import EVENT_COLUMNS, LAST_POSITION, Event, Feed
 from app.sync.tasks import to_the_end
@@ -77,7 +76,6 @@ class Courier:
         if seen is not None and seen >= last:
             return
         async with self._database.transaction() as connection:
-            await keep_to_indexes(connection)
             if seen is None:
                 start = insert(feed_cursors).values(reader=name, position=_START_OF_BACKLOG)
                 await connection.execute(start.on_conflict_do_nothing())

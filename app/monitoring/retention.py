@@ -6,7 +6,6 @@ import structlog
 from sqlalchemy import any_, delete, func, select
 
 from app.db.engine import Database, among, now
-from app.db.planner import keep_to_indexes
 from app.db.tables import (
     dashboard_sessions,
     events,
@@ -34,7 +33,6 @@ log = structlog.get_logger()
 
 async def prune(database: Database) -> None:
     async with database.transaction() as connection:
-        await keep_to_indexes(connection)
         at = await now(connection)
         cutoff = at - HISTORY
         newest_policy = select(func.max(policies.c.version)).correlate(None).scalar_subquery()
@@ -79,7 +77,6 @@ async def _prune_reservations(
         .with_for_update(skip_locked=True)  # A late confirm may be reviving one.
     )
     async with database.transaction() as connection:
-        await keep_to_indexes(connection)
         rows = (await connection.execute(oldest)).all()
         ids = [row.id for row in rows]
         await connection.execute(delete(reservations).where(among(hold.id, ids)))

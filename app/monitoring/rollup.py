@@ -25,7 +25,6 @@ from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database, among
-from app.db.planner import keep_to_indexes
 from app.db.tables import (
     IS_FINISHED,
     IS_LIVE,
@@ -83,7 +82,6 @@ async def roll_up(database: Database) -> None:
         await connection.execute(first.on_conflict_do_nothing())
     while True:
         async with database.transaction() as connection:
-            await keep_to_indexes(connection)
             seen = await connection.scalar(_CURSOR.with_for_update(skip_locked=True))
             if seen is None or seen >= (last := await _last_position(connection)):
                 return  # Another process is at it, or there is nothing new.

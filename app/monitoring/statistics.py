@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from app.db.engine import Database, now
-from app.db.planner import keep_to_indexes
 from app.db.tables import refusals
 from app.monitoring.rollup import count_by_hour
 from app.placement.sizes import RESOURCES
@@ -54,7 +53,6 @@ async def statistics(
 ) -> Statistics:
     refusal = refusals.c
     async with database.snapshot() as connection:
-        await keep_to_indexes(connection)
         until = await now(connection)
         hours = await count_by_hour(connection, until - period, until, location_id)
         refused = select(refusal.hour, refusal.limited_by, refusal.memory, refusal["count"]).where(

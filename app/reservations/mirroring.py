@@ -9,7 +9,6 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Mutex, acquire, among
-from app.db.planner import keep_to_indexes
 from app.db.tables import IS_LIVE, reservations
 from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, lock_locations, new_version
@@ -38,7 +37,6 @@ async def apply_change(
     if not change and not new_policy:
         return
     connection = transaction.connection
-    await keep_to_indexes(connection)
     # Every location, because a hold in any of them may be getting a new server's external id at
     # this moment. Each side would miss the other's uncommitted row, and the sale would count twice.
     location_ids = await lock_locations(connection, None)

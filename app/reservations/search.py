@@ -24,7 +24,6 @@ from sqlalchemy import (
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import CLOCK, Database
-from app.db.planner import keep_to_indexes
 from app.db.prepared import Prepared
 from app.db.tables import IS_FINISHED, IS_LIVE, NEWEST_FIRST, reservations
 from app.errors import ReservationNotFound
@@ -110,7 +109,6 @@ class Search:
     async def page(self, filters: Filters, *, before: int | None, limit: int) -> Found:
         """Newest first. Only a search for `text` can give a short page that is not the last."""
         async with self._database.snapshot() as connection:
-            await keep_to_indexes(connection)
             oldest, newest = (await connection.execute(_NUMBERS)).one()
             before = newest + 1 if before is None else min(before, newest + 1)
             page = _Page(connection, filters, before, limit + 1)

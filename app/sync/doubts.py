@@ -5,7 +5,6 @@ import asyncio
 from sqlalchemy import select
 
 from app.db.engine import CLOCK, Database
-from app.db.planner import keep_to_indexes
 from app.db.tables import reservations
 from app.errors import Busy
 from app.panel.client import PanelClient
@@ -28,7 +27,6 @@ async def settle_doubts(
     is_due = reservations.c.settle_at <= select(CLOCK).scalar_subquery()
     while True:
         async with database.snapshot() as connection:
-            await keep_to_indexes(connection)
             due = await storage.read(connection, is_due)
         rest = CHECK_SECONDS
         for node_id in sorted({hold.node_id for hold in due}):

@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 from sqlalchemy import Select, or_, select, update
 
 from app.db.engine import Database, among
-from app.db.planner import keep_to_indexes
 from app.db.tables import IS_CONFIRMED, locations, nodes, panel_state, reservations, servers
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
@@ -168,7 +167,6 @@ class Mirror:
 
     async def _set_of(self, query: Select[Any]) -> set[Any]:
         async with self._database.snapshot() as connection:
-            await keep_to_indexes(connection)
             return set(await connection.scalars(query))
 
     def _accepts(self, report: NodeReport, reading: Reading) -> bool:
