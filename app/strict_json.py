@@ -20,7 +20,7 @@ _MOST_TOKENS = 4 * (MOST_VALUES + 1)
 
 def parse_json(text: str) -> Any:
     """No text at all is an empty object."""
-    if not text.strip():
+    if not text.strip(" \t\r\n"):
         return {}
     refuse_sprawl(text)
     try:

@@ -111,9 +111,9 @@ class PanelNode(Record):
     @model_validator(mode="before")
     @classmethod
     def _is_of_one_panel(cls, attributes: Any) -> Any:
-        """A Pterodactyl node that lost its location must not pass for a Pelican one."""
-        if not attributes.get("location_id") and not {"tags", "cpu"} & attributes.keys():
-            raise ValueError("location_id is missing")
+        """A node that lost its location or its CPU must not pass for one with unlimited CPU."""
+        if not attributes.get("location_id") and attributes.get("cpu") is None:
+            raise ValueError("cpu is missing" if "tags" in attributes else "location_id is missing")
         return attributes
 
     @property
