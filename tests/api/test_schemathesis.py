@@ -76,7 +76,10 @@ class Shop:
             case.body = with_real(case.body, real)
 
     def call(self, case, key):
-        return case.call(self.api.url, self.session, headers=bearer(key), timeout=60)
+        reply = case.call(self.api.url, self.session, headers=bearer(key), timeout=60)
+        if (case.path, reply.status_code) == ("/v1/upgrades", 201):
+            self.api.cancel(reply.json())  # A server has one live upgrade at most.
+        return reply
 
 
 def with_real(value, real):

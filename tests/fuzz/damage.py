@@ -29,12 +29,11 @@ def places_in(document):
 
 def replaced(document, place, value):
     """A copy, which shares what it does not change."""
-    if not place:
-        return value
+    step, *rest = place
     copy = document.copy()
-    copy[place[0]] = replaced(document[place[0]], place[1:], value)
-    if copy[place[0]] is REMOVED:
-        del copy[place[0]]
+    copy[step] = replaced(document[step], rest, value) if rest else value
+    if copy[step] is REMOVED:
+        del copy[step]
     return copy
 
 
