@@ -42,6 +42,14 @@ def database(cluster):
 
 
 @pytest.fixture
+def empty(cluster):
+    """A database without Roost's tables."""
+    database = cluster.empty_database()
+    yield database
+    database.drop()
+
+
+@pytest.fixture
 def flavour():
     """Parametrise this to run a test against Pelican too."""
     return "pterodactyl"

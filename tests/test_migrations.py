@@ -2,7 +2,6 @@
 
 import asyncio
 
-import pytest
 from alembic import command
 from alembic.script import ScriptDirectory
 
@@ -55,13 +54,6 @@ def downgrade(connection):
     config = alembic_config()
     config.attributes["connection"] = connection
     command.downgrade(config, "base")
-
-
-@pytest.fixture
-def empty(cluster):
-    database = cluster.empty_database()
-    yield database
-    database.drop()
 
 
 def test_migrations_and_models_agree(database, empty):

@@ -11,8 +11,10 @@ import httpx
 import pytest
 
 from app.api import protocol
+from app.errors import SetupError
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
+from app.policy.files import read_policy_file
 from app.settings import Settings
 from tests.manual.pages import page
 from tests.support.client import STORE_KEY, bearer, invalid_fields, order, refusal
@@ -243,3 +245,19 @@ def test_a_head_is_refused_before_its_end_and_so_is_a_trailer(api):
 
 def test_what_is_not_http_is_a_problem_too(api):
     assert refusal(send(api, "hello\r\n\r\n")) == (400, "malformed_request")
+
+
+def test_a_policy_file_has_the_limits_of_a_body(tmp_path):
+    def read(text):
+        (tmp_path / "policy.toml").write_text(text)
+        return read_policy_file(tmp_path / "policy.toml")
+
+    for what, toml in {
+        "A policy": lambda n: "#" * n,
+        "Nesting of a body": lambda n: f"[{'.'.join(names(n - 1))}]",
+        "Values in a body, at all levels": lambda n: f"tags = {[0] * (n - 1)}",
+    }.items():
+        most, _ = STATED[what]
+        assert isinstance(read(toml(most)), dict)
+        with pytest.raises(SetupError, match=str(most)):
+            read(toml(most + 1))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from app.db.paging import cursor_for, position_in
 from app.errors import InvalidRequest
-from tests.fuzz.damage import any_text, mistyped
+from tests.support.damage import any_text, mistyped
 from tests.support.fuzzing import fuzz
 
 positions = st.integers(0, 10**18 - 1)

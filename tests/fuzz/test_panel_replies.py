@@ -15,8 +15,8 @@ from app.demo.panel import SECRET_MARKER, SimulatedPanel
 from app.panel import parsing
 from app.panel.errors import PanelError
 from app.placement.sizes import RESOURCES, total
-from tests.fuzz.damage import REMOVED, damaged, places_in, replaced
 from tests.support.client import http_client
+from tests.support.damage import REMOVED, damaged, places_in, replaced
 from tests.support.fuzzing import fuzz
 
 JUNK = [REMOVED, None, "", "\x00", SECRET_MARKER, [], [None], {}, -2, 0.5, 10**30, math.nan]

@@ -14,8 +14,8 @@ from app.placement.scorers import BUILT_IN
 from app.policy.files import as_json, as_toml, read_policy_file
 from app.policy.store import checked_policy
 from app.strict_json import parse_json
-from tests.fuzz.damage import REMOVED, damaged, mistyped
 from tests.support.client import ok, refusal
+from tests.support.damage import REMOVED, damaged, mistyped
 from tests.support.fuzzing import fuzz
 
 SCHEMA = Policy.model_json_schema()

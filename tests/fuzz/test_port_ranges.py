@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from app.documents import reasons_by_field
 from app.placement.port_keys import Ports
-from tests.fuzz.damage import any_text, mistyped
+from tests.support.damage import any_text, mistyped
 from tests.support.fuzzing import fuzz
 
 numbers = st.integers(0, 70_000) | st.sampled_from([0, 1, 65535, 65536])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from app import strict_json
 from app.errors import InvalidRequest, MalformedRequest
 from app.strict_json import parse_json
-from tests.fuzz.damage import any_text, mistyped, places_in
+from tests.support.damage import any_text, mistyped, places_in
 from tests.support.fuzzing import fuzz
 
 words = st.text('[]{},:"\\ a\n\xe9', max_size=6)

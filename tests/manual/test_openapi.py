@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.client import ok
+from tests.support.client import ok, refusal
 
 
 def test_the_docs_page_loads_nothing_from_another_site(demo):
@@ -38,3 +38,13 @@ def test_every_request_body_has_an_example_that_the_demo_accepts(demo):
             url = path.format(id=demo.api.hold()["id"] if "/reservations/" in path else 1)
             reply = demo.api.admin.request(method, url, json=example)
             assert reply.is_success, f"{method} {path}: {reply.text}"
+
+
+def test_the_real_server_bounds_a_head_as_the_reference_says(demo):
+    reply = demo.api.anyone.get("/v1/locations", headers={"X-Padding": "a" * 50_000})
+
+    assert refusal(reply) == (431, "headers_too_large")
+    assert (
+        "431"
+        in ok(demo.api.anyone.get("/openapi.json"))["paths"]["/v1/locations"]["get"]["responses"]
+    )

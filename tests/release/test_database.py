@@ -58,11 +58,9 @@ def release(request):
 
 
 @pytest.fixture
-def restored(release, cluster):
-    database = cluster.empty_database()
-    release.restore(database)
-    yield database
-    database.drop()
+def restored(release, empty):
+    release.restore(empty)
+    return empty
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import json
 
 import pytest
 
-from tests.fuzz.damage import REMOVED, replaced
 from tests.release import interface
 from tests.release.compatibility import breaks_in_api, breaks_in_command_line
 from tests.release.releases import RELEASES, stored
+from tests.support.damage import REMOVED, replaced
 
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 

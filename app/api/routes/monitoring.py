@@ -6,6 +6,7 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, ConfigDict
 
 from app.api.access import CanWatch
+from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import Parameters
 from app.api.requests import LocationName
@@ -15,7 +16,7 @@ from app.monitoring.alerts import open_alerts
 from app.monitoring.forecast import Forecast, forecast
 from app.monitoring.statistics import PERIODS, Statistics, statistics
 
-router = APIRouter(tags=["Monitoring"])
+router = APIRouter(tags=["Monitoring"], route_class=JsonRoute)
 
 
 class StatisticsQuery(Parameters):
