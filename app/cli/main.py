@@ -9,7 +9,7 @@ import typer
 
 from app.cli import fleet, gateway, keys, policy
 from app.cli.database import migrated_database, restarting_embedded_cluster, run_with_database
-from app.cli.output import count, show_progress
+from app.cli.output import count, printable, show_progress
 from app.db.engine import Database
 from app.errors import Refusal, SetupError
 from app.inventory.summary import Summary, summarise
@@ -133,4 +133,4 @@ def main() -> None:
     try:
         roost(prog_name="roost")
     except (SetupError, Refusal) as error:
-        sys.exit(f"roost: {error}")
+        sys.exit(f"roost: {printable(str(error))}")

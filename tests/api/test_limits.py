@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from app.api import protocol
+from app.api import admission, protocol
 from app.errors import SetupError
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
@@ -139,6 +139,8 @@ WITH_A_TEST_OF_THEIR_OWN = {
     "A policy's `filters`",
     "Pending holds of one `customer` in a location",
     "Requests on a `public` key",
+    "Requests in progress",
+    "Bodies of the requests in progress",
 }
 
 
@@ -195,6 +197,12 @@ def test_a_public_key_can_ask_only_so_often(api, database):
 
     assert {reply.status_code for reply in inside} == {200}
     assert refusal(past)[1] == code
+
+
+def test_the_limits_of_overload_are_the_stated_ones():
+    """tests/strain/test_overload.py lowers these two, and shows what happens on either side."""
+    assert STATED["Requests in progress"] == (admission.MOST_REQUESTS, "busy")
+    assert STATED["Bodies of the requests in progress"] == (admission.MOST_BODY_BYTES, "busy")
 
 
 def test_a_request_that_never_ends_is_cut_off(api, monkeypatch):

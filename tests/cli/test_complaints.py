@@ -33,6 +33,14 @@ def test_a_malformed_setting(roost):
     assert PASSWORD not in line
 
 
+def test_a_complaint_that_quotes_a_file_is_still_one_plain_line(commands, tmp_path):
+    (tmp_path / "policy.toml").write_text(r'"two\nlines\u001b" = 1')
+
+    line = commands.complaint("policy", "check", "policy.toml")
+
+    assert r"two\nlines\x1b: is not a known field" in line
+
+
 def test_a_wrong_panel_address(roost, panel, closed_port):
     nobody = roost.complaint("sync", panel_url=f"http://127.0.0.1:{closed_port}")
     wrong_path = roost.complaint("sync", panel_url=f"{panel.url}/admin")

@@ -105,14 +105,14 @@ def test_a_damaged_policy_is_refused_by_key_or_can_be_stored(document):
     ),
 )
 @example(text="[plugins.mine" + ".deeper" * 2000 + "]")
-def test_a_mistyped_file_gets_one_line_or_is_a_policy_that_the_api_would_take(from_file, text):
+def test_a_mistyped_file_is_refused_or_is_a_policy_that_the_api_would_take(from_file, text):
     try:
         document = from_file("policy", text)
         policy = checked_policy(document)
-    except (SetupError, InvalidRequest) as refused:
-        assert len(str(refused).splitlines()) == 1  # noqa: PT017
-    else:
-        assert Policy.model_validate(parse_json(as_json(document))) == policy
+    except (SetupError, InvalidRequest):
+        return
+
+    assert Policy.model_validate(parse_json(as_json(document))) == policy
 
 
 @pytest.mark.parametrize("flavour", ["pterodactyl", "pelican"])
