@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import time
+from functools import partial
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
@@ -17,7 +18,7 @@ from app.keys.roles import Role
 from app.policy.files import read_policy_file
 from app.settings import Settings
 from tests.manual.pages import page
-from tests.support.client import STORE_KEY, bearer, invalid_fields, order, refusal
+from tests.support.client import STORE_KEY, at_once, bearer, invalid_fields, order, refusal
 from tests.support.database import with_database
 from tests.support.replica import eventually
 
@@ -208,16 +209,16 @@ def test_the_limits_of_overload_are_the_stated_ones():
 def test_a_request_that_never_ends_is_cut_off(api, monkeypatch):
     seconds, code = STATED["Time to send a request"]
     assert seconds == protocol.ARRIVAL_SECONDS
-    monkeypatch.setattr(protocol, "ARRIVAL_SECONDS", 0.1)
+    monkeypatch.setattr(protocol, "ARRIVAL_SECONDS", 1)
+    unfinished = ["GET /hea", HOLD, f"{HOLD}Content-Length: 9\r\n\r\n{{"]
 
-    for beginning in ("GET /hea", HOLD, HOLD + "Content-Length: 9\r\n\r\n{"):
-        assert refusal(send(api, beginning)) == (408, code), beginning
-    with connect(api) as silent:
-        assert silent.recv(1) == b""
-    with connect(api) as refused_early:
+    with connect(api) as silent, connect(api) as refused_early:
         refused_early.sendall(f"{HOLD}Content-Length: {2**30}\r\n\r\n".encode())
+        replies = at_once([partial(send, api, beginning) for beginning in unfinished])
+
+        assert list(map(refusal, replies)) == [(408, code)] * 3
         assert refusal(reply_on(refused_early)) == (413, "request_too_large")
-        assert refused_early.recv(1) == b""
+        assert silent.recv(1) == refused_early.recv(1) == b""
 
 
 def test_the_time_that_roost_takes_to_answer_is_not_held_against_the_caller(

@@ -36,6 +36,7 @@ class Shop:
         panel.add_node(location=panel.add_location("us"), memory=2048, ports=2)
         self.server = panel.add_server(self.node, external_id="server")
         self.api = start()
+        self.api.store.headers.update(bearer(ADMIN_KEY))
         self.api.reserve(location="us", memory=4096)
         self.session = requests.Session()
         self.session.trust_env = False
@@ -48,7 +49,7 @@ class Shop:
             self.api.admin.delete(f"/v1/admin/rules/{quote(rule['id'], safe='')}")
         for status in ("pending", "confirmed"):
             for hold in self.api.reservations(status=status):
-                self.api.cancel(hold)
+                ok(self.api.cancel(hold))
         self.hold = self.api.hold(external_id="held")
         self.api.admin.put("/v1/admin/rules/rule", json={"kind": "separate", "members": ["a", "b"]})
 
@@ -78,7 +79,7 @@ class Shop:
     def call(self, case, key):
         reply = case.call(self.api.url, self.session, headers=bearer(key), timeout=60)
         if (case.path, reply.status_code) == ("/v1/upgrades", 201):
-            self.api.cancel(reply.json())  # A server has one live upgrade at most.
+            ok(self.api.cancel(reply.json()))  # A server has one live upgrade at most.
         return reply
 
 
