@@ -1,5 +1,6 @@
 """The reads that Roost makes of Pterodactyl and Pelican."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -67,7 +68,9 @@ class PanelClient:
         """Some nodes with their contents. If the panel buckles, ask for fewer, not again."""
         query: dict[str, str | int] = {"sort": "id", "per_page": size, "page": number, **_CONTENTS}
         document = await self._get("/nodes", query, replace(HEAVY, retry_overload=False))
-        return parsing.node_reports(parsing.page(document).items, with_contents=True)
+        items = parsing.page(document).items
+        # Tens of thousands of ports take long enough to parse that sales must not wait behind them.
+        return await asyncio.to_thread(parsing.node_reports, items, with_contents=True)
 
     async def node(self, node_id: int) -> NodeReport | None:
         """One node with its contents. None is proof that it is gone."""
