@@ -43,6 +43,7 @@ def database(cluster):
 
 @pytest.fixture
 def empty(cluster):
+    """A database without Roost's tables."""
     database = cluster.empty_database()
     yield database
     database.drop()
