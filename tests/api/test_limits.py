@@ -4,18 +4,21 @@ import json
 import re
 import socket
 import time
+from functools import partial
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
-from app.api import protocol
+from app.api import admission, protocol
+from app.errors import SetupError
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
+from app.policy.files import read_policy_file
 from app.settings import Settings
 from tests.manual.pages import page
-from tests.support.client import STORE_KEY, bearer, invalid_fields, order, refusal
+from tests.support.client import STORE_KEY, at_once, bearer, invalid_fields, order, refusal
 from tests.support.database import with_database
 from tests.support.replica import eventually
 
@@ -137,6 +140,8 @@ WITH_A_TEST_OF_THEIR_OWN = {
     "A policy's `filters`",
     "Pending holds of one `customer` in a location",
     "Requests on a `public` key",
+    "Requests in progress",
+    "Bodies of the requests in progress",
 }
 
 
@@ -195,19 +200,25 @@ def test_a_public_key_can_ask_only_so_often(api, database):
     assert refusal(past)[1] == code
 
 
+def test_the_limits_of_overload_are_the_stated_ones():
+    """tests/strain/test_overload.py lowers these two, and shows what happens on either side."""
+    assert STATED["Requests in progress"] == (admission.MOST_REQUESTS, "busy")
+    assert STATED["Bodies of the requests in progress"] == (admission.MOST_BODY_BYTES, "busy")
+
+
 def test_a_request_that_never_ends_is_cut_off(api, monkeypatch):
     seconds, code = STATED["Time to send a request"]
     assert seconds == protocol.ARRIVAL_SECONDS
-    monkeypatch.setattr(protocol, "ARRIVAL_SECONDS", 0.1)
+    monkeypatch.setattr(protocol, "ARRIVAL_SECONDS", 1)
+    unfinished = ["GET /hea", HOLD, f"{HOLD}Content-Length: 9\r\n\r\n{{"]
 
-    for beginning in ("GET /hea", HOLD, HOLD + "Content-Length: 9\r\n\r\n{"):
-        assert refusal(send(api, beginning)) == (408, code), beginning
-    with connect(api) as silent:
-        assert silent.recv(1) == b""
-    with connect(api) as refused_early:
+    with connect(api) as silent, connect(api) as refused_early:
         refused_early.sendall(f"{HOLD}Content-Length: {2**30}\r\n\r\n".encode())
+        replies = at_once([partial(send, api, beginning) for beginning in unfinished])
+
+        assert list(map(refusal, replies)) == [(408, code)] * 3
         assert refusal(reply_on(refused_early)) == (413, "request_too_large")
-        assert refused_early.recv(1) == b""
+        assert silent.recv(1) == refused_early.recv(1) == b""
 
 
 def test_the_time_that_roost_takes_to_answer_is_not_held_against_the_caller(
@@ -243,3 +254,19 @@ def test_a_head_is_refused_before_its_end_and_so_is_a_trailer(api):
 
 def test_what_is_not_http_is_a_problem_too(api):
     assert refusal(send(api, "hello\r\n\r\n")) == (400, "malformed_request")
+
+
+def test_a_policy_file_has_the_limits_of_a_body(tmp_path):
+    def read(text):
+        (tmp_path / "policy.toml").write_text(text)
+        return read_policy_file(tmp_path / "policy.toml")
+
+    for what, toml in {
+        "A policy": lambda n: "#" * n,
+        "Nesting of a body": lambda n: f"[{'.'.join(names(n - 1))}]",
+        "Values in a body, at all levels": lambda n: f"tags = {[0] * (n - 1)}",
+    }.items():
+        most, _ = STATED[what]
+        assert isinstance(read(toml(most)), dict)
+        with pytest.raises(SetupError, match=str(most)):
+            read(toml(most + 1))
