@@ -24,7 +24,10 @@ class JsonRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         self.operation_id = self.name
-        function, result_type = _Function(self.dependant), TypeAdapter(self.response_model)
+        function = _Function(
+            self.dependant, reads_body=not {"GET", "HEAD"} & (self.methods or set())
+        )
+        result_type = TypeAdapter(self.response_model)
 
         async def handle(request: Request) -> Response:
             response = Response(status_code=self.status_code or 200, media_type="application/json")
@@ -42,20 +45,20 @@ class JsonRoute(APIRoute):
 class _Function:
     """A route's function or one of its dependencies, with where each argument comes from."""
 
-    def __init__(self, declared: Dependant) -> None:
+    def __init__(self, declared: Dependant, *, reads_body: bool = False) -> None:
         call: Any = declared.call
         if not iscoroutinefunction(call) and not iscoroutinefunction(type(call).__call__):
             raise TypeError(f"{call} must be async")
-        self._call, self._declared = call, declared
+        self._call, self._declared, self._reads_body = call, declared, reads_body
         self._dependencies = [(each.name or "", _Function(each)) for each in declared.dependencies]
         self._fields = list(_fields_of(declared))
 
     async def call(self, request: Request, response: Response) -> Any:
         declared, arguments = self._declared, {}
-        # First, so that a stranger hears only 401, and his body is never read.
+        # First, so that a stranger hears only 401, whatever the body.
         for name, dependency in self._dependencies:
             arguments[name] = await dependency.call(request, response)
-        if declared.body_params:
+        if self._reads_body:
             request.state.document = await json_body(request)
         if declared.request_param_name:
             arguments[declared.request_param_name] = request

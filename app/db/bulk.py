@@ -57,4 +57,9 @@ def insert_given(table: Table, parameter: str, names: Sequence[str] = ()) -> Ins
 
 
 def encoded(rows: Rows) -> str:
-    return to_json(list(rows)).decode()
+    return as_json(list(rows))
+
+
+def as_json(value: object) -> str:
+    """For every write, so that a text is stored in one spelling and a search finds it."""
+    return to_json(value).decode()

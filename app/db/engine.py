@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, any_, event, exc, func, literal, select, t
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
+from app.db.bulk import as_json
 from app.db.prepared import driver_of
 from app.db.tables import Time, metadata
 from app.errors import Busy, DatabaseUnavailable
@@ -80,6 +81,7 @@ class Database:
             max_overflow=0,
             pool_timeout=CONNECT_SECONDS,
             hide_parameters=True,
+            json_serializer=as_json,
         )
         event.listen(self._engine.sync_engine, "checkout", _replace_if_closed)
 
@@ -162,6 +164,11 @@ class Database:
 
 async def now(connection: AsyncConnection) -> datetime:
     return (await connection.execute(select(CLOCK))).scalar_one()
+
+
+async def require_whole_schema(connection: AsyncConnection) -> None:
+    """For a lone statement that found nothing: a restore may still be bringing the row."""
+    await driver_of(connection).execute(_REQUIRE_WHOLE_SCHEMA)
 
 
 async def acquire(connection: AsyncConnection, mutex: Mutex) -> None:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, Select, func, insert, literal, literal_column, select, tuple_, update
+from sqlalchemy import Column, Select, func, literal, literal_column, select, tuple_, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.db.bulk import Inserts
 from app.db.engine import Database, Mutex, acquire
 from app.db.tables import events
 
@@ -45,8 +46,9 @@ class FeedPage:
 
 async def record(connection: AsyncConnection, new: Sequence[Event]) -> None:
     """Store events in the caller's transaction, so that they commit with what they describe."""
-    if rows := [event.to_row() for event in new]:
-        await connection.execute(insert(events), rows)
+    inserts = Inserts()
+    inserts.add(events, (event.to_row() for event in new))
+    await inserts.write(connection)
 
 
 class Feed:

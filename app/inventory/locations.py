@@ -13,7 +13,7 @@ from sqlalchemy import bindparam, delete, exists, insert, literal_column, or_, s
 from sqlalchemy.dialects.postgresql import insert as upsert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import unavailable
+from app.db.engine import require_whole_schema, unavailable
 from app.db.prepared import Prepared, Record, among_given
 from app.db.tables import location_changes, locations, nodes, panel_state
 from app.errors import LocationNotFound
@@ -72,6 +72,7 @@ async def find_location(
     rows = await _FIND.fetch(connection, reference=reference, folded=reference.casefold())
     found, freshness = _with_freshness(rows, max_staleness)
     if not found:
+        await require_whole_schema(connection)
         if freshness.as_of is None:
             freshness.require_fresh()
         raise LocationNotFound(f"No location has the id or name {reference!r}.")

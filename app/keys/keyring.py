@@ -9,7 +9,7 @@ from datetime import datetime
 
 from sqlalchemy import bindparam, func, insert, select, update
 
-from app.db.engine import CLOCK, Database
+from app.db.engine import CLOCK, Database, require_whole_schema
 from app.db.shared_reads import SharedReads
 from app.db.tables import api_keys
 from app.keys.roles import Caller, Role
@@ -73,8 +73,9 @@ class Keyring:
         until = time.monotonic() + TRUST_SECONDS
         async with self._database.autocommit() as connection:
             row = (await connection.execute(_FIND, {"digest": digest})).first()
-        if row is None:
-            return None
+            if row is None:
+                await require_whole_schema(connection)
+                return None
         caller = Caller(row.client, Role(row.role), key_id=str(row.id))
         self._trusted[digest] = caller, until
         return caller

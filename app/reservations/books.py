@@ -1,6 +1,6 @@
 """The one way to write a reservation: lock, read the clock, catch up, decide, write, commit."""
 
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from sqlalchemy import select
@@ -19,12 +19,12 @@ class Transaction:
         self.ledger: Ledger | None = None
         self._views = views
 
-    async def open_ledger(
-        self, location_ids: Collection[str] | None, once_locked: Callable[[], None] = lambda: None
-    ) -> Ledger:
-        """Lock these locations, or all, and record the holds in them that have lapsed."""
-        locked = await lock_locations(self.connection, location_ids)
-        once_locked()
+    async def lock(self, location_ids: Collection[str] | None) -> list[str]:
+        """These locations, or all."""
+        return await lock_locations(self.connection, location_ids)
+
+    async def open_ledger(self, locked: Collection[str]) -> Ledger:
+        """Read the clock and the locked locations, and record the holds that have lapsed."""
         # A later statement than the lock's, or it would give the time before the wait.
         locations, freshness = await read_locations(
             self.connection, locked, self._views.max_staleness
@@ -60,5 +60,6 @@ class Books:
         count = 0
         for location_id in location_ids:
             async with self.transaction() as transaction:
-                count += (await transaction.open_ledger([location_id])).expired_count
+                ledger = await transaction.open_ledger(await transaction.lock([location_id]))
+                count += ledger.expired_count
         return count

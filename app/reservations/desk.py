@@ -110,15 +110,14 @@ class Desk:
     async def _transact(
         self, locations: frozenset[str], batch: list[_Ticket], queue: deque[_Ticket] | None
     ) -> list[object]:
-        def let_latecomers_join() -> None:
-            """Before the clock is read, so that none is judged at a time before it came."""
-            while queue and len(batch) < LARGEST_BATCH:
-                batch.append(queue.popleft())
-
         needs = Needs()
         outcomes: list[object] = []
         async with self._books.transaction() as transaction:
-            ledger = await transaction.open_ledger(locations, once_locked=let_latecomers_join)
+            locked = await transaction.lock(locations)
+            # Latecomers join before the clock is read, so none is judged at a time before it came.
+            while queue and len(batch) < LARGEST_BATCH:
+                batch.append(queue.popleft())
+            ledger = await transaction.open_ledger(locked)
             for ticket in batch:
                 ticket.command.declare(needs)
             await ledger.facts.fetch(transaction.connection, needs)

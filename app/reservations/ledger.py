@@ -23,7 +23,7 @@ from app.keys.roles import Caller
 from app.reservations import storage
 from app.reservations.facts import Facts, NeedsLocation
 from app.reservations.idempotency import Attempt, Receipt
-from app.reservations.model import Reservation
+from app.reservations.model import Reservation, oldest_first
 from app.reservations.refusals import Refused, count_refusals
 from app.reservations.risk import risk_to
 from app.reservations.view import LocationView
@@ -125,9 +125,8 @@ class Ledger:
     ) -> None:
         """Bring `at_risk` up to date for the holds on these nodes, or on all."""
         holds = view.holds.values() if only is None else [view.holds[each] for each in only]
-        for hold in holds:
-            if node_ids is None or hold.node_id in node_ids:
-                self._assess(hold, None, SYSTEM, {})
+        for hold in oldest_first(h for h in holds if node_ids is None or h.node_id in node_ids):
+            self._assess(hold, None, SYSTEM, {})
 
     def _assess(
         self, hold: Reservation, event: str | None, actor: str, details: dict[str, object]

@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
 from app.inventory.change import MirrorChange
-from app.inventory.locations import Touched, lock_locations, new_version
+from app.inventory.locations import Touched, new_version
 from app.inventory.machines import Whereabouts
 from app.inventory.rows import Server
 from app.reservations.books import Books, Transaction
@@ -39,13 +39,13 @@ async def apply_change(
     connection = transaction.connection
     # Every location, because a hold in any of them may be getting a new server's external id at
     # this moment. Each side would miss the other's uncommitted row, and the sale would count twice.
-    location_ids = await lock_locations(connection, None)
+    location_ids = await transaction.lock(None)
     await change.write(connection)
     if new_policy:
         for location_id in location_ids:
             await new_version(connection, location_id, Touched(everything=True))
 
-    ledger = await transaction.open_ledger(None)
+    ledger = await transaction.open_ledger(await transaction.lock(None))  # with any new ones
     _follow_nodes(ledger, change)
     nameless = await _nameless_arrivals(connection, ledger, change)
     needs = Needs(

@@ -1,6 +1,7 @@
 """A reservation: one server to be, or one server to be made larger."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -150,3 +151,8 @@ class Reservation:
     def as_of(self, now: datetime) -> "Reservation":
         """A hold is expired from its deadline on, whether or not that has been recorded."""
         return replace(self, status=Status.EXPIRED, at_risk=None) if self.has_lapsed(now) else self
+
+
+def oldest_first(holds: Iterable[Reservation]) -> list[Reservation]:
+    """A view keeps its holds in no order, which must not show in events or decide a tie."""
+    return sorted(holds, key=lambda hold: (hold.created_at, hold.id))

@@ -12,7 +12,7 @@ from app.panel.records import PanelKind
 from app.policy.store import StoredPolicy, checked_policy, current_policy, save_policy
 from app.reservations.books import Books, Transaction
 from app.reservations.mirroring import apply_change, mirror_transaction
-from app.reservations.model import Reservation
+from app.reservations.model import Reservation, oldest_first
 from app.reservations.view import LocationView
 from app.reservations.views import Views
 
@@ -28,7 +28,7 @@ class Preview:
             key: hold.at_risk for view in self.before.values() for key, hold in view.holds.items()
         }
         holds = (hold for view in self.after.values() for hold in view.holds.values())
-        return [hold for hold in holds if hold.at_risk and hold.at_risk != was.get(hold.id)]
+        return oldest_first(hold for hold in holds if hold.at_risk not in (None, was.get(hold.id)))
 
 
 class _OnlyLooking(Exception):

@@ -39,7 +39,7 @@ async def rehearse(
     try:
         async with books.transaction() as transaction:
             connection = transaction.connection
-            ledger = await transaction.open_ledger(location_ids)
+            ledger = await transaction.open_ledger(await transaction.lock(location_ids))
             transaction.ledger = None  # so that nothing in it is written
             await ledger.facts.fetch(connection, needs)
             await _add_shadows(connection, ledger)

@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import CLOCK, Database
+from app.db.engine import CLOCK, Database, require_whole_schema
 from app.db.prepared import Prepared
 from app.db.tables import IS_FINISHED, IS_LIVE, NEWEST_FIRST, reservations
 from app.errors import ReservationNotFound
@@ -33,7 +33,7 @@ from app.reservations.model import Reservation, Risk, Status
 from app.values import external_key
 
 GLANCE = 10  # pages' worth of the newest reservations, which usually fill a page
-TEXT_REACH = 10_000  # reservations that one page searches for a part of a text
+TEXT_REACH = 10_000  # of the newest reservations are searched for a part of a text
 
 Query = Select[*tuple[Any, ...]]
 Rows = list[Row[*tuple[Any, ...]]]
@@ -44,7 +44,7 @@ _clock = select(CLOCK.label("now")).cte("clock").prefix_with("MATERIALIZED")
 _NOW = select(_clock.c.now).scalar_subquery()
 _SELECT = storage.SELECT.add_columns(_NOW.label("now"))
 _ONE = Prepared(_SELECT.where(_column.id == bindparam("id")))
-_NUMBERS = select(*(func.coalesce(end(_column.number), 0) for end in (func.min, func.max)))
+_NEWEST = select(func.coalesce(func.max(_column.number), 0))
 _LAPSED = (_column.status == Status.PENDING) & (_column.expires_at <= _NOW)
 _START_OF_ID = re.compile(r"res_[0-9a-f]{6,24}")
 _SEARCHED: tuple[ColumnElement[str], ...] = (
@@ -104,21 +104,20 @@ class Search:
             for row in await _ONE.fetch(connection, id=reservation_id):
                 if caller.confined_to in (None, row.client):
                     return storage.from_row(row).as_of(row.now)
+            await require_whole_schema(connection)
         raise ReservationNotFound(f"There is no reservation {reservation_id!r}.")
 
     async def page(self, filters: Filters, *, before: int | None, limit: int) -> Found:
-        """Newest first. Only a search for `text` can give a short page that is not the last."""
+        """Newest first."""
         async with self._database.snapshot() as connection:
-            oldest, newest = (await connection.execute(_NUMBERS)).one()
+            newest = (await connection.execute(_NEWEST)).scalar_one()
             before = newest + 1 if before is None else min(before, newest + 1)
             page = _Page(connection, filters, before, limit + 1)
-            rows = await (page.with_text(filters.text) if filters.text else page.rows())
-        resume_before = None
-        if len(rows) > limit:
-            resume_before = rows[limit - 1].number
-        elif filters.text and before - TEXT_REACH > oldest:
-            resume_before = before - TEXT_REACH
-        return Found([storage.from_row(row).as_of(row.now) for row in rows[:limit]], resume_before)
+            rows = await (page.with_text(filters.text, newest) if filters.text else page.rows())
+        return Found(
+            [storage.from_row(row).as_of(row.now) for row in rows[:limit]],
+            rows[limit - 1].number if len(rows) > limit else None,
+        )
 
     async def decision(self, reservation_id: str) -> dict[str, Any] | None:
         """Why it got the node that it was last placed on."""
@@ -152,15 +151,14 @@ class _Page:
             queries.append(on_node if filters.node_id else self._finished())
         return await self._merged(*queries)
 
-    async def with_text(self, text: str) -> Rows:
+    async def with_text(self, text: str, newest: int) -> Rows:
         """No index finds a part of a text, but a whole name is found however old it is."""
         has_part = or_(*(column.icontains(text, autoescape=True) for column in _SEARCHED))
         names = [_column.customer == text, _column.external_key == external_key(text)]
         if _START_OF_ID.fullmatch(text):
             names.append(_column.id.between(text, text + "g"))
-        return await self._merged(
-            self._newest(TEXT_REACH).where(has_part), *map(self._indexed().where, names)
-        )
+        recent = self._newest(TEXT_REACH).where(_column.number > newest - TEXT_REACH, has_part)
+        return await self._merged(recent, *map(self._indexed().where, names))
 
     async def _merged(self, *queries: Query) -> Rows:
         found: dict[int, Row[*tuple[Any, ...]]] = {}

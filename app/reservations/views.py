@@ -56,7 +56,7 @@ class Views:
                 await self._refreshes.get(location_id)
 
     async def draft(self, connection: AsyncConnection, location: Location) -> LocationView:
-        """A private view at the location's version, which a lock or a snapshot must hold still."""
+        """A private, up-to-date view for a writer who holds the location's lock."""
         return await self._caught_up(connection, location, self._published.get(location.id))
 
     def publish(self, view: LocationView) -> None:
@@ -74,11 +74,12 @@ class Views:
         return await self._refreshes.get(location.id)
 
     async def _refresh(self, location_id: str) -> LocationView:
+        known = self._published.get(location_id)  # One published later would outrun the snapshot.
         async with self._database.snapshot() as connection:
             found, _ = await read_locations(connection, [location_id], self.max_staleness)
             if not found:  # Only a restored backup loses a location's row.
                 raise Busy("The database has just been restored. Try again.")
-            view = await self.draft(connection, found[0])
+            view = await self._caught_up(connection, found[0], known)
         self.publish(view)
         return view
 

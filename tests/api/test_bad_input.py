@@ -147,3 +147,7 @@ def test_a_path_that_names_nothing_is_a_problem_too(api):
     assert refusal(api.try_availability("%00")) == (404, "location_not_found")
     assert refusal(api.store.get("/v2/locations")) == (404, "route_not_found")
     assert refusal(api.store.delete("/v1/locations")) == (405, "method_not_allowed")
+
+
+def test_a_route_that_takes_no_body_still_refuses_a_bad_one(api):
+    assert refusal(api.admin.post("/v1/admin/expire", content="{bad")) == (400, "malformed_request")

@@ -142,3 +142,13 @@ def test_refusals_and_outages_are_explained(api, visitor, panel, nodes, database
     database.refuse_connections()
     down = admin.http.get("/")
     assert (down.status_code, "The database cannot be reached" in down.text) == (503, True)
+
+
+def test_the_search_finds_accented_metadata_before_and_after_a_change(panel, start, visitor):
+    panel.add_node()
+    api = start()
+    admin, hold = visitor(api), api.hold(metadata={"town": "Münster"})
+    assert hold["id"] in admin.page("/reservations", q="Münster")
+
+    ok(api.extend(hold, ttl_seconds=2000))
+    assert hold["id"] in admin.page("/reservations", q="Münster")

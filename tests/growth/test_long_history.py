@@ -81,13 +81,20 @@ def test_lists_agree_with_a_plain_filter(history):
         assert ids == [row[0] for row in matching[:8]], case
 
 
-def test_a_whole_name_is_found_at_once_and_a_part_of_one_further_on(history):
+def test_a_whole_name_is_found_at_any_age_and_a_part_among_the_newest(history):
     [(old,)] = history.sql("SELECT id FROM reservations WHERE external_id = 'order-2001'")
-    [(newer,)] = history.sql("SELECT id FROM reservations WHERE external_id = 'order-19000'")
-    whole, part = [Filters(text="ORDER-2001"), Filters(text=old[:12])], [Filters(text="v/19000")]
+    texts = "ORDER-2001", old[:12], "v/19000"
+    assert listed(history, [Filters(text=t) for t in texts], limit=50, pages=9) == [
+        [old],
+        [old],
+        [],
+    ]
 
-    assert listed(history, whole + part, limit=50, pages=1) == [[old], [old], []]
-    assert listed(history, part, limit=50, pages=7) == [[newer]]
+    # One old reservation has this for its whole name, and some new ones for a part.
+    both = [Filters(text="order-1999")]
+    [at_once] = listed(history, both, limit=1000, pages=1)
+    assert len(at_once) == len(set(at_once)) > 2
+    assert listed(history, both, limit=2, pages=99) == [at_once]
 
 
 def test_statistics_agree_with_a_plain_count(history):

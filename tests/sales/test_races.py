@@ -14,7 +14,7 @@ from threading import Barrier, BrokenBarrierError, Event
 import pytest
 
 from app.inventory import locations
-from app.reservations import books, mirroring
+from app.reservations import books
 from app.reservations.commands.confirm import Confirm
 from app.reservations.ledger import Ledger
 from tests.support.client import at_once, ok, refusal
@@ -44,7 +44,6 @@ def race(monkeypatch):
 def locks(protected, monkeypatch, database):
     if not protected:
         monkeypatch.setattr(books, "lock_locations", merely_name)
-        monkeypatch.setattr(mirroring, "lock_locations", merely_name)
         for table in ("held_ports", "idempotency_keys", "location_changes"):
             database.sql(f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey")
 

@@ -6,7 +6,7 @@ from random import Random
 from threading import Event
 
 from app.db.shared_reads import SharedReads
-from app.reservations import books
+from app.reservations import books, views
 from app.reservations.deadlines import Deadlines, merged, split_at
 from app.reservations.desk import Desk
 from tests.support.client import at_once
@@ -83,3 +83,34 @@ def test_a_deadline_survives_the_clearing_out_of_others(panel, start, monkeypatc
         api.cancel(api.hold())
 
     eventually(lambda: api.memory_on(node) == (0, 0))
+
+
+def test_holds_are_put_at_risk_oldest_first(panel, start):
+    node = panel.add_node()
+    api = start()
+    ids = [api.hold()["id"] for _ in range(8)]
+
+    node.maintenance_mode = True
+    api.sync()
+
+    assert [event["reservation_id"] for event in api.events(type="reservation.at_risk")] == ids
+
+
+def test_a_reader_whom_a_writer_overtakes_reads_only_what_changed(panel, start, monkeypatch):
+    node = panel.add_node()
+    api, other = start(), start()
+    api.hold()
+    read, overtakers = views.read_locations, [api.hold]
+
+    async def read_then_be_overtaken(*arguments):
+        found = await read(*arguments)
+        if overtakers:
+            await asyncio.to_thread(overtakers.pop())
+        return found
+
+    other.hold()
+    monkeypatch.setattr(views, "read_locations", read_then_be_overtaken)
+    monkeypatch.delattr(views.Views, "_read_whole")
+
+    assert api.try_availability().status_code == 200
+    assert api.memory_on(node) == (0, 3072)

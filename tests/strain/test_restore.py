@@ -8,7 +8,10 @@ from threading import Event
 import pytest
 
 from app.db.embedded import postgres_program
-from tests.support.client import limited_by, ok, refusal
+from app.keys.keyring import Keyring
+from app.keys.roles import Role
+from tests.support.client import bearer, limited_by, ok, refusal
+from tests.support.database import with_database
 from tests.support.replica import eventually
 
 
@@ -74,3 +77,22 @@ def test_half_a_restore_is_not_free_room(node, panel, database, start, monkeypat
         assert refusal(during) == (503, "database_unavailable")
     # Without the guard, what was read halfway is even kept, as its version is the right one.
     assert api.availability(memory=4096)["fits"] is not protected
+
+
+def test_a_row_that_is_yet_to_be_restored_is_not_called_missing(node, database, start, replicas):
+    api = start()
+    hold, settings = api.hold(), replicas[0].settings
+    key = with_database(database, lambda db: Keyring(db, settings).create(Role.STORE, "shop"))
+    dump = run("pg_dump", database, "--clean", "--if-exists")
+    tables_made = dump.index(b"COPY public.")
+
+    psql(database, dump[:tables_made])
+    answers = (
+        api.confirm(hold, external_id="1042"),
+        api.anyone.get("/v1/reservations", headers=bearer(key)),
+        api.try_availability(),
+    )
+    psql(database, dump[tables_made:])
+
+    assert {refusal(answer) for answer in answers} == {(503, "database_unavailable")}
+    assert ok(api.confirm(hold, external_id="1042"))["status"] == "confirmed"

@@ -13,7 +13,7 @@ from app.placement.ports import Allocation, PortRequest
 from app.placement.survey import Survey
 from app.reservations.commands.seats import Seated, best_of, covers
 from app.reservations.ledger import Ledger
-from app.reservations.model import GATEWAY, Reservation
+from app.reservations.model import GATEWAY, Reservation, oldest_first
 
 NO_PORTS = PortRequest(count=0)
 
@@ -86,11 +86,11 @@ def pin(ledger: Ledger, hold: Reservation, held: Reservation | None, to: Pinned)
 
 def _like(ledger: Ledger, held: Reservation, to: Pinned) -> list[Reservation]:
     """The other holds on the named node that `deployable` could have meant instead of this one."""
-    return [
+    return oldest_first(
         other
         for other in ledger.view(to.location_id).holds.values()
         if other.node_id == to.node_id and other.id != held.id and other.is_waiting_for(held.size)
-    ]
+    )
 
 
 def _trade_nodes(
