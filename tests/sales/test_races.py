@@ -45,7 +45,7 @@ def locks(protected, monkeypatch, database):
     if not protected:
         monkeypatch.setattr(books, "lock_locations", merely_name)
         for table in ("held_ports", "idempotency_keys", "location_changes"):
-            database.sql(f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey")
+            database.allow_duplicates_in(table)
 
 
 @pytest.fixture
@@ -158,7 +158,7 @@ def test_one_external_id_or_key_in_two_locations_at_once(race, constrained, pane
     api = start()
     if not constrained:
         database.sql("DROP INDEX reservations_one_live_external_id")
-        database.sql("ALTER TABLE idempotency_keys DROP CONSTRAINT idempotency_keys_pkey")
+        database.allow_duplicates_in("idempotency_keys")
 
     def outcomes(**shared):
         answers = at_once([partial(api.reserve, location=name, **shared) for name in ("eu", "us")])

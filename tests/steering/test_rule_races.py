@@ -47,8 +47,10 @@ def linger_after(protected, monkeypatch):
 
 
 @pytest.fixture
-def race(protected, monkeypatch, linger_after):
+def race(protected, monkeypatch, linger_after, database):
     """Make two calls at once, and count their outcomes."""
+    if not protected:  # Or the journal's key might stop one of them, and have it run again.
+        database.allow_duplicates_in("location_changes")
 
     def race(*calls, deciding=(facts.Facts, "fetch")):
         with monkeypatch.context() as patch:

@@ -84,6 +84,11 @@ class TestDatabase:
                 self.name,
             )
 
+    def allow_duplicates_in(self, table):
+        """For a control. The key's name stays, or Roost would take this for half a restore."""
+        self.sql(f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey")
+        self.sql(f"CREATE INDEX {table}_pkey ON {table} ((1))")
+
     def pass_time(self, seconds):
         """The database's clock decides, so the stored times of holds move instead."""
         self.sql(
