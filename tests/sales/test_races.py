@@ -14,7 +14,7 @@ from threading import Barrier, BrokenBarrierError, Event
 import pytest
 
 from app.inventory import locations
-from app.reservations import books, mirroring
+from app.reservations import books
 from app.reservations.commands.confirm import Confirm
 from app.reservations.ledger import Ledger
 from tests.support.client import at_once, ok, refusal
@@ -44,9 +44,8 @@ def race(monkeypatch):
 def locks(protected, monkeypatch, database):
     if not protected:
         monkeypatch.setattr(books, "lock_locations", merely_name)
-        monkeypatch.setattr(mirroring, "lock_locations", merely_name)
         for table in ("held_ports", "idempotency_keys", "location_changes"):
-            database.sql(f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey")
+            database.allow_duplicates_in(table)
 
 
 @pytest.fixture
@@ -159,7 +158,7 @@ def test_one_external_id_or_key_in_two_locations_at_once(race, constrained, pane
     api = start()
     if not constrained:
         database.sql("DROP INDEX reservations_one_live_external_id")
-        database.sql("ALTER TABLE idempotency_keys DROP CONSTRAINT idempotency_keys_pkey")
+        database.allow_duplicates_in("idempotency_keys")
 
     def outcomes(**shared):
         answers = at_once([partial(api.reserve, location=name, **shared) for name in ("eu", "us")])
