@@ -5,11 +5,12 @@ import multiprocessing.connection
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.context import SpawnProcess
 
 import structlog
@@ -91,23 +92,42 @@ def _leave_with_supervisor() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _supervise(worker: _Worker, count: int) -> None:
-    """Keeps that many processes running, until a signal's handler raises."""
-    running: list[SpawnProcess] = []
+def _listeners_beside(first: socket.socket, count: int) -> list[socket.socket]:
+    """One for each worker, so that Linux deals connections out among them.
+
+    With a shared one, whichever worker wakes first takes a whole burst, and keeps it.
+    """
+    if sys.platform != "linux":
+        return [first] * count
+    first.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)  # Only now that the port is ours.
+    listeners = [first]
+    for _ in range(count - 1):
+        listeners.append(another := socket.socket(first.family))
+        another.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        another.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        another.bind(first.getsockname())
+        another.listen(BACKLOG)
+    return listeners
+
+
+def _supervise(workers: list[_Worker]) -> None:
+    """Keeps a process running for each, until a signal's handler raises."""
+    running: dict[int, SpawnProcess] = {}
     try:
         while True:
-            while len(running) < count:
-                (process := SpawnProcess(target=worker.run_supervised)).start()
-                running.append(process)
-            multiprocessing.connection.wait([process.sentinel for process in running])
+            for place, worker in enumerate(workers):
+                if place not in running or not running[place].is_alive():
+                    (process := SpawnProcess(target=worker.run_supervised)).start()
+                    running[place] = process
+            multiprocessing.connection.wait([process.sentinel for process in running.values()])
             log.warning("A worker has died. Another will take its place.")
             time.sleep(RESTART_SECONDS)
-            running = [process for process in running if process.is_alive()]
     finally:
-        worker.listener.close()  # Or new callers would wait on it, for nobody.
-        for process in running:
+        for worker in workers:
+            worker.listener.close()  # Or new callers would wait on it, for nobody.
+        for process in running.values():
             process.terminate()
-        for process in running:
+        for process in running.values():
             process.join()
 
 
@@ -128,4 +148,4 @@ def serve(
         return
     with tempfile.TemporaryDirectory(prefix="roost-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder
-        _supervise(worker, workers)
+        _supervise([replace(worker, listener=own) for own in _listeners_beside(listener, workers)])

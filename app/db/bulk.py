@@ -9,12 +9,23 @@ from functools import cache
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Insert, Table, Text, bindparam, cast, column, func, literal_column, select
+from sqlalchemy import (
+    Insert,
+    Table,
+    Text,
+    Update,
+    bindparam,
+    cast,
+    column,
+    func,
+    literal_column,
+    select,
+)
 from sqlalchemy.dialects.postgresql import JSON
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql.selectable import TableValuedAlias
 
-from app.db.prepared import Prepared
+from app.db.prepared import Prepared, Record
 
 Rows = Iterable[Mapping[str, Any]]
 
@@ -29,17 +40,22 @@ class Inserts:
         if rows := list(rows):
             self._rows.setdefault(table, []).extend(rows)
 
-    async def write(self, connection: AsyncConnection) -> None:
-        if self._rows:
-            shape = tuple((table, tuple(rows[0])) for table, rows in self._rows.items())
-            parameters = {table.name: encoded(rows) for table, rows in self._rows.items()}
-            await _insert_all(shape).fetch(connection, **parameters)
+    async def write(
+        self, connection: AsyncConnection, as_part_of: Update | None = None, **parameters: object
+    ) -> list[Record]:
+        """Write what has been added since the last time. `as_part_of` saves a round trip."""
+        pending, self._rows = self._rows, {}
+        if not pending and as_part_of is None:
+            return []
+        shape = tuple((table, tuple(rows[0])) for table, rows in pending.items())
+        parameters |= {table.name: encoded(rows) for table, rows in pending.items()}
+        return await _statement(shape, as_part_of).fetch(connection, **parameters)
 
 
 @cache
-def _insert_all(shape: tuple[tuple[Table, tuple[str, ...]], ...]) -> Prepared:
-    first, *others = (insert_given(table, table.name, names) for table, names in shape)
-    return Prepared(first.add_cte(*(other.cte() for other in others)))
+def _statement(shape: tuple[tuple[Table, tuple[str, ...]], ...], main: Update | None) -> Prepared:
+    inserts = (_insert_given(table, names).cte() for table, names in shape)
+    return Prepared((select() if main is None else main).add_cte(*inserts))
 
 
 def given(table: Table, parameter: str) -> TableValuedAlias:
@@ -49,10 +65,8 @@ def given(table: Table, parameter: str) -> TableValuedAlias:
     return rows.table_valued(*(column(each.name, each.type) for each in table.c), name="given")
 
 
-def insert_given(table: Table, parameter: str, names: Sequence[str] = ()) -> Insert:
-    """Inserts the `given` rows in order: these columns, or all that do not number themselves."""
-    rows = given(table, parameter)
-    names = names or [each.name for each in table.c if each.identity is None]
+def _insert_given(table: Table, names: Sequence[str]) -> Insert:
+    rows = given(table, table.name)
     return table.insert().from_select(names, select(*(rows.c[name] for name in names)))
 
 

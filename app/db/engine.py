@@ -40,6 +40,8 @@ _BEGIN = (
     # Named, because under a stricter default a writer would not see what the previous holder
     # of its lock committed, and would oversell.
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s';"
+    # Planning a sale's statements anew each time would take longer than running them.
+    "SET LOCAL plan_cache_mode = force_generic_plan;"
     # A process that freezes while it holds a lock must not stop the others for long.
     f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'"
 )

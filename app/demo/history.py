@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import insert
 
 from app.db.engine import Database
-from app.db.tables import usage_samples
+from app.db.tables import reservations, usage_samples
 from app.demo.buyers import PLANS
 from app.events.trail import Event, record
 from app.monitoring.history import Sample
@@ -50,7 +50,9 @@ async def make_up_history(database: Database, views: Views) -> None:
             _sample(random, v, now, hour).to_row(v.location.id) for v in stocked for hour in hours
         ]
         await connection.execute(insert(usage_samples), rows)
-        await storage.write(connection, new=holds, changed=[], decisions=decisions, now=now)
+        await connection.execute(
+            insert(reservations), list(storage.new_rows(holds, decisions, now))
+        )
         await record(connection, [event for hold in holds for event in _events(hold)])
         for index, hour in enumerate(hours):
             if random.random() < 0.25 * (index / HOURS) ** 2:  # more as the location fills

@@ -13,6 +13,7 @@ from sqlalchemy import bindparam, delete, exists, insert, literal_column, or_, s
 from sqlalchemy.dialects.postgresql import insert as upsert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.db.bulk import Inserts
 from app.db.engine import require_whole_schema, unavailable
 from app.db.prepared import Prepared, Record, among_given
 from app.db.tables import location_changes, locations, nodes, panel_state
@@ -106,10 +107,16 @@ async def lock_locations(connection: AsyncConnection, ids: Collection[str] | Non
     return [row.id for row in await locking]
 
 
-async def new_version(connection: AsyncConnection, location_id: str, touched: Touched) -> Version:
+async def new_version(
+    connection: AsyncConnection,
+    location_id: str,
+    touched: Touched,
+    along_with: Inserts | None = None,
+) -> Version:
     """Record a change to a locked location."""
-    [row] = await _NEW_VERSION.fetch(
+    [row] = await (along_with or Inserts()).write(
         connection,
+        as_part_of=_NEW_VERSION,
         location=location_id,
         new_token=secrets.randbits(63),
         touched_nodes=None if touched.everything else list(touched.node_ids),
@@ -129,7 +136,7 @@ _JOURNAL_ENTRY = insert(location_changes).from_select(
         bindparam("touched_reservations", type_=location_changes.c.reservation_ids.type),
     ).where(_THIS),
 )
-_NEW_VERSION = Prepared(
+_NEW_VERSION = (
     update(locations)
     .where(_THIS)
     .values(revision=locations.c.revision + 1, token=bindparam("new_token"))

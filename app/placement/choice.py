@@ -50,19 +50,19 @@ def place(
     allocations = node.ports.pick(survey.want.ports, keep)
     assert allocations is not None, "the filter passes only nodes that have the ports"
 
-    def scored(column: int) -> dict[str, Any]:
-        return {
-            "node_id": fleet.nodes[column].id,
-            "score": float(ranking.scores[column]),
-            "scorers": {
-                name: round(float(each[column]), 9) for name, each in ranking.values.items()
-            },
+    best = order[:STORED_CANDIDATES].tolist()
+    scored = {
+        shown: {
+            "node_id": fleet.nodes[shown].id,
+            "score": ranking.scores.item(shown),
+            "scorers": {name: round(each.item(shown), 9) for name, each in ranking.values.items()},
         }
-
+        for shown in {column, *best}
+    }
     decision = {
-        **scored(column),
+        **scored[column],
         "pick": "given" if node.id == prefer else fleet.strategy.policy.pick,
-        "candidates": [scored(column) for column in order[:STORED_CANDIDATES].tolist()],
+        "candidates": [scored[candidate] for candidate in best],
         "eligible": survey.eligible_count,
         "unsellable": len(fleet) - int(np.count_nonzero(fleet.sellable)),
         "turned_away": survey.reason_counts(),

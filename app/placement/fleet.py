@@ -1,6 +1,5 @@
 """A location's nodes, laid out in columns so that one pass of NumPy can scan them all."""
 
-import copy
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 
@@ -80,7 +79,8 @@ class Fleet:
 
     def replacing(self, *nodes: Node) -> "Fleet":
         """This fleet with newer states of some of its nodes."""
-        fleet = copy.copy(self)
+        fleet = object.__new__(Fleet)
+        vars(fleet).update(vars(self))
         fleet.nodes = self.nodes.copy()
         fleet._set_stock(self._stock.copy())
         changed = []

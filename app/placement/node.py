@@ -1,7 +1,7 @@
 """One node's arithmetic: its limits, what is taken, and what is left."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
@@ -47,8 +47,9 @@ class Claim(NamedTuple):
     servers: int = 1  # towards `max_servers`
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(NamedTuple):
+    """A tuple, because each hold makes a new one."""
+
     machine: Machine
     policy: NodePolicy
     size: Limits
@@ -163,12 +164,12 @@ class Node:
     def holding(self, claim: Claim) -> "Node":
         ports = self.ports.holding(claim.allocations, claim.dedicated_ip)
         reserved, count = self.reserved.plus(claim.size), self.hold_count + claim.servers
-        return replace(self, reserved=reserved, hold_count=count, ports=ports)
+        return self._replace(reserved=reserved, hold_count=count, ports=ports)
 
     def releasing(self, claim: Claim) -> "Node":
         ports = self.ports.releasing(claim.allocations, claim.dedicated_ip)
         reserved, count = self.reserved.beyond(claim.size), self.hold_count - claim.servers
-        return replace(self, reserved=reserved, hold_count=count, ports=ports)
+        return self._replace(reserved=reserved, hold_count=count, ports=ports)
 
 
 def _limit(resource: str, sizes: Limits, overallocates: Size, policy: NodePolicy) -> int | None:

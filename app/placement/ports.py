@@ -196,10 +196,12 @@ class PortPool:
 
         Roost picks ports on one IP, but a caller of the gateway may name them on several.
         """
-        ips = {dedicated_ip or "", *(allocation.ip for allocation in ports)}
-        for ip in ips & self._addresses.keys():
-            bits = _bits(allocation.port for allocation in ports if allocation.ip == ip)
-            yield self._addresses[ip], bits, ip == dedicated_ip
+        by_ip = {dedicated_ip: 0} if dedicated_ip else {}
+        for _, ip, port in ports:
+            by_ip[ip] = by_ip.get(ip, 0) | 1 << port
+        for ip, bits in by_ip.items():
+            if address := self._addresses.get(ip):
+                yield address, bits, ip == dedicated_ip
 
     def _with(self, changed: Iterable[Address]) -> "PortPool":
         return PortPool((self._addresses | {address.ip: address for address in changed}).values())
@@ -260,7 +262,11 @@ def _covered_by(ranges: tuple[PortRange, ...]) -> int:
 
 
 def _bits(ports: Iterable[int]) -> int:
-    return _union(1 << port for port in ports)
+    """Set in bytes, since each shift and OR would copy the whole of a long number."""
+    flags = bytearray(HIGHEST_PORT // 8 + 1)
+    for port in ports:
+        flags[port >> 3] |= 1 << (port & 7)
+    return int.from_bytes(flags, "little")
 
 
 def _without(bits: int, others: int) -> int:

@@ -9,12 +9,12 @@ from app.placement.port_keys import Ports
 from app.placement.ports import PortRequest
 from app.placement.sizes import Size
 
-_ANY_EGG = EggPolicy()
+_ANY_EGG, _ANY_PORT = EggPolicy(), Ports()
 
 
 def label_set(*labels: Iterable[str]) -> frozenset[str]:
     """Labels are compared without letter case."""
-    return frozenset(label.strip().casefold() for each in labels for label in each)
+    return frozenset([label.strip().casefold() for each in labels for label in each])
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Ask:
     """A want as it was sent, without what the policy adds for its egg."""
 
     size: Size
-    ports: Ports = field(default_factory=Ports)
+    ports: Ports = _ANY_PORT
     labels: Collection[str] = ()
     prefer_labels: Collection[str] = ()
     egg: int | None = None

@@ -18,6 +18,7 @@ from app.reservations.model import Kind, Reservation
 from app.reservations.seating import cart_rules, seats_of
 
 _column = reservations.c
+_UNTIED = Ties()
 
 
 class NeedsLocation(Exception):
@@ -125,7 +126,7 @@ class Facts:
     def ties(self, items: Sequence[Reservation]) -> Ties:
         """The rules on these holds, which are about to be placed and so have no seat yet."""
         if not self._rules and not any(item.colocation for item in items):
-            return Ties()
+            return _UNTIED
         placing = {item.id for item in items}
         others = [hold for hold in self.reservations.values() if hold.id not in placing]
         book = RuleBook([*self._rules, *cart_rules([*others, *items])])

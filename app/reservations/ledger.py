@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import Inserts
-from app.db.tables import events, idempotency_keys, node_failures
+from app.db.tables import events, held_ports, idempotency_keys, node_failures, reservations
 from app.errors import NoCapacity, ReservationNotFound
 from app.events import trail
 from app.inventory.freshness import Freshness
@@ -181,20 +181,19 @@ class Ledger:
         )
 
     async def write(self, connection: AsyncConnection) -> None:
-        inserts = Inserts()
+        saved, now = self.facts.saved.values(), self.now
+        changed = [hold for hold in saved if hold.id not in self._new]
+        await storage.update_rows(connection, changed, self._decisions, now)
+        await count_refusals(connection, self._refused, now)
+
+        new, inserts = [hold for hold in saved if hold.id in self._new], Inserts()
+        inserts.add(reservations, storage.new_rows(new, self._decisions, now))
+        inserts.add(held_ports, storage.port_rows(saved))
+        inserts.add(idempotency_keys, (receipt.to_row(now) for receipt in self._new_receipts))
         inserts.add(events, (event.to_row() for event in self._events))
-        inserts.add(idempotency_keys, (each.to_row(self.now) for each in self._new_receipts))
-        inserts.add(node_failures, ({"node_id": n, "at": self.now} for n in self._failed_nodes))
-        await storage.write(
-            connection,
-            new=[hold for hold in self.facts.saved.values() if hold.id in self._new],
-            changed=[hold for hold in self.facts.saved.values() if hold.id not in self._new],
-            decisions=self._decisions,
-            now=self.now,
-            along_with=inserts,
-        )
-        await count_refusals(connection, self._refused, self.now)
+        inserts.add(node_failures, ({"node_id": each, "at": now} for each in self._failed_nodes))
         for location_id, touched in self._touched.items():
             view = self.views[location_id]
-            version = await new_version(connection, location_id, touched)
+            version = await new_version(connection, location_id, touched, along_with=inserts)
             view.location = replace(view.location, version=version)
+        await inserts.write(connection)

@@ -7,13 +7,15 @@ from typing import Any
 from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.bulk import Inserts
+from app.db.bulk import Rows
 from app.db.prepared import Prepared, among_given
-from app.db.tables import IS_LIVE, OptionalJson, held_ports, reservations
+from app.db.tables import OptionalJson, held_ports, reservations
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
 from app.reservations.model import Colocation, Fallback, Forwarding, Kind, Reservation, Risk, Status
+
+Decisions = Mapping[str, dict[str, Any]]  # by reservation id
 
 _NAMES = [column.name for column in reservations.c if column.name != "decision"]
 SELECT = select(*(reservations.c[name] for name in _NAMES))
@@ -48,9 +50,8 @@ _UPDATE = (
 
 
 _BY_ID = Prepared(SELECT.where(among_given(reservations.c.id, "ids")))
-_LIVE_FOR = Prepared(
+_BY_SERVER = Prepared(
     SELECT.where(
-        IS_LIVE,
         among_given(reservations.c.external_key, "keys")
         | among_given(reservations.c.server_id, "servers"),
     )
@@ -69,39 +70,37 @@ async def read_by_id(connection: AsyncConnection, ids: Collection[str]) -> list[
 async def read_live_for(
     connection: AsyncConnection, external_keys: Collection[str], server_ids: Collection[int]
 ) -> list[Reservation]:
-    rows = await _LIVE_FOR.fetch(connection, keys=list(external_keys), servers=list(server_ids))
-    return list(map(from_row, rows))
+    rows = await _BY_SERVER.fetch(connection, keys=list(external_keys), servers=list(server_ids))
+    # Picked here, or the planner might go through the index of all the live ones.
+    return [hold for hold in map(from_row, rows) if hold.is_live]
 
 
-async def write(
-    connection: AsyncConnection,
-    *,
-    new: Sequence[Reservation],
-    changed: Sequence[Reservation],
-    decisions: Mapping[str, dict[str, Any]],
-    now: datetime,
-    along_with: Inserts | None = None,
+async def update_rows(
+    connection: AsyncConnection, holds: Sequence[Reservation], decisions: Decisions, now: datetime
 ) -> None:
+    """It frees all their ports: `port_rows` gives those that are to be held again."""
+    if not holds:
+        return
+    await _RELEASE_PORTS.fetch(connection, ids=[hold.id for hold in holds])
     # Unique indexes are checked row by row, so whatever lets go of something is written first.
-    if changed:
-        await _RELEASE_PORTS.fetch(connection, ids=[hold.id for hold in changed])
-        rows = [
-            {**_to_row(hold, now), "changed": hold.id, "new_decision": decisions.get(hold.id)}
-            for hold in sorted(changed, key=lambda hold: hold.is_live)
-        ]
-        await connection.execute(_UPDATE, rows)
-    inserts = along_with or Inserts()
-    inserts.add(
-        reservations, ({**_to_row(hold, now), "decision": decisions.get(hold.id)} for hold in new)
-    )
-    ports = (
+    rows = [
+        {**_to_row(hold, now), "changed": hold.id, "new_decision": decisions.get(hold.id)}
+        for hold in sorted(holds, key=lambda hold: hold.is_live)
+    ]
+    await connection.execute(_UPDATE, rows)
+
+
+def new_rows(holds: Iterable[Reservation], decisions: Decisions, now: datetime) -> Rows:
+    return [{**_to_row(hold, now), "decision": decisions.get(hold.id)} for hold in holds]
+
+
+def port_rows(holds: Iterable[Reservation]) -> Rows:
+    return [
         {"node_id": hold.node_id, "ip": ip, "port": port, "reservation_id": hold.id}
-        for hold in (*changed, *new)
+        for hold in holds
         if hold.is_live
         for _, ip, port in hold.allocations
-    )
-    inserts.add(held_ports, ports)
-    await inserts.write(connection)
+    ]
 
 
 def from_row(row: Iterable[Any]) -> Reservation:

@@ -1,9 +1,11 @@
 """The fleet view: one location's nodes and holds, in memory, as of one version."""
 
 import copy
+from bisect import bisect_right, insort
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 
 from rpds import HashTrieMap
 
@@ -12,18 +14,17 @@ from app.placement.fleet import Fleet
 from app.placement.node import Claim, Machine, Node
 from app.placement.policy import NodePolicy, Policy
 from app.policy.plugins import strategy_for
-from app.reservations.deadlines import Deadlines, merged, split_at
 from app.reservations.model import Reservation, Status
 
 AT_ONCE = datetime.min.replace(tzinfo=UTC)
 NEVER = datetime.max.replace(tzinfo=UTC)
-SPARE_DEADLINES = 1000  # of holds that have left, before they are worth clearing out
+LOOK_AHEAD = timedelta(seconds=10)
 
 
 class LocationView:
     """A view that others can see is never changed: whoever wants to change one takes a `copy`.
 
-    What grows with the number of holds is immutable and shared, so a copy costs next to nothing.
+    The maps of holds are immutable and shared, so a copy costs the same however many there are.
     """
 
     def __init__(self, location: Location, policy: Policy, max_staleness: float) -> None:
@@ -37,13 +38,15 @@ class LocationView:
         self._fleet = Fleet(strategy=strategy_for(policy, location.id, location.name))
         self._circuit_window = timedelta(seconds=self._fleet.strategy.policy.circuit.window_seconds)
         self._edited: dict[int, Node] = {}  # not yet in `_fleet`
-        self._deadlines: Deadlines | None = None  # of pending holds, and some that no longer are
+        self._horizon = AT_ONCE
+        self._due: list[tuple[datetime, str]] = []  # every deadline up to the horizon, in order
         self._next_ageing = NEVER  # no later than the next change that time makes to a node
         self._advanced: LocationView | None = None
 
     def copy(self) -> "LocationView":
         twin = copy.copy(self)
-        twin.at_risk, twin._edited, twin._advanced = self.at_risk.copy(), self._edited.copy(), None
+        twin.at_risk, twin._due = self.at_risk.copy(), self._due.copy()
+        twin._edited, twin._advanced = self._edited.copy(), None
         return twin
 
     @property
@@ -75,11 +78,8 @@ class LocationView:
         self._count(hold, Node.holding, +1)
         if hold.at_risk:
             self.at_risk.add(hold.id)
-        self._watch(hold)
-        if self._deadlines and self._deadlines.size > 2 * len(self.holds) + SPARE_DEADLINES:
-            self._deadlines = None
-            for each in self.holds.values():
-                self._watch(each)
+        if hold.expires_at and hold.expires_at <= self._horizon:
+            insort(self._due, (hold.expires_at, hold.id))
 
     def discard(self, reservation_id: str) -> None:
         if hold := self.holds.get(reservation_id):
@@ -104,29 +104,35 @@ class LocationView:
     def add_failure(self, node_id: int, at: datetime) -> None:
         if node := self.node(node_id):
             health = replace(node.health, failures=(*node.health.failures, at))
-            self._edited[node_id] = replace(node, health=health)
+            self._edited[node_id] = node._replace(health=health)
             self._next_ageing = AT_ONCE
 
     def advance(self, now: datetime) -> list[Reservation]:
         """Let time pass for the nodes, and return the holds that have lapsed."""
         if now >= self._next_ageing:
             self._age_nodes(now)
-        due, self._deadlines = split_at(self._deadlines, now)
-        holds = filter(None, map(self.holds.get, dict.fromkeys(due)))
+        self.look_ahead(now)
+        count = bisect_right(self._due, now, key=itemgetter(0))
+        due, self._due = self._due[:count], self._due[count:]
+        # Some have been confirmed, cancelled or extended since they were listed.
+        holds = filter(None, map(self.holds.get, dict.fromkeys(held for _, held in due)))
         return [hold for hold in holds if hold.has_lapsed(now)]
+
+    def look_ahead(self, now: datetime) -> None:
+        """A pass over all the holds is slow, so one finds the deadlines of the next seconds."""
+        if now >= self._horizon:
+            self._horizon = horizon = now + LOOK_AHEAD
+            deadlines = ((hold.expires_at, hold.id) for hold in self.holds.values())
+            self._due = sorted((at, held) for at, held in deadlines if at and at <= horizon)
 
     def at(self, now: datetime) -> "LocationView":
         """This view for a reader, who cannot record expiry but must not count what has expired."""
         view = self._advanced or self
-        if now >= view._next_ageing or (view._deadlines and now >= view._deadlines.at):
+        if now >= min(view._next_ageing, view._due[0][0] if view._due else view._horizon):
             view = self._advanced = view.copy()
             for hold in view.advance(now):
                 view.discard(hold.id)
         return view
-
-    def _watch(self, hold: Reservation) -> None:
-        if hold.expires_at:
-            self._deadlines = merged(self._deadlines, Deadlines(hold.expires_at, hold.id))
 
     def _age_nodes(self, now: datetime) -> None:
         deadlines = []
@@ -136,7 +142,7 @@ class LocationView:
                 since = node.machine.unreconciled_since
                 stale = since is not None and since + self._max_staleness <= now
                 health = node.health.at(now, self._circuit_window)
-                self._edited[node.id] = replace(node, stale=stale, health=health)
+                self._edited[node.id] = node._replace(stale=stale, health=health)
         self._next_ageing = min((at for at in deadlines if at > now), default=NEVER)
 
     def _deadlines_of(self, node: Node) -> list[datetime]:

@@ -76,10 +76,11 @@ class Views:
     async def _refresh(self, location_id: str) -> LocationView:
         known = self._published.get(location_id)  # One published later would outrun the snapshot.
         async with self._database.snapshot() as connection:
-            found, _ = await read_locations(connection, [location_id], self.max_staleness)
+            found, freshness = await read_locations(connection, [location_id], self.max_staleness)
             if not found:  # Only a restored backup loses a location's row.
                 raise Busy("The database has just been restored. Try again.")
             view = await self._caught_up(connection, found[0], known)
+        view.look_ahead(freshness.now)
         self.publish(view)
         return view
 

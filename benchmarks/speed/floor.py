@@ -2,12 +2,14 @@
 
 import os
 import secrets
+import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from random import Random
 
 import asyncpg
+import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
 from sqlalchemy import BigInteger, Column, MetaData, Table, Text, bindparam, insert, select
@@ -55,9 +57,10 @@ def floor(cluster_url: str) -> Iterator[Target]:
     url, port = new_database(cluster_url), free_port()
     sql(url, "CREATE TABLE rows (id text PRIMARY KEY, amount bigint NOT NULL)")
     sql(url, "INSERT INTO rows SELECT n::text, n FROM generate_series(1, $1) n", ROWS)
-    command = [sys.executable, "-m", "uvicorn", "--factory", f"{__name__}:create_app"]
-    command += ["--port", str(port), "--workers", str(WORKERS), "--no-access-log"]
-    with serving(command, {"FLOOR_DATABASE_URL": url}, f"http://{HOST}:{port}/rows/1"):
+    command, variables = [sys.executable, "-m", __name__, str(port)], {"FLOOR_DATABASE_URL": url}
+    with ExitStack() as workers:
+        for _ in range(WORKERS):
+            workers.enter_context(serving(command, variables, f"http://{HOST}:{port}/rows/1"))
         yield Target(port, {})
 
 
@@ -67,3 +70,9 @@ async def hold(connection: Connection, random: Random) -> None:
 
 async def availability(connection: Connection, random: Random) -> None:
     await connection.call(200, "GET", f"/rows/{random.randint(1, ROWS)}")
+
+
+if __name__ == "__main__":
+    # Each worker has a listener of its own, as Roost's have, so that connections are spread alike.
+    listener = socket.create_server((HOST, int(sys.argv[1])), reuse_port=True)
+    uvicorn.Server(uvicorn.Config(create_app(), access_log=False)).run([listener])

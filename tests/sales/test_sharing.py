@@ -1,15 +1,15 @@
 """Requests share reads and transactions, but never one that looked before they came."""
 
 import asyncio
-from datetime import datetime, timedelta
-from random import Random
+from datetime import timedelta
 from threading import Event
 
+import pytest
+
 from app.db.shared_reads import SharedReads
-from app.reservations import books, views
-from app.reservations.deadlines import Deadlines, merged, split_at
+from app.reservations import books, view, views
 from app.reservations.desk import Desk
-from tests.support.client import at_once
+from tests.support.client import at_once, ok
 from tests.support.replica import eventually
 
 
@@ -61,28 +61,22 @@ def test_a_hold_is_not_decided_by_a_clock_read_before_it_came(panel, start, monk
     assert second["created_at"] > first["created_at"]
 
 
-def test_deadlines_come_out_in_order_and_old_heaps_stay_whole():
-    random, epoch = Random(7), datetime.fromisoformat("2026-01-01T00:00:00Z")
-    times = {str(n): epoch + timedelta(seconds=n) for n in random.sample(range(5000), 5000)}
-    heap = None
-    for name, at in times.items():
-        heap = merged(heap, Deadlines(at, name))
-
-    due, rest = split_at(heap, epoch + timedelta(seconds=99))
-
-    assert (due, rest.size) == ([str(n) for n in range(100)], 4900)
-    assert split_at(heap, max(times.values())) == (sorted(times, key=int), None)
-
-
-def test_a_deadline_survives_the_clearing_out_of_others(panel, start, monkeypatch):
-    monkeypatch.setattr("app.reservations.view.SPARE_DEADLINES", 0)
+@pytest.mark.parametrize("look_ahead", [0.3, 60])
+def test_a_hold_lapses_on_time_within_the_look_ahead_and_past_it(
+    panel, start, monkeypatch, look_ahead
+):
+    monkeypatch.setattr(view, "LOOK_AHEAD", timedelta(seconds=look_ahead))
     node = panel.add_node()
-    api = start()
-    api.hold(ttl_seconds=2)
-    for _ in range(6):
-        api.cancel(api.hold())
+    writer, reader = start(), start()
+    extended, paid = writer.hold(ttl_seconds=3), writer.hold(ttl_seconds=3)
+    ok(writer.extend(extended, ttl_seconds=900)), ok(writer.confirm(paid, external_id="1042"))
+    lapsing = writer.hold(memory=1, ttl_seconds=3)
+    assert reader.memory_on(node) == (0, 2049)
 
-    eventually(lambda: api.memory_on(node) == (0, 0))
+    eventually(lambda: writer.get(lapsing)["status"] == "expired")
+
+    assert writer.memory_on(node) == reader.memory_on(node) == (0, 2048)
+    assert ok(reader.admin.post("/v1/admin/expire")) == {"expired": 1}
 
 
 def test_holds_are_put_at_risk_oldest_first(panel, start):

@@ -26,6 +26,8 @@ def require_own_external_id(ledger: Ledger, hold: Reservation) -> None:
 
 def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> None:
     """Judge pending holds that are new to the view, or that replace smaller ones in it."""
+    if view.policy.max_pending_percent == 100 and not any(hold.customer for hold in holds):
+        return
     holds = [
         hold for hold in holds if hold.status is Status.PENDING and any(view.claim_of(hold).size)
     ]

@@ -10,6 +10,7 @@ from app.errors import ExternalIdInUse, NoCapacity
 from app.placement.cart import place_cart
 from app.placement.choice import Placement
 from app.placement.ranking import ABOVE_LOOSE_RULES
+from app.placement.rules import Ties
 from app.placement.want import Ask
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.facts import Needs
@@ -119,9 +120,7 @@ def _place_by_location(ledger: Ledger, items: list[Reservation]) -> list[Placeme
             placements = place_cart(
                 ledger.view(location_id).fleet,
                 [item.want for item in here],
-                replace(
-                    ties, seats={**ties.seats, **seats}, members=[item.member for item in here]
-                ),
+                Ties(ties.book, {**ties.seats, **seats}, [item.member for item in here]),
                 ledger.random,
             )
         except NoCapacity as refusal:
