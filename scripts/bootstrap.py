@@ -43,7 +43,7 @@ def test(arguments: list[str]) -> NoReturn:
     provide("postgres")
     if not arguments or not Path.cwd().is_relative_to(ROOT):
         os.chdir(ROOT)
-    become("pytest", "-n", "2", *arguments)
+    become("pytest", "-n", "3", "--dist", "worksteal", *arguments)  # Many of them mostly wait.
 
 
 def bench(arguments: list[str]) -> NoReturn:
