@@ -14,6 +14,7 @@ from app.plugins import Demote
 
 ABOVE_LOOSE_RULES = 2  # preferences: demotion, and the priority from node rules
 WORTH_NARROWING = 100  # candidates: fewer are quicker to sort whole
+PAST_HALF = 1e-4  # Round sizes often score an exact half, which noise would round either way.
 LEAST_CHANCE = 0.01  # a weighted draw's weight for a score at or below 0
 
 
@@ -39,7 +40,7 @@ class Ranking:
         self.values = {name: self._values(name) for name in weights}
         mean = sum(self.shares[name] * values for name, values in self.values.items())
         # Rounded, so that float noise cannot decide what the tie-breaks should.
-        self.scores: Figures = np.rint(mean * 1e9) / 1e9
+        self.scores: Figures = np.rint(mean * 1e9 + PAST_HALF) / 1e9
 
     def best_first(self, among: Mask | None = None, *, most: int | None = None) -> Columns:
         columns = (self.candidates if among is None else among).nonzero()[0]

@@ -12,9 +12,9 @@ def headroom(survey: Survey, candidates: Mask) -> Figures:
     """The weighted share left free. It goes below 0 if an unchecked resource is past its size."""
     fleet, chosen = survey.fleet, survey.fleet.strategy.policy.resource_weights
     whole = chosen.memory + chosen.cpu + chosen.disk
-    weights = np.array([chosen.memory / whole, chosen.cpu / whole, chosen.disk / whole])
+    weights = np.array([[chosen.memory / whole], [chosen.cpu / whole], [chosen.disk / whole]])
     shares = (fleet.room - survey.charge) * fleet.share_of_one + fleet.sizeless
-    return np.asarray(weights @ shares)
+    return np.asarray((weights * shares).sum(axis=0))  # With `@`, equal nodes can score unequally.
 
 
 def pack(survey: Survey, candidates: Mask) -> Figures:

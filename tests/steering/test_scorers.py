@@ -99,3 +99,12 @@ def test_a_difference_past_nine_decimals_is_a_tie():
     nudged = {"placement": {"scorers": {"weight": 1}}}
     assert chosen(fleet(machine(1), machine(2), nodes={2: {"weight": 1e-8}}, **nudged), want()) == 1
     assert chosen(fleet(machine(1), machine(2), nodes={2: {"weight": 1e-6}}, **nudged), want()) == 2
+
+
+@pytest.mark.parametrize("count", range(2, 20))
+def test_equal_nodes_tie_even_on_a_score_that_is_an_exact_half(count):
+    used = Size(memory=12288, cpu=50, disk=90112)
+    alike = [machine(n, 32768, 6400, 245760, used=used) for n in range(1, count + 1)]
+    asked = want(memory=1024, cpu=25, disk=51200)
+    assert scores({"headroom": 1}, *alike, asked=asked) == [0.593867188] * count  # 0.5938671875
+    assert chosen(fleet(*alike), asked) == 1
