@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 
 from app.db.engine import Database
 from app.errors import LocationNotFound
@@ -15,6 +14,7 @@ from app.reservations.books import Books
 from app.reservations.commands.change import Change, InDoubt
 from app.reservations.commands.hold import Hold
 from app.reservations.commands.once import Made, Once
+from app.reservations.commands.recalled import Recalled
 from app.reservations.commands.upgrade import (
     ServerReference,
     Upgrade,
@@ -40,21 +40,21 @@ class Sales:
 
     async def hold(self, command: Hold, attempt: Attempt | None) -> Made:
         """Hold every order, or none."""
+        references = dict.fromkeys(order.location for order in command.orders)
+        ids = self._views.recall(references)
+        if len(ids) == len(references):  # Checking them under the lock saves a round trip.
+            with suppress(LocationNotFound):
+                recalled = Recalled(Once(command.located(ids), attempt), ids)
+                return await self._desk.submit(recalled, ids.values())
         try:
-            ids = {
-                reference: (await self._views.find(reference))[0].id
-                for reference in dict.fromkeys(order.location for order in command.orders)
-            }
+            ids = {each: (await self._views.find(each))[0].id for each in references}
         except LocationNotFound:
             if not await self.has_answered(attempt):
                 raise
             # A replay needs no location, and this one may have been deleted since.
             return await self._desk.submit(Once(command, attempt), ())
         await self._views.warm_up(ids.values())
-        located = [replace(order, location=ids[order.location]) for order in command.orders]
-        return await self._desk.submit(
-            Once(replace(command, orders=located), attempt), ids.values()
-        )
+        return await self._desk.submit(Once(command.located(ids), attempt), ids.values())
 
     async def upgrade(self, upgrade: Upgrade, attempt: Attempt | None) -> Made:
         found = await self._locate(upgrade.server)

@@ -63,6 +63,11 @@ class LocationView:
                 fleet = fleet.replacing(node.releasing(hold.claim(node.policy)))
         return fleet
 
+    def is_surely(self, reference: str) -> bool:
+        """Whether a look-up could find no other. An id wins, and a name of digits may be one."""
+        named = reference == self.location.name and not reference.isdigit()
+        return (named or reference == self.location.id) and len(self._fleet) > 0
+
     def node(self, node_id: int) -> Node | None:
         return self._edited.get(node_id) or self._fleet.get(node_id)
 

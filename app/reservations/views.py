@@ -35,6 +35,15 @@ class Views:
     async def find(self, reference: str) -> tuple[Location, Freshness]:
         return await self._finds.get(reference)
 
+    def recall(self, references: Collection[str]) -> dict[str, str]:
+        """The ids of those that this process has seen. They may be out of date."""
+        return {
+            reference: location_id
+            for reference in references
+            for location_id, view in self._published.items()
+            if view.is_surely(reference)
+        }
+
     async def one(self, reference: str) -> tuple[LocationView, Freshness]:
         """A location as it is now. While nothing has changed, that costs one statement."""
         location, freshness = await self.find(reference)

@@ -95,3 +95,38 @@ def test_a_stricter_default_isolation_level_changes_nothing(node, start, databas
             return (await connection.exec_driver_sql("SHOW transaction_isolation")).scalar()
 
     assert with_database(database, level) == "read committed"
+
+
+def test_a_hold_follows_a_name_that_has_passed_to_another_location(node, start, panel):
+    eu, us = panel.locations[1], panel.add_location("us")
+    panel.add_node(location=us)
+    first, second = start(), start()
+    assert [api.hold(location="eu")["location_id"] for api in (first, second)] == ["1", "1"]
+
+    eu.short, us.short = "old", "eu"
+    first.sync()
+    assert [api.hold(location="eu")["location_id"] for api in (first, second)] == ["2", "2"]
+
+
+def test_no_replica_sells_in_a_location_that_it_only_remembers(node, start, panel):
+    us = panel.add_location("us")
+    gone = panel.add_node(location=us)
+    replicas = start(), start()
+    for api in replicas:
+        api.hold(location="us")
+
+    panel.delete_node(gone)
+    panel.delete_location(us)
+    replicas[0].sync()
+    for api in replicas:
+        assert refusal(api.reserve(location="us")) == (404, "location_not_found")
+
+
+def test_a_new_locations_id_wins_over_a_remembered_name(node, start, panel):
+    panel.locations[1].short = "2"
+    replicas = start(), start()
+    assert [api.hold(location="2")["location_id"] for api in replicas] == ["1", "1"]
+
+    panel.add_node(location=panel.add_location("us"))
+    replicas[0].sync()
+    assert [api.hold(location="2")["location_id"] for api in replicas] == ["2", "2"]

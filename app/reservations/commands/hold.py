@@ -1,6 +1,6 @@
 """Holding room for new servers. A single hold is a cart of one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -34,6 +34,11 @@ class Hold:
     client: str
     orders: Sequence[Order]
     colocation: Colocation | None = None
+
+    def located(self, ids: Mapping[str, str]) -> "Hold":
+        """The same, with each location given by its id."""
+        orders = [replace(order, location=ids[order.location]) for order in self.orders]
+        return Hold(self.client, orders, self.colocation)
 
     def declare(self, needs: Needs) -> None:
         needs.external_keys.update(map(external_key, self._external_ids))
