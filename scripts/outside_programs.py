@@ -20,15 +20,18 @@ class Program:
     conda: tuple[str, Path] | None = None  # The package, and where it goes.
     service: str | None = None  # One that the package starts, and that nothing here uses.
 
-    def provide(self) -> None:
-        if self.complaint():
-            apt_install(*self.debian)
-            if self.service:
-                switch_off(self.service)
-        if self.conda and self.complaint():
-            conda_install(*self.conda)
-        if complaint := self.complaint():
-            sys.exit(complaint)
+
+def provide(programs: list[Program]) -> None:
+    missing = [program for program in programs if program.complaint()]
+    if missing:
+        apt_install(*(package for program in missing for package in program.debian))
+    for service in filter(None, (program.service for program in missing)):
+        switch_off(service)
+    for program in missing:
+        if program.conda and program.complaint():
+            conda_install(*program.conda)
+    if complaints := list(filter(None, (program.complaint() for program in missing))):
+        sys.exit("\n".join(complaints))
 
 
 def switch_off(service: str) -> None:
@@ -77,7 +80,6 @@ PROGRAMS = {
 
 if __name__ == "__main__":
     try:
-        for name in PROGRAMS if sys.argv[1] == "all" else sys.argv[1:]:
-            PROGRAMS[name].provide()
+        provide([PROGRAMS[name] for name in (PROGRAMS if sys.argv[1] == "all" else sys.argv[1:])])
     except KeyboardInterrupt:
         sys.exit(130)
