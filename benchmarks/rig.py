@@ -3,7 +3,6 @@
 import asyncio
 import os
 import secrets
-import socket
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ import httpx
 from app.demo.panel import SimulatedPanel
 from benchmarks.client import HOST
 from benchmarks.load import Target
+from benchmarks.ports import free_port
 
 WORKERS = 2
 READY_SECONDS = 300
@@ -46,12 +46,6 @@ def new_database(cluster_url: str) -> str:
 
 def drop_database(cluster_url: str, url: str) -> None:
     sql(cluster_url, f"DROP DATABASE {urlsplit(url).path[1:]} WITH (FORCE)")
-
-
-def free_port() -> int:
-    with socket.create_server((HOST, 0)) as listener:
-        port: int = listener.getsockname()[1]
-        return port
 
 
 def environment(given: Mapping[str, str]) -> dict[str, str]:

@@ -20,7 +20,8 @@ from app.db.embedded.address import SOCKET, database_url
 from app.db.embedded.cluster import Cluster
 from app.demo.panel import SimulatedPanel
 from benchmarks.client import HOST
-from benchmarks.rig import ROOST, environment, free_port
+from benchmarks.ports import free_port
+from benchmarks.rig import ROOST, environment
 from benchmarks.soak.ledger.messages import Request
 from benchmarks.soak.relay import PostgresRelay, Relay
 from benchmarks.soak.wire import Wire

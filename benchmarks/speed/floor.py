@@ -17,7 +17,8 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from benchmarks.client import HOST, Connection
 from benchmarks.load import Target
-from benchmarks.rig import WORKERS, free_port, new_database, serving, sql
+from benchmarks.ports import free_port
+from benchmarks.rig import WORKERS, new_database, serving, sql
 
 ROWS = 1000
 

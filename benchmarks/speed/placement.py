@@ -16,7 +16,8 @@ import uvloop
 from benchmarks import shop
 from benchmarks.client import HOST, Connection
 from benchmarks.load import Target
-from benchmarks.rig import WORKERS, free_port, new_database, serving
+from benchmarks.ports import free_port
+from benchmarks.rig import WORKERS, new_database, serving
 
 PINS = Path(__file__).with_name("requirements.txt")
 HEADERS = {"X-Auth-Token": "admin", "OpenStack-API-Version": "placement 1.39"}

@@ -8,9 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from benchmarks.ports import free_port
 from tests.billing.web_servers import Caddy, Daemon, Nginx
 from tests.support.client import http_client
-from tests.support.processes import free_port, outside_program
+from tests.support.processes import outside_program
 from tests.support.replica import eventually
 
 API = "/api/application"

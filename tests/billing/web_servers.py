@@ -5,7 +5,8 @@ import socket
 import subprocess
 from pathlib import Path
 
-from tests.support.processes import free_port, outside_program
+from benchmarks.ports import free_port
+from tests.support.processes import outside_program
 from tests.support.replica import eventually
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from app.demo.panel import SECRET_MARKER, Reply
+from benchmarks.ports import free_port
 from tests.support.billing import Billing, deploy, panel_error, server_order, writes
 from tests.support.client import ADMIN_KEY
 from tests.support.faults import HTML
-from tests.support.processes import free_port
 
 
 @pytest.fixture

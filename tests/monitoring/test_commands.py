@@ -11,10 +11,10 @@ import structlog
 from typer.testing import CliRunner
 
 from app.cli.main import roost as command_line
+from benchmarks.ports import free_port
 from tests.billing.web_servers import Nginx
 from tests.support.client import ADMIN_KEY, STORE_KEY, ok
 from tests.support.faults import rewriting
-from tests.support.processes import free_port
 from tests.support.replica import eventually
 
 

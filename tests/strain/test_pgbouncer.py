@@ -14,9 +14,10 @@ import pytest
 from app.db.embedded.account import hand_over
 from app.db.embedded.locks import opened
 from app.db.migrate import migrate
+from benchmarks.ports import free_port
 from tests.support.client import at_once, ok
 from tests.support.database import with_database
-from tests.support.processes import free_port, is_listening, outside_program
+from tests.support.processes import is_listening, outside_program
 from tests.support.replica import eventually
 
 SETTINGS = """

@@ -10,15 +10,11 @@ from pathlib import Path
 import httpx
 import pytest
 
+from benchmarks.ports import free_port
 from tests.support.client import Api
 from tests.support.replica import eventually
 
 ROOST = Path(sys.executable).with_name("roost")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def is_listening(port):
