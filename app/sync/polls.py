@@ -41,7 +41,7 @@ class Poller:
         self.needs_full_read = asyncio.Event()
         self._panels, self._mirror, self._rereads = panels, mirror, rereads
         self._budget, self._complaints, self._adopt = budget, complaints, adopt
-        self._routine_grace = min(ROUTINE_GRACE, settings.max_staleness / 4)
+        self._longest_routine_grace = settings.max_staleness / 4
         self._miscount: tuple[int, int] | None = None
         self._miscount_repeats = 0
 
@@ -90,7 +90,7 @@ class Poller:
         if not opens_full_read and len(new) > PAGE_SIZE:  # Pages are cheaper than so many reads.
             self.needs_full_read.set()
         left_to_pages = new if opens_full_read or self.needs_full_read.is_set() else set()
-        await self._reread(differing - left_to_pages, demanded=purpose is Purpose.FRESH_POLL)
+        await self._reread(differing - left_to_pages, began, purpose)
         if differing:
             await self._mirror.apply_poll(poll)
         else:
@@ -109,11 +109,16 @@ class Poller:
             await self._mirror.forget_panel()
         self._mirror.vouch_for(nodes.reports, began)
 
-    async def _reread(self, node_ids: set[int], *, demanded: bool) -> None:
+    async def _reread(self, node_ids: set[int], began: datetime, purpose: Purpose) -> None:
         urgent = await self._mirror.awaited_nodes() if node_ids else ()
-        reads = self._rereads.replace_queue(node_ids, urgent=urgent, insist=demanded)
+        if purpose is Purpose.FRESH_POLL:
+            insist, grace = True, DEMANDED_GRACE
+        else:  # A caller who wants fresh data is answered by whichever poll ends first.
+            insist = bool(node_ids) and (await self._mirror.state()).poll_is_awaited
+            grace = min(DEMANDED_GRACE if insist else ROUTINE_GRACE, self._longest_routine_grace)
+        reads = self._rereads.replace_queue(node_ids, began, urgent=urgent, insist=insist)
         with suppress(TimeoutError):
-            async with asyncio.timeout(DEMANDED_GRACE if demanded else self._routine_grace):
+            async with asyncio.timeout(grace):
                 for read in reads:
                     await read.wait()
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 
 import structlog
 
@@ -38,19 +39,21 @@ class Rereads:
         self._under_way: dict[int, asyncio.Event] = {}
         self._troubled: dict[int, _Trouble] = {}
         self._urgent: Collection[int] = ()
+        self._newest_poll: datetime | None = None
         self._wake = asyncio.Event()
 
     def replace_queue(
-        self, wanted: set[int], *, urgent: Collection[int], insist: bool
+        self, wanted: set[int], poll_began: datetime, *, urgent: Collection[int], insist: bool
     ) -> list[asyncio.Event]:
         """Queue just these nodes, and return an event for each read that is worth waiting for.
 
         A caller who will `insist` cuts rests short, and waits for troubled nodes too.
         """
         self._urgent = urgent
-        for node_id in self._waiting.keys() - wanted:
-            self._waiting.pop(node_id).set()
-        self._troubled = {key: trouble for key, trouble in self._troubled.items() if key in wanted}
+        # A poll that was overtaken must not call off the reads that a newer one is waiting for.
+        if self._newest_poll is None or poll_began >= self._newest_poll:
+            self._newest_poll = poll_began
+            self._forget_all_but(wanted)
         reads = []
         for node_id in sorted(wanted):
             trouble = self._troubled.get(node_id)
@@ -64,6 +67,11 @@ class Rereads:
 
     async def run(self) -> None:
         await first_to_end(*(self._work() for _ in range(WORKERS)))
+
+    def _forget_all_but(self, wanted: set[int]) -> None:
+        for node_id in self._waiting.keys() - wanted:
+            self._waiting.pop(node_id).set()
+        self._troubled = {key: trouble for key, trouble in self._troubled.items() if key in wanted}
 
     async def _work(self) -> None:
         while True:

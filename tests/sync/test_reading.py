@@ -1,5 +1,6 @@
 """Getting the panel into the mirror, cheaply and whole."""
 
+import time
 from threading import Event
 
 import pytest
@@ -211,6 +212,18 @@ def test_callers_who_want_fresh_data_share_a_poll_on_any_replica(panel, start):
 
     assert {answer["max_memory"] for answer in answers} == {3072}
     assert paths(panel).count("/nodes") < 10
+
+
+def test_a_routine_poll_that_answers_a_fresh_caller_waits_for_changed_nodes(panel, start):
+    node = panel.add_node()
+    api = start(sync_interval=0.05)
+    hold = api.paid_hold("1")
+    panel.interceptor = lambda call, reply: time.sleep(1.5) if reads_contents(call) else None
+    panel.add_server(node, external_id="1")
+
+    api.poll()
+
+    assert api.get(hold)["status"] == "fulfilled"
 
 
 def test_an_upgrade_to_pelican_is_the_same_panel(panel, start):
