@@ -25,8 +25,9 @@ LOCATIONS = ("eu", "us")
 NODES_IN_EACH = 6
 NODE_THREADS = 34
 POLICY = {"defaults": {"cpu_threads": NODE_THREADS}}
-FULL_AT_FIRST = 0.9
-CROWDED = 0.95  # Past this, customers leave.
+# Customers leave only a full location, or it would drain while a fault keeps buyers out.
+FULL = 0.92  # Nodes start so. Past this, a few leave in each shift.
+CROWDED = 0.95  # Past this, any number leave.
 
 SHIFT_SECONDS = 0.6
 POLLS_SECONDS = SYNC_INTERVAL
@@ -184,7 +185,7 @@ class Host:
 
     def _fill(self, node: Node) -> None:
         stays: list[Stay] = []
-        while (taken := total(s.amounts for s in stays)).memory < FULL_AT_FIRST * node.limit.memory:
+        while (taken := total(s.amounts for s in stays)).memory < FULL * node.limit.memory:
             amounts = Amounts(**(size := some_size(self._random)), ports=1)
             if not total([taken, amounts]).within(node.limit):
                 return
@@ -201,7 +202,7 @@ class Host:
             self._may_be_closed(node_id, time.time() + MAX_STALENESS)
         self._do_maintenance()
         self._on_shift.set()
-        self._let_customers_leave(at_least=2)
+        self._let_customers_leave(few=2)
         await asyncio.sleep(SHIFT_SECONDS)
         self._let_customers_leave()
         self._on_shift.clear()
@@ -220,11 +221,11 @@ class Host:
         if self.settled:  # A suspended server still counts.
             self._random.choice(self.settled).server.status = "suspended"
 
-    def _let_customers_leave(self, at_least: int = 0) -> None:
+    def _let_customers_leave(self, few: int = 0) -> None:
         self._random.shuffle(self.settled)
         for number, tenant in enumerate(list(self.settled)):
             location = self._room.nodes[tenant.server.node_id].location
-            if number < at_least or self._room.fullness(location, time.time()) > CROWDED:
+            if self._room.fullness(location, time.time()) > (FULL if number < few else CROWDED):
                 self.settled.remove(tenant)
                 for stay in tenant.stays:
                     stay.end(Span(time.time(), NEVER))
