@@ -34,7 +34,7 @@ def prepare_environment(pins: str) -> None:
             venv.create(VENV, clear=True, symlinks=True)
             _add_pip()
         _pip_install("--requirement", ROOT / pins)
-        _pip_install("--no-deps", "--editable", ROOT)
+        _pip_install("--editable", ROOT)
         RECEIPT.write_text(_receipt_for(pins))
     finally:
         os.close(checkout)
@@ -69,5 +69,7 @@ def _add_pip() -> None:
 
 
 def _pip_install(*arguments: str | Path) -> None:
-    if not run(PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", *arguments):
+    """The pins are complete, so there is nothing for pip to resolve."""
+    options = ("--quiet", "--disable-pip-version-check", "--no-deps")
+    if not run(PYTHON, "-m", "pip", "install", *options, *arguments):
         sys.exit("pip could not install Roost's packages: mend what it reports, then try again.")
