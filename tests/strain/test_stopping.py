@@ -80,13 +80,18 @@ def test_callers_who_had_only_connected_are_answered_too(panel, roost, database)
     assert service.process.wait(30) == 0
 
 
+def is_live_worker(process):
+    try:
+        return "spawn_main" in " ".join(process.cmdline())
+    except psutil.NoSuchProcess:  # A zombie, or reaped since it was listed.
+        return False
+
+
 def test_a_worker_that_dies_is_replaced(node, roost):
     service = roost.start("serve", "--workers", 2).wait_for()
 
     def workers():
-        children = psutil.Process(service.process.pid).children()
-        alive = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
-        return {child for child in alive if "spawn_main" in " ".join(child.cmdline())}
+        return set(filter(is_live_worker, psutil.Process(service.process.pid).children()))
 
     before = workers()
     for worker in before:
