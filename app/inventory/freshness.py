@@ -55,11 +55,6 @@ class PanelState:
     def problem(self) -> str | None:
         return self.poll_problem or self.full_read_problem
 
-    @property
-    def poll_is_awaited(self) -> bool:
-        asked = self.poll_wanted_at
-        return asked is not None and (self.polled_at is None or self.polled_at < asked)
-
 
 _STATE = Prepared(
     select(CLOCK, *(panel_state.c[name] for name in list(PanelState.__dataclass_fields__)[1:]))

@@ -68,5 +68,10 @@ class Demands:
             return self._glance[1]
 
 
+def poll_is_awaited(state: PanelState) -> bool:
+    asked = state.poll_wanted_at
+    return asked is not None and not _since(state.polled_at, asked)
+
+
 def _since(moment: datetime | None, asked: datetime) -> bool:
     return moment is not None and moment >= asked

@@ -14,6 +14,7 @@ from app.panel.records import PanelKind
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
 from app.sync.complaints import Complaints
+from app.sync.demands import poll_is_awaited
 from app.sync.full_read import PAGE_SIZE
 from app.sync.mirror import Mirror
 from app.sync.rereads import Rereads
@@ -114,7 +115,7 @@ class Poller:
         if purpose is Purpose.FRESH_POLL:
             insist, grace = True, DEMANDED_GRACE
         else:  # A caller who wants fresh data is answered by whichever poll ends first.
-            insist = bool(node_ids) and (await self._mirror.state()).poll_is_awaited
+            insist = bool(node_ids) and poll_is_awaited(await self._mirror.state())
             grace = min(DEMANDED_GRACE if insist else ROUTINE_GRACE, self._longest_routine_grace)
         reads = self._rereads.replace_queue(node_ids, began, urgent=urgent, insist=insist)
         with suppress(TimeoutError):
