@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 
 import pytest
 
@@ -60,6 +61,14 @@ def panel(flavour):
     with SimulatedPanel(flavour) as panel:
         panel.rate_limit = None
         yield panel
+
+
+@pytest.fixture
+def closed_port():
+    """Bound, so that nothing else can take it, and not listening."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
 
 
 @pytest.fixture

@@ -1,18 +1,8 @@
-import socket
-
 import httpx
 import pytest
 
 from tests.billing.modules import Paymenter, Whmcs
 from tests.billing.web_servers import Nginx
-
-
-@pytest.fixture
-def closed_port():
-    """Bound, so that nothing else can take it, and not listening."""
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield reserved.getsockname()[1]
 
 
 @pytest.fixture

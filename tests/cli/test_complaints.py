@@ -10,14 +10,6 @@ from app.errors import SetupError
 PASSWORD = "hunter2-secret"
 
 
-@pytest.fixture
-def closed_port():
-    """Ours, so that nothing else can be listening on it."""
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        yield unused.getsockname()[1]
-
-
 def test_missing_settings(commands):
     line = commands.complaint("serve", "--port", 0)
 
