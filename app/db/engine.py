@@ -55,8 +55,9 @@ _EVICT_FROZEN = text(
 # Lock timeout, deadlock, cancelled statement.
 _BUSY = ("55P03", "40P01", "57014")
 # Connection, login, no such database, out of resources, shutdown, I/O, read-only standby,
-# idle too long, and a table that a restore has dropped for the moment.
-_UNAVAILABLE = ("08", "28", "3D", "53", "57", "58", "25006", "25P03", "42P01")
+# idle too long, and what a restore has dropped for the moment: a table, or the key of an upsert,
+# whether it is given by name or by its columns.
+_UNAVAILABLE = ("08", "28", "3D", "53", "57", "58", "25006", "25P03", "42P01", "42704", "42P10")
 
 
 class Mutex(IntEnum):

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
+from sqlalchemy import text
 
 from app.db.embedded import postgres_program
+from app.errors import DatabaseUnavailable
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
 from tests.support.client import bearer, limited_by, ok, refusal
@@ -96,3 +98,16 @@ def test_a_row_that_is_yet_to_be_restored_is_not_called_missing(node, database, 
 
     assert {refusal(answer) for answer in answers} == {(503, "database_unavailable")}
     assert ok(api.confirm(hold, external_id="1042"))["status"] == "confirmed"
+
+
+@pytest.mark.parametrize("key", ["ON CONSTRAINT nodes_pkey", "(id)"])
+def test_a_restore_that_drops_a_key_during_a_transaction_is_an_outage(database, key):
+    upsert = text(f"INSERT INTO nodes (id) VALUES (1) ON CONFLICT {key} DO NOTHING")
+
+    async def write_as_the_restore_begins(engine):
+        async with engine.transaction() as connection:
+            psql(database, b"ALTER TABLE nodes DROP CONSTRAINT nodes_pkey CASCADE")
+            await connection.execute(upsert)
+
+    with pytest.raises(DatabaseUnavailable):
+        with_database(database, write_as_the_restore_begins)
