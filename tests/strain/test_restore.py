@@ -1,25 +1,31 @@
 """A `pg_dump` restored under replicas that go on taking requests."""
 
+import asyncio
+import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Event
 
 import pytest
 from sqlalchemy import text
 
 from app.db.embedded import postgres_program
-from app.errors import DatabaseUnavailable
+from app.errors import Busy, DatabaseUnavailable
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
 from tests.support.client import bearer, limited_by, ok, refusal
 from tests.support.database import with_database
 from tests.support.replica import eventually
 
+AS_IN_THE_MANUAL = {"PGOPTIONS": "-c deadlock_timeout=1min"}
+
 
 def run(program, database, *arguments, script=None):
     command = [postgres_program(program), "--dbname", database.url, *arguments]
-    return subprocess.run(command, input=script, check=True, stdout=subprocess.PIPE).stdout
+    env = os.environ | AS_IN_THE_MANUAL
+    return subprocess.run(command, input=script, env=env, check=True, stdout=subprocess.PIPE).stdout
 
 
 def psql(database, script):
@@ -111,3 +117,26 @@ def test_a_restore_that_drops_a_key_during_a_transaction_is_an_outage(database, 
 
     with pytest.raises(DatabaseUnavailable):
         with_database(database, write_as_the_restore_begins)
+
+
+@pytest.mark.parametrize("protected", [True, False], ids=["guarded", "control"])
+def test_in_a_deadlock_with_a_restore_roost_gives_way(database, monkeypatch, protected):
+    if not protected:
+        monkeypatch.delitem(AS_IN_THE_MANUAL, "PGOPTIONS")
+    # Postgres looks for a deadlock only once, so a slow machine needs time to close the circle.
+    database.sql(f"ALTER DATABASE {database.name} SET deadlock_timeout = '3s'")
+    drop_link = b"ALTER TABLE nodes DROP CONSTRAINT nodes_location_id_fkey"
+    waiting = "SELECT FROM pg_locks WHERE NOT granted"
+    restores = []
+
+    async def cross_the_restore(engine):
+        async with engine.transaction() as connection:
+            await connection.execute(text("SELECT FROM locations FOR UPDATE"))
+            restores.append(threads.submit(psql, database, drop_link))
+            await asyncio.to_thread(eventually, lambda: database.sql(waiting))
+            await connection.execute(text("SELECT FROM nodes"))
+
+    with ThreadPoolExecutor() as threads, suppress(Busy):
+        with_database(database, cross_the_restore)
+
+    assert (restores[0].exception() is None) == protected
