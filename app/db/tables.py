@@ -151,6 +151,10 @@ servers = Table(
     _required("cpu", BigInteger),
     _required("disk", BigInteger),
     _required("read_at", Time),  # when the read that last changed this row began
+    Column("uuid", Text),  # null until the first read after an upgrade from 0.1.0
+    # The number of the newest reservation at the moment when it was first seen with its external
+    # id. It tells which of the two came first, whatever the clock has done.
+    _required("named_after", BigInteger),
     Index("servers_by_node", "node_id"),
     Index("servers_by_external_key", "external_key"),
 )

@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Executable, Insert, Table, delete, select, update
+from sqlalchemy import Executable, Insert, Table, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import encoded, given
 from app.db.engine import among
-from app.db.tables import allocations, nodes, servers
+from app.db.tables import allocations, nodes, reservations, servers
 from app.inventory.locations import Naming, Touched, name_locations, new_version
 from app.inventory.rows import NodeRow, Server, as_row
 
@@ -23,6 +23,7 @@ _ports = given(allocations, "ports")
 _IS_GIVEN = (allocations.c.node_id == _ports.c.node_id) & (allocations.c.id == _ports.c.id)
 _DROP_PORTS = delete(allocations).where(_IS_GIVEN)
 _TAKE_PORTS = update(allocations).where(_IS_GIVEN, ~allocations.c.assigned).values(assigned=True)
+_NEWEST_RESERVATION = select(func.coalesce(func.max(reservations.c.number), 0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,21 @@ class Edit(Generic[Row]):
     @property
     def states(self) -> list[Row]:
         return [row for row in (self.before, self.after) if row is not None]
+
+    @property
+    def reuses_id(self) -> bool:
+        """Whether the panel has given the id to another node or server, as after a restore."""
+        return len({row.uuid for row in self.states if row.uuid}) == 2
+
+    @property
+    def departed(self) -> Row | None:
+        """The node or server that is no longer there."""
+        return self.before if self.after is None or self.reuses_id else None
+
+    @property
+    def arrived(self) -> Row | None:
+        """The node or server that was not there before."""
+        return self.after if self.before is None or self.reuses_id else None
 
 
 class Port(NamedTuple):
@@ -77,7 +93,7 @@ class MirrorChange:
         """Write it and version each location that it touches. The caller holds their locks."""
         await name_locations(connection, self.locations)
         await _write_edits(connection, nodes, self.nodes)
-        await _write_edits(connection, servers, self.servers)
+        await _write_edits(connection, servers, await _with_naming_order(connection, self.servers))
         await _upsert(connection, allocations, [port._asdict() for port in self.ports])
         await _execute_for(connection, _DROP_PORTS, [(p.node_id, p.id) for p in self.dropped_ports])
         # A server may be learnt of before its node is read. Its port is taken all the same.
@@ -102,6 +118,25 @@ class MirrorChange:
         for location_id in self.locations:
             touched[location_id].everything = True  # the policy may know it by name
         return touched
+
+
+async def _with_naming_order(
+    connection: AsyncConnection, edits: list[Edit[Server]]
+) -> list[Edit[Server]]:
+    """Give each server its `named_after`: the old one, unless its external id is new to it."""
+    if not edits:
+        return edits
+    newest = (await connection.execute(_NEWEST_RESERVATION)).scalar_one()
+
+    def ordered(edit: Edit[Server]) -> Edit[Server]:
+        before, after = edit.before, edit.after
+        if after is None:
+            return edit
+        if before and not edit.reuses_id and before.external_key == after.external_key:
+            return Edit(before, replace(after, named_after=before.named_after))
+        return Edit(before, replace(after, named_after=newest))
+
+    return list(map(ordered, edits))
 
 
 async def _write_edits(connection: AsyncConnection, table: Table, edits: list[Edit[Row]]) -> None:

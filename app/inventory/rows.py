@@ -52,12 +52,14 @@ class Server:
     cpu: int
     disk: int
     read_at: datetime = field(compare=False)
+    uuid: str | None = None
+    named_after: int = field(default=0, compare=False)  # `MirrorChange.write` sets it
 
     @classmethod
     def of(cls, server: PanelServer, read_at: datetime) -> "Server":
         key = external_key(server.external_id or "") or None
         identity = server.id, server.node, server.allocation, server.external_id, key
-        return cls(*identity, server.egg, server.status, *server.size, read_at)
+        return cls(*identity, server.egg, server.status, *server.size, read_at, server.uuid)
 
     @property
     def size(self) -> Size:

@@ -59,6 +59,7 @@ class PanelAllocation(Record):
 
 class PanelServer(Record):
     id: Id
+    uuid: Words | None = None
     node: Id
     allocation: Id | None = None
     external_id: Words | None
