@@ -61,7 +61,7 @@ class Reserve(Document):
 class Charge(Document):
     """What a limit of 0, which the panel reads as unlimited, is counted as."""
 
-    memory: Amount = 0
+    memory: Amount = 2048
     cpu: Amount = 0
     disk: Amount = 0
 
