@@ -103,7 +103,6 @@ class PanelNode(Record):
     memory: Quantity
     disk: Quantity
     cpu: Quantity | None = None
-    cpu_threads: Annotated[int, Field(ge=0, le=2**32), Whole] | None = None
     memory_overallocate: Overallocate
     disk_overallocate: Overallocate
     cpu_overallocate: Overallocate | None = None
@@ -123,7 +122,7 @@ class PanelNode(Record):
 
     @property
     def size(self) -> Limits:
-        cpu = self.cpu or (self.cpu_threads or 0) * 100 or None
+        cpu = self.cpu or None
         if self.kind is PanelKind.PELICAN:  # where 0 means unlimited
             return Limits(self.memory or None, cpu, self.disk or None)
         return Limits(self.memory, cpu, self.disk)

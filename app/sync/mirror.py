@@ -135,15 +135,15 @@ class Mirror:
         return await self._write(write)
 
     async def forget_panel(self) -> None:
-        """Let go of the old panel's servers, without reading their loss as failed installs."""
+        """Delete the old panel's nodes and servers: on the new one their ids mean others."""
 
         async def write(transaction: Transaction) -> None:
             connection = transaction.connection
             change = MirrorChange()
             for row in (await read_nodes(connection)).values():
-                change.edit_node(row, replace(row, uuid=None, problem="not read yet"))
+                change.edit_node(row, None)
             for server in (await read_servers(connection, servers.c.id.is_not(None))).values():
-                change.edit_server(replace(server, status=None), None)
+                change.edit_server(server, None)
             await apply_change(transaction, change)
 
         await self._write(write)
