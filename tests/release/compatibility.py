@@ -1,15 +1,17 @@
 """Finding the changes that would break a caller who was written for an older interface.
 
-Input may widen, output may narrow, and anything may be added. Nothing that has a name may go.
+Input may widen, output may narrow, and anything may be added. No route, field or value may go.
+What the manual does not promise is free: operation ids, and which errors a route can return.
 """
 
 import math
-import re
 
 LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 SHAPES = ("pattern", "format", "multipleOf", "uniqueItems")
 PARTS = ("items", "additionalProperties", "propertyNames")
+# A caller must expect new values in these fields of a reply, so their schemas need not list any.
+OPEN_LISTS = (".at_risk", ".reasons[]", ".limited_by[]", ".type")
 
 
 def breaks_in_api(old, new):
@@ -31,6 +33,15 @@ def breaks_in_command_line(old, new):
             yield f"{name}: is gone"
 
 
+def breaks_in_names(old, new):
+    """Compare two flat {name: description}. Where `old` has None, only the name must stay."""
+    for name, before in old.items():
+        if name not in new:
+            yield f"{name}: is gone"
+        elif before not in (None, new[name]):
+            yield f"{name}: was {before}, and is now {new[name]}"
+
+
 def _inlined(value, document):
     """With each `$ref` replaced by what it refers to, since a model's name is no promise."""
     if isinstance(value, list):
@@ -46,8 +57,6 @@ def _inlined(value, document):
 
 
 def _in_request(old, new, where):
-    if old["operationId"] != new["operationId"]:
-        yield f"{where}: its operationId, which generated clients go by, has changed"
     if new.get("security") and new["security"] != old.get("security"):
         yield f"{where}: needs other credentials"
     yield from _in_schema(_inputs(old), _inputs(new), where, is_input=True)
@@ -66,22 +75,15 @@ def _inputs(operation):
 
 def _in_responses(old, new, where):
     for status, before in old["responses"].items():
-        after = new["responses"].get(status)
-        if after is None:
+        if after := new["responses"].get(status):
+            yield from _in_schema(_outputs(before), _outputs(after), f"{where} {status}", False)
+        elif int(status) < 400:
             yield f"{where} {status}: is gone"
-            continue
-        for code in sorted(_codes(before) - _codes(after)):
-            yield f"{where} {status}: the code {code} is gone"
-        yield from _in_schema(_outputs(before), _outputs(after), f"{where} {status}", False)
 
 
 def _outputs(response):
     parts = response.get("content", {}) | response.get("headers", {})
     return {"properties": {name: part["schema"] for name, part in parts.items()}}
-
-
-def _codes(response):
-    return set(re.findall(r"(?m)^`(\w+)`: ", response["description"]))
 
 
 def _in_schema(old, new, where, is_input):
@@ -117,7 +119,8 @@ def _options(schema):
 def _in_option(old, new, where, is_input):
     sent, taken = (old, new) if is_input else (new, old)
     for keyword in _stricter_in(taken, sent):
-        yield f"{where}: its {keyword} is {'narrower' if is_input else 'looser'}"
+        if is_input or keyword != "enum" or not where.endswith(OPEN_LISTS):
+            yield f"{where}: its {keyword} is {'narrower' if is_input else 'looser'}"
     for value in _choices(old):
         if _choices(new) and value not in _choices(new):
             yield f"{where}: the value {value} is gone"

@@ -23,8 +23,17 @@ from tests.support.replica import Replica, eventually
 from tests.test_migrations import catalog
 
 HOUR = timedelta(hours=1)
-# A report of load is forgotten within the hour, and a series is cut at another midnight.
-LAPSING = {"load", "series"}
+# These fields must still be there, but their values are free.
+FREE = {
+    # They depend on the time: a load report lapses, and a series is cut at another midnight.
+    *("load", "series"),
+    # Wording.
+    *("message", "advice", "problem"),
+    # Figures that are derived from what is stored, by rules that a later release may improve.
+    *("conversion_rate", "average_resources", "utilization", "remaining"),
+}
+OPEN_LISTS = {"reasons"}
+FORECAST = "/v1/admin/forecast"
 
 
 class Release:
@@ -94,10 +103,14 @@ def unused_columns(database):
     return sorted(map(".".join, unused))
 
 
-def known_to(old, new):
-    """`new`, without the fields that have been added since `old` was said."""
+def known_to(old, new, field=None):
+    """Return `new` without what was added since `old`, and with `old`'s free values."""
+    if field in FREE:
+        return old
+    if field in OPEN_LISTS:
+        return [value for value in old if value in new]
     if isinstance(old, dict) and isinstance(new, dict):
-        return {k: old[k] if k in LAPSING else known_to(old[k], new[k]) for k in old if k in new}
+        return {name: known_to(old[name], new[name], name) for name in old if name in new}
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return list(map(known_to, old, new))
     return new
@@ -124,7 +137,18 @@ def test_it_migrates_to_the_schema_of_a_new_database(restored, database):
 
 def test_the_api_says_what_it_said(release, api):
     for path, old in release.answers["reads"].items():
-        assert known_to(old, ok(api.admin.get(path))) == old, path
+        new = ok(api.admin.get(path))
+        if path != FORECAST:  # All of it is derived.
+            assert known_to(old, new) == old, path
+
+
+def test_only_additions_and_free_values_are_overlooked():
+    old = {"id": 1, "message": "Full.", "reasons": ["drained"]}
+
+    assert known_to(old, {"id": 1, "message": "", "reasons": ["new", "drained"], "more": 2}) == old
+    for change in ({"id": 2}, {"reasons": ["new"]}):
+        assert known_to(old, old | change) != old
+    assert known_to(old, {"id": 1, "reasons": ["drained"]}) != old
 
 
 def test_business_goes_on(release, api, receiver):

@@ -1,16 +1,18 @@
-"""The API, the commands and the settings still do for whoever relied on an earlier release.
+"""The API, commands, settings, plug-ins, metrics and webhooks of each release still work.
 
-Before a release, `python -m tests.release.interface` stores its files. The files of a version that
-has been released are never made again: a failure here is mended in the product.
+Before a release, `python -m tests.release.interface` and `python -m tests.release.monitoring` store
+its files. The files of a version that has been released are never made again: a failure here is
+mended in the product.
 """
 
 import json
 
 import pytest
 
-from tests.release import interface
-from tests.release.compatibility import breaks_in_api, breaks_in_command_line
+from tests.release import interface, monitoring
+from tests.release.compatibility import breaks_in_api, breaks_in_command_line, breaks_in_names
 from tests.release.releases import RELEASES, stored
+from tests.support.client import ok
 from tests.support.damage import REMOVED, replaced
 
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -23,10 +25,8 @@ CREATE = "paths /v1/reservations post"
 # (where in the first release's file, the new value, what must be said of it)
 API_BREAKS = [
     ("paths /v1/quotes", REMOVED, "POST /v1/quotes: is gone"),
-    (f"{CREATE} operationId", "reserve", "operationId"),
     (f"{CREATE} parameters", [], "header Idempotency-Key: is gone"),
     (f"{CREATE} responses 200", REMOVED, "200: is gone"),
-    (f"{CREATE} responses 409 description", "`no_capacity`: Full.", "too_many_holds is gone"),
     (f"{CREATE} responses 409 content", {}, "problem+json: is gone"),
     ("paths /healthz get security", [{"Key": []}], "needs other credentials"),
     (f"{ORDER} properties customer", REMOVED, "customer: is gone"),
@@ -52,6 +52,10 @@ API_ADDITIONS = [
     ("paths /v1/new", {"get": {}}),
     (f"{CREATE} responses 402", {"description": "`unpaid`: Pay."}),
     (f"{CREATE} summary", "Reworded"),
+    (f"{CREATE} operationId", "reserve"),
+    (f"{CREATE} responses 404", REMOVED),
+    (f"{CREATE} responses 409 description", "`no_capacity`: Full."),
+    (f"{HOLD} properties at_risk", {"anyOf": [TEXT, NULL]}),
     (f"{ORDER} properties gpu", TEXT),
     (f"{ORDER} properties memory maximum", 2**40),
     (f"{ORDER} properties memory type", "number"),
@@ -83,6 +87,47 @@ def test_the_commands_and_settings_break_no_script(release):
     old = json.loads(stored(release, "command-line.json"))
 
     assert list(breaks_in_command_line(old, interface.command_line())) == []
+
+
+@every_release
+def test_the_plugin_interface_breaks_no_plugin(release):
+    old = json.loads(stored(release, "plugins.json"))
+
+    assert list(breaks_in_names(old, interface.plugin_interface())) == []
+
+
+def test_plugins_are_found_in_each_entry_point_group(panel, start, tmp_path, monkeypatch):
+    groups = interface.ENTRY_POINT_GROUPS
+    package = tmp_path / "old_plugin-1.0.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Name: old-plugin\nVersion: 1.0\n")
+    (package / "entry_points.txt").write_text(
+        "".join(f"[{group}]\nold_{base} = app.plugins:{base}\n" for group, base in groups.items())
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    listed = ok(start().admin.get("/v1/admin/strategies"))["items"]
+
+    found = {(each["name"], each["kind"], each["problem"]) for each in listed}
+    assert found >= {(f"old_{base}", base.lower(), None) for base in groups.values()}
+
+
+def test_the_metrics_and_webhooks_break_no_receiver(panel, database):
+    observed = monitoring.observe(panel, database)
+
+    for release in RELEASES:
+        for file, new in observed.items():
+            assert list(breaks_in_names(json.loads(stored(release, file)), new)) == [], release.name
+
+
+def test_a_name_that_goes_or_changes_is_found_and_additions_pass():
+    old = {"kept": "string", "was null": None, "changed": "number", "removed": None}
+    new = {"kept": "string", "was null": "string", "changed": "string", "added": "array"}
+
+    assert list(breaks_in_names(old, new)) == [
+        "changed: was number, and is now string",
+        "removed: is gone",
+    ]
 
 
 def test_each_kind_of_break_in_the_api_is_found_and_additions_pass():
