@@ -10,12 +10,13 @@ from app.cli.database import has_database, run_with_database
 from app.cli.output import AsJson, count, print_table
 from app.db.engine import Database
 from app.errors import InvalidRequest, SetupError
-from app.placement.policy import Policy
 from app.placement.sizes import RESOURCES, total_limits
+from app.policy.bindings import replaced_nodes
+from app.policy.differences import differences
 from app.policy.files import as_json, as_toml, read_policy_file
 from app.policy.store import StoredPolicy, checked_policy, current_policy
 from app.reservations.books import Books
-from app.reservations.policy_change import Preview, preview_policy, replace_policy
+from app.reservations.policy_change import Preview, Replacement, preview_policy, replace_policy
 from app.reservations.view import LocationView
 from app.reservations.views import Views
 from app.settings import Settings
@@ -30,22 +31,25 @@ File = Annotated[Path, typer.Argument(help="A policy in TOML or JSON.")]
 @commands.command()
 def apply(file: File) -> None:
     """Replace the policy. Every replica uses it from its next request on."""
-    document, _ = _read(file)
+    document = _read(file)
     settings = Settings.load()
 
-    async def replace(database: Database) -> StoredPolicy:
-        books = Books(database, Views(database, settings.max_staleness))
-        return await replace_policy(books, document, actor="cli")
+    async def replace(database: Database) -> tuple[Replacement, list[LocationView]]:
+        views = Views(database, settings.max_staleness)
+        replacement = await replace_policy(Books(database, views), document, actor="cli")
+        return replacement, (await views.all())[0]
 
-    print(f"Applied {file} as version {run_with_database(settings, replace).version}.")
-    if not document:
-        print("Note: it is empty, so every key now has its default.")
+    replacement, fleet = run_with_database(settings, replace)
+    print(f"Applied {file} as version {replacement.new.version}.")
+    _print_changes(replacement)
+    if fleet:
+        _print_notes(replacement.new, fleet)
 
 
 @commands.command()
 def check(file: File) -> None:
     """Check a policy and, where there is a fleet, say what it would do. Nothing is changed."""
-    document, policy = _read(file)
+    document = _read(file)
     settings = Settings.load()
 
     async def look(database: Database) -> Preview:
@@ -54,10 +58,12 @@ def check(file: File) -> None:
 
     preview = run_with_database(settings, look) if has_database(settings) else None
     print(f"{file} is a valid policy.")
+    if preview:
+        _print_changes(preview.replacement)
     if preview and preview.before:
         _print_capacity(preview)
         _print_risks(preview)
-        _print_strays(preview, policy)
+        _print_notes(preview.replacement.new, list(preview.after.values()))
     else:
         print("No panel has been read here, so there is no fleet to try it on.")
 
@@ -76,12 +82,25 @@ def show(as_json_: AsJson = False) -> None:
     sys.stdout.buffer.write(text.encode())  # `apply` reads UTF-8, whatever the locale.
 
 
-def _read(file: Path) -> tuple[Any, Policy]:
+def _read(file: Path) -> Any:
     document = read_policy_file(file)
     try:
-        return document, checked_policy(document)
+        checked_policy(document)
     except InvalidRequest as invalid:
         raise SetupError(f"{file}: {invalid}") from None
+    return document
+
+
+def _print_changes(replacement: Replacement) -> None:
+    changes = list(differences(replacement.old.document, replacement.new.document))
+    print("\nChanges:" if changes else "\nNo key changes.")
+    for change in changes:
+        print(f"  {change}")
+    for node_id in replacement.new.bindings.dashboard_drains:
+        print(
+            f"Note: node {node_id} was drained in the dashboard, and stays drained. "
+            f"To open it, undrain it there or set nodes.{node_id}.drain to false."
+        )
 
 
 def _figures(view: LocationView | None, resource: str) -> list[int | None]:
@@ -121,13 +140,24 @@ def _print_risks(preview: Preview) -> None:
         print(f"and {len(holds) - MOST_HOLDS_LISTED} more.")
 
 
-def _print_strays(preview: Preview, policy: Policy) -> None:
-    """These are allowed, since a node may be set up in advance, but are more often typos."""
-    views = preview.after.values()
-    names = {name.casefold() for view in views for name in (view.location.id, view.location.name)}
+def _print_notes(stored: StoredPolicy, views: list[LocationView]) -> None:
+    """The tables that do not apply where their keys suggest.
+
+    One that matches nothing is allowed, since a node may be set up in advance.
+    """
+    policy, used = stored.policy, set()
+    for place in (view.location for view in views):
+        for key in policy.keys_for(place.id, place.name):
+            used.add(key)
+            if key.casefold() not in (place.id.casefold(), place.name.casefold()):
+                print(f"Note: locations.{key} applies to the location now called {place.name}.")
+    for key in sorted(policy.locations.keys() - used):
+        print(f"Note: locations.{key} matches no location.")
     node_ids = {node.id for view in views for node in view.fleet}
-    for key in policy.locations:
-        if key.casefold() not in names:
-            print(f"Note: locations.{key} matches no location.")
     for node_id in sorted(policy.nodes.keys() - node_ids):
         print(f"Note: nodes.{node_id} matches no node.")
+    for node_id in sorted(replaced_nodes(stored.bindings.nodes) & policy.nodes.keys() & node_ids):
+        print(
+            f"Note: nodes.{node_id} was written for another node with that id, and is not used. "
+            "Change one of its keys to use it for this one."
+        )

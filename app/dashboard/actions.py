@@ -12,11 +12,9 @@ from app.dashboard.door import Admin, page_router
 from app.dashboard.forms import Form, Words
 from app.db.engine import now
 from app.events.trail import Event, record
-from app.policy.store import current_policy
 from app.reservations.commands.deadline import Cancel, Extend
 from app.reservations.commands.edit import Move
-from app.reservations.draining import with_drain
-from app.reservations.policy_change import replace_policy
+from app.reservations.draining import set_drain
 from app.values import Amount, Id
 
 SYNC_PATIENCE = 10  # seconds; a longer read goes on without the page
@@ -62,13 +60,13 @@ async def move_hold(held: ReservationPath, visit: Admin) -> Response:
 async def drain_node(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> Response:
     form, services = Draining.read(visit.fields), visit.services
     view, _ = await services.views.one(form.location)
-    async with services.database.autocommit() as connection:
-        stored = await current_policy(connection)
-    await replace_policy(
+    await set_drain(
         services.books,
-        with_drain(stored, view, node_id, drain=form.drain),
+        view,
+        node_id,
+        drain=form.drain,
         actor=visit.caller.client,
-        expected_versions={form.version} & {stored.version},
+        version=form.version,
     )
     return visit.done("drained" if form.drain else "undrained")
 

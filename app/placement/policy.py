@@ -1,9 +1,16 @@
 """The placement policy: its keys, their defaults, and how they are layered."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, PlainValidator, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from app.documents import Document, reasons_by_field
 from app.errors import FieldConflict
@@ -178,6 +185,8 @@ class Policy(Document):
     eggs: Annotated[dict[Id, EggPolicy], Table] = Field(default_factory=dict)
     alerts: AlertPolicy = AlertPolicy()
 
+    _location_ids: Mapping[str, Collection[str]] = PrivateAttr(default_factory=dict)
+
     @field_validator("nodes", "eggs", mode="wrap")
     @classmethod
     def _each_id_once(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
@@ -189,22 +198,56 @@ class Policy(Document):
 
     @model_validator(mode="after")
     def _layers_add_up(self) -> Self:
-        for location in self.locations:
+        for location, table in self.locations.items():
             try:
-                self.placement_for(location, location)
+                _layered(self.placement, [table.placement])
             except ValidationError as error:
                 key, reason = next(iter(reasons_by_field(error.errors()).items()))
                 raise FieldConflict(f"locations.{location}.placement.{key}", reason) from None
         return self
 
+    def bound_to(
+        self, location_ids: Mapping[str, Collection[str]], replaced_nodes: Collection[int]
+    ) -> Self:
+        """This policy with its tables tied to the locations and nodes they were written for.
+
+        Of the table of a node that another has replaced, only a drain is left: that one is plain
+        to see and to undo, while a closed machine that opens by itself would take orders.
+        """
+        nodes = dict(self.nodes)
+        for node_id in nodes.keys() & replaced_nodes:
+            kept = nodes[node_id].model_dump(include={"drain"}, exclude_unset=True)
+            nodes[node_id] = NodePolicy(**kept)
+        bound = self.model_copy(update={"nodes": nodes})
+        bound._location_ids = location_ids
+        return bound
+
     def for_node(self, node_id: int, location_id: str, location_name: str) -> NodePolicy:
         """The defaults, overlaid by the location's keys and then by the node's."""
-        layers = [self._for_location(location_id, location_name), self.nodes.get(node_id)]
-        return _layered(self.defaults, filter(None, layers))
+        tables = [self.locations[key] for key in self.keys_for(location_id, location_name)]
+        return _layered(self.defaults, filter(None, [*tables, self.nodes.get(node_id)]))
 
     def placement_for(self, location_id: str, location_name: str) -> PlacementPolicy:
-        location = self._for_location(location_id, location_name)
-        return _layered(self.placement, [location.placement] if location else [])
+        keys = self.keys_for(location_id, location_name)
+        tables = [self.locations[key].placement for key in keys]
+        try:
+            return _layered(self.placement, tables)
+        except ValidationError:  # Two tables that are valid alone have left no weight above 0.
+            return _layered(self.placement, tables[-1:])
+
+    def keys_for(self, location_id: str, name: str) -> list[str]:
+        """The keys of a location's tables. Its id comes last, and so has the last word."""
+        bound, folded = self._location_ids, name.casefold()
+        keys = (
+            key
+            for key in reversed(self.locations)
+            if (
+                location_id in bound[key]
+                if key in bound
+                else key == location_id or key.casefold() == folded
+            )
+        )
+        return sorted(keys, key=lambda key: (key == location_id, key.casefold() == folded))
 
     def location_of(self, tags: Sequence[str]) -> str:
         """Pelican has no locations, so one of a node's tags stands in."""
@@ -212,10 +255,6 @@ class Policy(Document):
             listed = {tag.casefold(): tag for tag in self.location_tags}
             tags = [listed[tag.casefold()] for tag in tags if tag.casefold() in listed]
         return tags[0] if tags else FALLBACK_LOCATION
-
-    def _for_location(self, location_id: str, name: str) -> LocationPolicy | None:
-        named = (keys for ref, keys in self.locations.items() if ref.casefold() == name.casefold())
-        return self.locations.get(location_id) or next(named, None)
 
 
 def _layered(base: Layered, layers: Iterable[Document]) -> Layered:

@@ -11,6 +11,9 @@ from app.errors import InvalidRequest, MalformedRequest, SetupError
 from app.strict_json import DEEPEST_NESTING, LARGEST_DOCUMENT, parse_json, refuse_sprawl
 from app.values import encoding_of
 
+# TOML cannot say `{}`, and a file that says nothing is more likely a mishap than a wish.
+_NO_KEYS: dict[str, Any] = {"defaults": {}}
+
 
 def read_policy_file(path: Path) -> Any:
     try:
@@ -20,9 +23,10 @@ def read_policy_file(path: Path) -> Any:
             raise SetupError(f"{path} is over a policy's limit of {LARGEST_DOCUMENT} bytes.")
         text = content.decode(encoding_of(content))
         is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
-        if is_json and not text.strip():
+        document = (parse_json(text) if is_json else _parse_toml(text)) if text.strip() else None
+        if document is None:
             raise SetupError(f"{path} is empty. To set every key to its default, write {{}}.")
-        return parse_json(text) if is_json else _parse_toml(text)
+        return {} if document == _NO_KEYS else document
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
@@ -36,11 +40,11 @@ def read_policy_file(path: Path) -> Any:
         raise SetupError(f"{path} is not valid TOML: {error}.") from None
 
 
-def _parse_toml(text: str) -> dict[str, Any]:
+def _parse_toml(text: str) -> dict[str, Any] | None:
     """Within the limits of JSON, so that the API would take the same policy."""
     document = tomllib.loads(text)
     refuse_sprawl(json.dumps(document, default=str))
-    return document
+    return document or None
 
 
 def as_json(document: dict[str, Any]) -> str:
@@ -48,7 +52,7 @@ def as_json(document: dict[str, Any]) -> str:
 
 
 def as_toml(document: dict[str, Any]) -> str:
-    return tomli_w.dumps(_without_nulls(document))
+    return tomli_w.dumps(_without_nulls(document) or _NO_KEYS)
 
 
 def _without_nulls(value: Any) -> Any:

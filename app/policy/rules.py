@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
-from sqlalchemy import bindparam, delete, select
+from pydantic import Field, TypeAdapter, model_validator
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -12,10 +12,15 @@ from app.db.prepared import Prepared
 from app.db.tables import rules
 from app.documents import Document
 from app.errors import FieldConflict
+from app.inventory.change import Edit
+from app.inventory.rows import NodeRow
 from app.placement.rules import Rule, RuleKind
+from app.policy.bindings import NodeBindings, follow_nodes, replaced_nodes
 from app.values import Id, Name, Whole, external_key
 
 MOST_MEMBERS = 500
+
+_BINDINGS = TypeAdapter(NodeBindings)
 
 
 class RuleNode(Document):
@@ -49,8 +54,10 @@ class RuleDocument(Document):
     def member_keys(self) -> frozenset[str]:
         return frozenset(map(external_key, self.members))
 
-    def to_rule(self, rule_id: str) -> Rule:
-        priorities = {node.id: node.priority for node in self.nodes}
+    def to_rule(self, rule_id: str, bindings: NodeBindings) -> Rule:
+        """A node that another has replaced is left out, like one that has been deleted."""
+        replaced = replaced_nodes(bindings)
+        priorities = {node.id: node.priority for node in self.nodes if node.id not in replaced}
         return Rule(rule_id, self.kind, self.member_keys, priorities, self.strict)
 
 
@@ -62,7 +69,7 @@ async def read_rules(connection: AsyncConnection, *where: Any) -> dict[str, Rule
 
 
 _NAMING = Prepared(
-    select(rules.c.id, rules.c.document)
+    select(rules.c.id, rules.c.document, rules.c.bindings)
     .where(rules.c.member_keys.overlap(bindparam("members", type_=rules.c.member_keys.type)))
     .order_by(rules.c.id)
 )
@@ -75,9 +82,9 @@ async def rules_reaching(connection: AsyncConnection, member_keys: Collection[st
     new = set(member_keys)
     while new:
         seen |= new
-        rows = await _NAMING.fetch(connection, members=list(new))
-        stored = {row.id: RuleDocument.model_validate(row.document) for row in rows}
-        found |= {key: rule.to_rule(key) for key, rule in stored.items() if rule.enabled}
+        for row in await _NAMING.fetch(connection, members=list(new)):
+            if (stored := RuleDocument.model_validate(row.document)).enabled:
+                found[row.id] = stored.to_rule(row.id, _BINDINGS.validate_python(row.bindings))
         new = {member for rule in found.values() for member in rule.members} - seen
     return list(found.values())
 
@@ -86,9 +93,25 @@ async def save_rule(connection: AsyncConnection, rule_id: str, rule: RuleDocumen
     values = {
         "document": rule.model_dump(mode="json", include=set(RuleDocument.model_fields)),
         "member_keys": sorted(rule.member_keys),
+        "bindings": {},  # It is meant for the nodes that have its ids now.
     }
     statement = insert(rules).values(id=rule_id, **values)
     await connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_=values))
+
+
+async def rebind_rules(connection: AsyncConnection, edits: Collection[Edit[NodeRow]]) -> None:
+    """Note which nodes the node rules were written for, as nodes come and go."""
+    if not edits:
+        return
+    node_rules = select(rules).where(rules.c.document["kind"].astext == RuleKind.NODE)
+    for row in await connection.execute(node_rules):
+        named = {node.id for node in RuleDocument.model_validate(row.document).nodes}
+        before = _BINDINGS.validate_python(row.bindings)
+        if (after := follow_nodes(before, named, edits)) != before:
+            stored = _BINDINGS.dump_python(after, mode="json")
+            await connection.execute(
+                update(rules).where(rules.c.id == row.id).values(bindings=stored)
+            )
 
 
 async def delete_rule(connection: AsyncConnection, rule_id: str) -> bool:

@@ -1,12 +1,11 @@
 """The policy's versions in the database. Version 0 is the empty document."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import now
@@ -15,6 +14,8 @@ from app.documents import reasons_by_field
 from app.errors import InvalidRequest
 from app.events.trail import Event, record
 from app.placement.policy import Policy
+from app.policy.bindings import Bindings, replaced_nodes
+from app.policy.differences import differences
 from app.policy.plugins import require_working_plugins
 
 MOST_KEYS_NAMED = 50  # in a change's event
@@ -23,11 +24,13 @@ MOST_KEYS_NAMED = 50  # in a change's event
 @dataclass(frozen=True, slots=True)
 class StoredPolicy:
     version: int
-    document: dict[str, Any]  # as the host wrote it
+    document: dict[str, Any]  # as the host wrote it, with the dashboard's drains
+    bindings: Bindings = field(default_factory=Bindings)
 
     @property
     def policy(self) -> Policy:
-        return Policy.model_validate(self.document)
+        policy = Policy.model_validate(self.document)
+        return policy.bound_to(self.bindings.locations, replaced_nodes(self.bindings.nodes))
 
 
 def checked_policy(document: Any) -> Policy:
@@ -42,33 +45,33 @@ def checked_policy(document: Any) -> Policy:
 
 
 async def current_policy(connection: AsyncConnection) -> StoredPolicy:
-    newest = select(policies.c.version, policies.c.document).order_by(policies.c.version.desc())
-    row = (await connection.execute(newest.limit(1))).first()
-    return StoredPolicy(*row) if row else StoredPolicy(0, {})
+    newest = select(policies).order_by(policies.c.version.desc()).limit(1)
+    if row := (await connection.execute(newest)).first():
+        return StoredPolicy(row.version, row.document, Bindings.model_validate(row.bindings))
+    return StoredPolicy(0, {})
 
 
 async def save_policy(
-    connection: AsyncConnection, document: dict[str, Any], *, after: StoredPolicy, actor: str
-) -> StoredPolicy:
-    stored = StoredPolicy(after.version + 1, document)
+    connection: AsyncConnection, stored: StoredPolicy, *, after: StoredPolicy, actor: str
+) -> None:
     at = await now(connection)
     await connection.execute(
         insert(policies).values(
-            version=stored.version, document=stored.document, actor=actor, created_at=at
+            version=stored.version,
+            document=stored.document,
+            bindings=stored.bindings.model_dump(mode="json"),
+            actor=actor,
+            created_at=at,
         )
     )
-    changed = list(islice(_differences(after.document, document), MOST_KEYS_NAMED))
-    data = {"version": stored.version, "changed": changed}
+    # Not their values, since a plug-in's may be secret.
+    keys = (difference.key for difference in differences(after.document, stored.document))
+    data = {"version": stored.version, "changed": list(islice(keys, MOST_KEYS_NAMED))}
     await record(connection, [Event("policy.changed", at, actor, None, data)])
-    return stored
 
 
-def _differences(before: Any, after: Any, path: str = "") -> Iterator[str]:
-    """The dotted keys that differ. Not their values, since a plug-in's may be secret."""
-    old: Any = {} if before is None else before
-    new: Any = {} if after is None else after
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in sorted({*old, *new}, key=str):
-            yield from _differences(old.get(key), new.get(key), f"{path}{key}.")
-    elif old != new:
-        yield path.removesuffix(".")
+async def save_bindings(connection: AsyncConnection, version: int, bindings: Bindings) -> None:
+    this = policies.c.version == version
+    await connection.execute(
+        update(policies).where(this).values(bindings=bindings.model_dump(mode="json"))
+    )

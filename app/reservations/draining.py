@@ -1,28 +1,31 @@
 """Closing one node to new sales, or opening it again, as an edit of the policy."""
 
-from typing import Any
+from dataclasses import replace
 
 from app.errors import NodeNotFound
-from app.placement.policy import Policy
+from app.policy.replacement import with_drain
 from app.policy.store import StoredPolicy
+from app.reservations.books import Books
+from app.reservations.mirroring import mirror_transaction
+from app.reservations.policy_change import policy_to_edit, put_in_force
 from app.reservations.view import LocationView
-from app.values import whole_number
 
 
-def with_drain(
-    stored: StoredPolicy, view: LocationView, node_id: int, *, drain: bool
-) -> dict[str, Any]:
-    """The policy's document, with a `drain` key for the node only where it makes a difference."""
+async def set_drain(
+    books: Books, view: LocationView, node_id: int, *, drain: bool, actor: str, version: int
+) -> None:
+    """Edit this version of the policy. A drain made here outlasts policies that do not end it."""
+    location = view.location
     if view.node(node_id) is None:
-        raise NodeNotFound(f"There is no node {node_id} in {view.location.name}.")
-    nodes = dict(stored.document.get("nodes") or {})
-    name = next((name for name in nodes if whole_number(name) == node_id), str(node_id))
-    keys = dict(nodes.pop(name, None) or {})
-    keys.pop("drain", None)
-    rest = {key: value for key, value in stored.document.items() if key != "nodes"}
-    inherited = Policy.model_validate(rest).for_node(node_id, view.location.id, view.location.name)
-    if inherited.drain != drain:
-        keys["drain"] = drain
-    if keys:
-        nodes[name] = keys
-    return {**rest, "nodes": nodes} if nodes else rest
+        raise NodeNotFound(f"There is no node {node_id} in {location.name}.")
+    async with mirror_transaction(books) as transaction:
+        current = await policy_to_edit(transaction.connection, {version})
+        document = with_drain(current.document, node_id, drain=None)
+        inherited = replace(current, document=document).policy
+        if drain or inherited.for_node(node_id, location.id, location.name).drain:
+            document = with_drain(current.document, node_id, drain=drain)
+        others = set(current.bindings.dashboard_drains) - {node_id}
+        drains = sorted({*others, node_id} if drain else others)
+        bindings = current.bindings.model_copy(update={"dashboard_drains": drains})
+        edited = StoredPolicy(current.version + 1, document, bindings)
+        await put_in_force(transaction, edited, after=current, actor=actor)

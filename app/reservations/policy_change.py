@@ -4,11 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from sqlalchemy.ext.asyncio import AsyncConnection
+
 from app.errors import PolicyChanged
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import compare_tags
 from app.inventory.freshness import read_panel_state
+from app.inventory.locations import namings
 from app.panel.records import PanelKind
+from app.policy.replacement import succeeding
 from app.policy.store import StoredPolicy, checked_policy, current_policy, save_policy
 from app.reservations.books import Books, Transaction
 from app.reservations.mirroring import apply_change, mirror_transaction
@@ -18,7 +22,14 @@ from app.reservations.views import Views
 
 
 @dataclass(frozen=True, slots=True)
+class Replacement:
+    old: StoredPolicy
+    new: StoredPolicy
+
+
+@dataclass(frozen=True, slots=True)
 class Preview:
+    replacement: Replacement
     before: dict[str, LocationView]
     after: dict[str, LocationView]
 
@@ -37,7 +48,7 @@ class _OnlyLooking(Exception):
 
 async def replace_policy(
     books: Books, document: Any, *, actor: str, expected_versions: set[int] | None = None
-) -> StoredPolicy:
+) -> Replacement:
     async with mirror_transaction(books) as transaction:
         return await _replace(transaction, document, actor, expected_versions)
 
@@ -48,24 +59,39 @@ async def preview_policy(books: Books, views: Views, document: Any) -> Preview:
     after: dict[str, LocationView] = {}
     with suppress(_OnlyLooking):
         async with mirror_transaction(books) as transaction:
-            await _replace(transaction, document, "preview", None)
+            replacement = await _replace(transaction, document, "preview", None)
             assert transaction.ledger is not None
             after = transaction.ledger.views
             raise _OnlyLooking
-    return Preview({view.location.id: view for view in before}, after)
+    return Preview(replacement, {view.location.id: view for view in before}, after)
 
 
-async def _replace(
-    transaction: Transaction, document: Any, actor: str, expected_versions: set[int] | None
+async def policy_to_edit(
+    connection: AsyncConnection, expected_versions: set[int] | None
 ) -> StoredPolicy:
-    connection, policy = transaction.connection, checked_policy(document)
     current = await current_policy(connection)
     if expected_versions is not None and current.version not in expected_versions:
         raise PolicyChanged(
             f"The policy is now at version {current.version}. Read it again, and redo the edit."
         )
-    stored = await save_policy(connection, document or {}, after=current, actor=actor)
+    return current
+
+
+async def put_in_force(
+    transaction: Transaction, stored: StoredPolicy, *, after: StoredPolicy, actor: str
+) -> None:
+    connection = transaction.connection
+    await save_policy(connection, stored, after=after, actor=actor)
     pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
-    change = await compare_tags(connection, policy) if pelican else MirrorChange()
+    change = await compare_tags(connection, stored.policy) if pelican else MirrorChange()
     await apply_change(transaction, change, new_policy=True)
-    return stored
+
+
+async def _replace(
+    transaction: Transaction, document: Any, actor: str, expected_versions: set[int] | None
+) -> Replacement:
+    connection, policy = transaction.connection, checked_policy(document)
+    old = await policy_to_edit(connection, expected_versions)
+    new = succeeding(old, document or {}, policy, await namings(connection))
+    await put_in_force(transaction, new, after=old, actor=actor)
+    return Replacement(old, await current_policy(connection))

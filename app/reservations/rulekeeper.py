@@ -101,9 +101,10 @@ async def _standings(
     members = {key for rule in stored.values() for key in rule.member_keys}
     reaching = await rules_reaching(connection, members)
     book, seats = RuleBook(reaching), await _seats(connection, reaching)
+    enabled = {rule.id: rule for rule in reaching}
     standings = []
     for rule_id, rule in stored.items():
-        against = book.violations(rule.to_rule(rule_id), seats) if rule.enabled else set()
+        against = book.violations(enabled[rule_id], seats) if rule.enabled else set()
         violations = [member for member in rule.members if external_key(member) in against]
         standings.append(Standing(rule_id, rule, violations))
     return standings

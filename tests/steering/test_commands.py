@@ -7,6 +7,7 @@ import tomllib
 import pytest
 
 from app.errors import SetupError
+from app.policy.differences import differences
 from app.policy.files import read_policy_file
 from tests.support.client import ok
 
@@ -46,6 +47,9 @@ def test_a_file_means_the_same_however_it_was_saved(tmp_path, name, text):
         ("p.toml", b"[defaults]\ndrain = yes\n", "line 2"),
         ("p.json", b'{\n"defaults": }', "line 2"),
         ("p.json", b"\r\n", "is empty"),
+        ("p.json", b"null", "is empty"),
+        ("p.toml", codecs.BOM_UTF8, "is empty"),
+        ("p.toml", b"# [defaults]\n", "is empty"),
         ("p.json", None, "Cannot read"),
     ],
 )
@@ -54,6 +58,11 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(tmp_path, name, co
         (tmp_path / name).write_bytes(content)
     with pytest.raises(SetupError, match=said):
         read_policy_file(tmp_path / name)
+
+
+def test_a_change_to_a_plugins_setting_is_named_without_its_value():
+    before, after = ({"plugins": {"p": {"token": secret}}} for secret in ("old", "new"))
+    assert list(map(str, differences(before, after))) == ["plugins.p.token: changed"]
 
 
 def test_check_says_what_apply_then_does(roost, panel, start, database, tmp_path):
@@ -75,6 +84,7 @@ def test_check_says_what_apply_then_does(roost, panel, start, database, tmp_path
     assert f"{endangered['id']} pending - 1 node_overfull" in rows
     assert safe["id"] not in checked
     assert "nodes.9 matches no node" in checked
+    assert "defaults.reserve.memory: unset -> 4096" in rows
     assert (state(), api.events(), api.nodes()) == before
 
     roost.output("policy", "apply", "policy.toml")

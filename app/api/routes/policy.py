@@ -36,15 +36,15 @@ async def put_policy(
     response: Response,
     if_match: Annotated[str | None, Header(description="The `ETag` that you edited.")] = None,
 ) -> dict[str, Any]:
-    """Replace the whole policy. It applies on every replica to the next request."""
+    """Replace the whole policy; `{}` clears it. A node drained in the dashboard stays drained."""
     # `policy` has been validated; what is stored is the document as the host wrote it.
-    stored = await replace_policy(
+    replacement = await replace_policy(
         roost.books,
         request.state.document,
         actor=caller.client,
         expected_versions=_versions(if_match),
     )
-    return _tagged(stored, response)
+    return _tagged(replacement.new, response)
 
 
 def _tagged(stored: StoredPolicy, response: Response) -> dict[str, Any]:
