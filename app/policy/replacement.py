@@ -15,7 +15,7 @@ def succeeding(
     current: StoredPolicy, document: dict[str, Any], policy: Policy, namings: Namings
 ) -> StoredPolicy:
     """The next version: the host's document, with the dashboard's drains that it does not end."""
-    old_tables, drains = current.policy.nodes, []
+    old_tables, drains = Policy.model_validate(current.document).nodes, []
     for node_id in current.bindings.dashboard_drains:
         table = policy.nodes.get(node_id, NodePolicy())
         if table.drain or "drain" not in table.model_fields_set:

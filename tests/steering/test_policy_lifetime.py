@@ -38,7 +38,7 @@ def test_a_put_with_nothing_in_it_replaces_nothing(panel, start):
     panel.add_node()
     api = start()
     api.policy(defaults=KEEP)
-    rule(api, "apart", "separate", "ab")
+    rule(api, "apart", "together", "ab")
     report_load(api, 1, cpu=99)
 
     for path in ("policy", "rules/apart", "nodes/1/load"):
@@ -160,8 +160,8 @@ def test_two_tables_for_one_location_both_count_or_are_refused(places, start):
 
 
 def test_a_stored_policy_whose_tables_contradict_opens(places, start, database):
-    def table(memory, **weights):
-        return {"reserve": {"memory": memory}, "placement": {"resource_weights": weights}}
+    def table(kept, **weights):
+        return {"reserve": {"memory": kept}, "placement": {"resource_weights": weights}}
 
     tables = {"1": table(1000, memory=0), "eu": table(2000, cpu=0, disk=0)}
     values = f"1, '{json.dumps({'locations': tables})}', 'cli', now()"
