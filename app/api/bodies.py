@@ -3,7 +3,7 @@
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from app.errors import MalformedRequest, RequestTooLarge
+from app.errors import InvalidRequest, MalformedRequest, RequestTooLarge
 from app.strict_json import LARGEST_DOCUMENT, parse_json
 
 LARGEST_BODY = LARGEST_DOCUMENT
@@ -15,7 +15,11 @@ async def json_body(request: Request) -> object:
         text = body.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise MalformedRequest(f"The body is not UTF-8, at byte {error.start}.") from None
-    return parse_json(text)
+    document = parse_json(text)
+    # A PUT replaces what is stored, so a script whose variable was unset would wipe that.
+    if request.method == "PUT" and (document is None or not text.strip()):
+        raise InvalidRequest({"body": "is empty. To replace what is stored with nothing, send {}"})
+    return document
 
 
 async def bounded_body(request: Request, limit: int) -> bytes:

@@ -354,6 +354,7 @@ policies = Table(
     metadata,
     Column("version", BigInteger, primary_key=True, autoincrement=False),
     _required("document", JSON),
+    _required("bindings", JSONB, server_default="{}"),  # what its names meant; `policy/bindings.py`
     _required("actor", Text),
     _required("created_at", Time),
 )
@@ -363,6 +364,7 @@ rules = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _required("document", JSONB),
+    _required("bindings", JSONB, server_default="{}"),
     _required("member_keys", ARRAY(Text)),
     Index("rules_by_member", "member_keys", postgresql_using="gin"),
 )

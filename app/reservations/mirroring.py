@@ -14,6 +14,7 @@ from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
 from app.inventory.machines import Whereabouts
 from app.inventory.rows import Server
+from app.policy.following import follow_panel
 from app.reservations.books import Books, Transaction
 from app.reservations.facts import Needs
 from app.reservations.handover import following, fulfil, fulfil_if_grown, give_back, ip_to_keep
@@ -40,6 +41,7 @@ async def apply_change(
     # Every location, because a hold in any of them may be getting a new server's external id at
     # this moment. Each side would miss the other's uncommitted row, and the sale would count twice.
     location_ids = await transaction.lock(None)
+    new_policy |= await follow_panel(connection, change)
     await change.write(connection)
     if new_policy:
         for location_id in location_ids:

@@ -20,6 +20,7 @@ from app.db.tables import IS_CONFIRMED, locations, nodes, panel_state, reservati
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
 from app.inventory.freshness import PanelState, read_panel_state
+from app.inventory.locations import namings
 from app.inventory.rows import count_servers, read_nodes, read_servers
 from app.inventory.stock import Stock, take_stock
 from app.panel.records import NodeReport
@@ -140,6 +141,8 @@ class Mirror:
         async def write(transaction: Transaction) -> None:
             connection = transaction.connection
             change = MirrorChange()
+            for location_id, naming in (await namings(connection)).items():
+                change.locations[location_id] = naming._replace(declared=False)
             for row in (await read_nodes(connection)).values():
                 change.edit_node(row, None)
             for server in (await read_servers(connection, servers.c.id.is_not(None))).values():

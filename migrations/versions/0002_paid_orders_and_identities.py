@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
 
 revision = "0002"
 down_revision = "0001"
@@ -9,6 +10,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _identify_servers()
+    _bind_policies_and_rules()
 
 
 def _identify_servers() -> None:
@@ -21,6 +23,43 @@ def _identify_servers() -> None:
     op.alter_column("servers", "named_after", nullable=False)
 
 
+def _bind_policies_and_rules() -> None:
+    for table in ("policies", "rules"):
+        op.add_column(table, sa.Column("bindings", JSONB(), nullable=False, server_default="{}"))
+    # Who drained a node was not stored. It is taken to be the dashboard, unless the version that
+    # began the drain came from a file or changed more than the nodes' tables.
+    op.execute("""
+        WITH versions AS (
+            SELECT version, actor, CAST(document AS jsonb) AS document,
+                   lag(CAST(document AS jsonb), 1, '{}') OVER (ORDER BY version) AS earlier,
+                   version > 1 AND version = min(version) OVER () AS earlier_is_pruned,
+                   version = max(version) OVER () AS is_current
+            FROM policies
+        ), drains AS (
+            SELECT versions.*, node.key
+            FROM versions, jsonb_each(
+                CASE jsonb_typeof(document -> 'nodes') WHEN 'object' THEN document -> 'nodes' END
+            ) AS node
+            WHERE node.value -> 'drain' = 'true' AND node.key ~ '^[0-9]{1,18}$'
+        ), beginnings AS (
+            SELECT DISTINCT ON (key) * FROM drains
+            WHERE key IN (SELECT key FROM drains WHERE is_current)
+              AND earlier #> ARRAY['nodes', key, 'drain'] IS DISTINCT FROM 'true'
+            ORDER BY key, version DESC
+        )
+        UPDATE policies SET bindings = (
+            SELECT jsonb_build_object('dashboard_drains', to_jsonb(ARRAY(
+                SELECT CAST(key AS bigint) FROM beginnings
+                WHERE earlier_is_pruned
+                   OR (actor <> 'cli' AND document - 'nodes' = earlier - 'nodes')
+            )))
+        )
+        WHERE version IN (SELECT version FROM versions WHERE is_current)
+    """)
+
+
 def downgrade() -> None:
+    op.drop_column("rules", "bindings")
+    op.drop_column("policies", "bindings")
     op.drop_column("servers", "named_after")
     op.drop_column("servers", "uuid")
