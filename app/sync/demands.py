@@ -10,7 +10,7 @@ from sqlalchemy import Column, update
 from app.db.engine import CLOCK, Database
 from app.db.tables import panel_state
 from app.errors import PanelUnavailable
-from app.inventory.freshness import PanelState, read_panel_state
+from app.inventory.freshness import PanelState, is_ahead, read_panel_state
 
 POLL_PATIENCE = 9.7  # so that the reply is within ten seconds
 FULL_READ_PATIENCE = 600
@@ -27,7 +27,7 @@ class Demands:
         """Return once a poll that began after this call has been applied."""
         await self._ask(
             panel_state.c.poll_wanted_at,
-            lambda state, asked: bool(state.full_read_at) and _since(state.polled_at, asked),
+            lambda state, asked: bool(state.full_read_at) and _since(state.polled_at, asked, state),
             POLL_PATIENCE,
         )
 
@@ -35,9 +35,9 @@ class Demands:
         """Return once a full read that began after this call has been applied."""
 
         def applied(state: PanelState, asked: datetime) -> bool:
-            if _since(state.full_read_at, asked):
+            if _since(state.full_read_at, asked, state):
                 return True
-            if _since(state.full_read_failed_at, asked):
+            if _since(state.full_read_failed_at, asked, state):
                 raise PanelUnavailable(state.full_read_problem or "The read failed.", retry_after=5)
             return False
 
@@ -50,14 +50,20 @@ class Demands:
         patience: float,
     ) -> None:
         deadline = time.monotonic() + patience
-        ask = update(panel_state).values({wanted_at: CLOCK}).returning(wanted_at)
-        async with self._database.autocommit() as connection:
-            asked = (await connection.execute(ask)).scalar_one()
+        asked = await self._record(wanted_at)
         while time.monotonic() < deadline:
             await asyncio.sleep(GLANCE_SECONDS)
-            if answered(await self._state(), asked):
+            state = await self._state()
+            if answered(state, asked):
                 return
+            if is_ahead(asked, state.now):
+                asked = await self._record(wanted_at)
         raise PanelUnavailable("The panel could not be read in time.", retry_after=5)
+
+    async def _record(self, wanted_at: Column[datetime]) -> datetime:
+        ask = update(panel_state).values({wanted_at: CLOCK}).returning(wanted_at)
+        async with self._database.autocommit() as connection:
+            return (await connection.execute(ask)).scalar_one()
 
     async def _state(self) -> PanelState:
         """However many callers wait, the database is asked once for each glance."""
@@ -70,8 +76,8 @@ class Demands:
 
 def poll_is_awaited(state: PanelState) -> bool:
     asked = state.poll_wanted_at
-    return asked is not None and not _since(state.polled_at, asked)
+    return asked is not None and not _since(state.polled_at, asked, state)
 
 
-def _since(moment: datetime | None, asked: datetime) -> bool:
-    return moment is not None and moment >= asked
+def _since(moment: datetime | None, asked: datetime, state: PanelState) -> bool:
+    return moment is not None and asked <= moment <= state.now

@@ -44,6 +44,8 @@ class Lease:
         )
         if taken:
             self._epoch = epoch
+        else:  # If the clock was set back, a holder who has died must not keep it the longer.
+            await self._update(sync_lease.c.expires_at > CLOCK + TERM, expires_at=CLOCK + TERM)
         return taken
 
     async def keep(self) -> None:

@@ -13,6 +13,7 @@ from app.panel.errors import AnotherPanel, PanelError
 from app.panel.records import PanelKind
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
+from app.sync.clock import ClockWatch
 from app.sync.complaints import Complaints
 from app.sync.demands import poll_is_awaited
 from app.sync.full_read import PAGE_SIZE
@@ -34,6 +35,7 @@ class Poller:
         rereads: Rereads,
         budget: Budget,
         complaints: Complaints,
+        clock: ClockWatch,
         settings: Settings,
         *,
         adopt: bool,
@@ -42,6 +44,7 @@ class Poller:
         self.needs_full_read = asyncio.Event()
         self._panels, self._mirror, self._rereads = panels, mirror, rereads
         self._budget, self._complaints, self._adopt = budget, complaints, adopt
+        self._clock = clock
         self._longest_routine_grace = settings.max_staleness / 4
         self._miscount: tuple[int, int] | None = None
         self._miscount_repeats = 0
@@ -73,6 +76,7 @@ class Poller:
     async def poll(self, purpose: Purpose) -> NodeList:
         """Poll, and re-read what changed."""
         panel, opens_full_read = self._panels[purpose], purpose is Purpose.FULL_READ
+        await self._clock.check()
         began = await self._mirror.now()
         nodes = await panel.nodes()
         self._budget.poll_cost = nodes.pages + 1

@@ -1,18 +1,20 @@
 """One term as the panel's reader, from taking the lease to losing it: what runs side by side."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 import httpx
 
 from app.db.engine import Database
-from app.inventory.freshness import PanelState
+from app.inventory.freshness import PanelState, is_ahead
 from app.panel.client import PanelClient
 from app.panel.transport import Transport
 from app.reservations.books import Books
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
+from app.sync.clock import ClockSetBack, ClockWatch
 from app.sync.complaints import Complaints
 from app.sync.doubts import settle_doubts
 from app.sync.full_read import Progress
@@ -33,6 +35,7 @@ class Term:
         database: Database,
         books: Books,
         lease: Lease,
+        clock: ClockWatch,
         http: httpx.AsyncClient,
         settings: Settings,
         *,
@@ -40,6 +43,7 @@ class Term:
         progress: Progress | None = None,
     ) -> None:
         self._database, self._books, self._lease = database, books, lease
+        self._clock = clock
         self._budget = budget = Budget(database, lease, settings)
         self._mirror = mirror = Mirror(database, books, lease)
         self._reader = reader = NodeReader(mirror)
@@ -48,7 +52,7 @@ class Term:
         complaints = Complaints()
         self._rereads = Rereads(reader, budget, eager=self._eager, thrifty=thrifty)
         self._poller = Poller(
-            panels, mirror, self._rereads, budget, complaints, settings, adopt=adopt
+            panels, mirror, self._rereads, budget, complaints, clock, settings, adopt=adopt
         )
         self._full_reader = FullReader(
             thrifty, mirror, reader, self._poller, budget, complaints, progress
@@ -78,8 +82,12 @@ class Term:
     async def _listen(self, seen: PanelState) -> None:
         while True:
             await asyncio.sleep(LISTEN_SECONDS)
+            asked_at = time.monotonic()
             state = await self._mirror.state()
-            if state.poll_wanted_at != seen.poll_wanted_at:
+            if is_ahead(state.polled_at, state.now):
+                raise ClockSetBack
+            jumped_forward = self._clock.compare(state.now, asked_at)
+            if jumped_forward or state.poll_wanted_at != seen.poll_wanted_at:
                 self._poller.wanted.set()
             if state.full_read_wanted_at != seen.full_read_wanted_at:
                 self._full_reader.wanted.set()
