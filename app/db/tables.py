@@ -59,6 +59,7 @@ panel_state = Table(
     metadata,
     *_only_row(),
     Column("kind", Text),
+    Column("panel_url", Text),  # where the mirrored panel last answered
     # Each time is when that read began.
     Column("polled_at", Time),
     Column("full_read_at", Time),

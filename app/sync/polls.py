@@ -45,6 +45,7 @@ class Poller:
         self._panels, self._mirror, self._rereads = panels, mirror, rereads
         self._budget, self._complaints, self._adopt = budget, complaints, adopt
         self._clock = clock
+        self._panel_url = settings.panel_url
         self._longest_routine_grace = settings.max_staleness / 4
         self._miscount: tuple[int, int] | None = None
         self._miscount_repeats = 0
@@ -112,6 +113,7 @@ class Poller:
             raise AnotherPanel
         if is_another:
             await self._mirror.forget_panel()
+        await self._mirror.note(panel_url=self._panel_url)
         self._mirror.vouch_for(nodes.reports, began)
 
     async def _reread(self, node_ids: set[int], began: datetime, purpose: Purpose) -> None:

@@ -10,6 +10,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _identify_servers()
+    _remember_panel_url()
     _bind_policies_and_rules()
 
 
@@ -58,7 +59,12 @@ def _bind_policies_and_rules() -> None:
     """)
 
 
+def _remember_panel_url() -> None:
+    op.add_column("panel_state", sa.Column("panel_url", sa.Text()))
+
+
 def downgrade() -> None:
+    op.drop_column("panel_state", "panel_url")
     op.drop_column("rules", "bindings")
     op.drop_column("policies", "bindings")
     op.drop_column("servers", "named_after")
