@@ -7,7 +7,7 @@ from functools import partial
 
 from fastapi import FastAPI
 
-from app.api.admission import Doors
+from app.api.admission import TrafficClasses
 from app.api.application import build_api
 from app.api.problems import render
 from app.api.services import Services
@@ -50,9 +50,9 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
                 await upstream.close()
             await database.close()
 
-    doors: Doors = {(GATEWAY_ROOT,): refusal_as_the_panels, ("/dashboard",): render}
+    traffic: TrafficClasses = {(GATEWAY_ROOT,): refusal_as_the_panels, ("/dashboard",): render}
     app = build_api(
-        services, cors_origins=settings.cors_origins, other_doors=doors, lifespan=lifespan
+        services, cors_origins=settings.cors_origins, other_traffic=traffic, lifespan=lifespan
     )
     mode = Enforcer if settings.gateway == "enforce" else Observer
     app.include_router(gateway_router(mode(services, upstream) if upstream else None))

@@ -1,47 +1,64 @@
-"""Who may call what."""
+"""The dependencies that routes declare: the services, and a key with the right role."""
 
 from typing import Annotated
 
 from fastapi import Depends, Request
-from fastapi.openapi.models import HTTPBearer
-from fastapi.security.base import SecurityBase
+from fastapi.security import HTTPBearer
 
 from app.api.services import Services
 from app.errors import Forbidden, Unauthenticated
 from app.keys.roles import Caller, Role
 
 
-class _KeyFor(SecurityBase):
-    scheme_name = "Key"
-    model = HTTPBearer(description="Make one with `roost keys create`.")
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+class KeyCheck(HTTPBearer):
+    """A dependency that returns the caller, if the request's key has one of `roles`.
+
+    `JsonRoute` calls it before the body is read, and FastAPI calls it again afterwards. The caller
+    is kept on the request, so that the key is looked up and counted against its rate limit once.
+    """
 
     def __init__(self, *roles: Role) -> None:
+        hint = "Make one with `roost keys create`."
+        super().__init__(scheme_name="Key", description=hint, auto_error=False)
         self._roles = roles
 
-    async def __call__(self, request: Request) -> Caller:
-        services: Services = request.app.state.services
-        scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not key.strip():
-            raise Unauthenticated("Send a key as `Authorization: Bearer KEY`.")
-        caller = await services.keyring.identify(key.strip())
-        if caller is None:
-            raise Unauthenticated("The key is unknown, or has been revoked.")
-        address, _ = request.scope.get("client") or ("", 0)
-        services.throttle.count(caller, address)
+    async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
+        if "user" not in request.scope:
+            request.scope["user"] = await self._authenticate(request)
+        caller: Caller = request.scope["user"]
         if caller.role not in self._roles:
             needed = " or ".join(self._roles)
             raise Forbidden(f"This needs a key with the role {needed}, not {caller.role}.")
         return caller
 
+    async def _authenticate(self, request: Request) -> Caller:
+        if (bearer := await super().__call__(request)) is None:
+            raise Unauthenticated("Send a key as `Authorization: Bearer KEY`.")
+        services = await _services(request)
+        if (caller := await services.keyring.identify(bearer.credentials)) is None:
+            raise Unauthenticated("The key is unknown, or has been revoked.")
+        address, _ = request.scope.get("client") or ("", 0)
+        services.throttle.count(caller, address)
+        return caller
 
-CanBrowse = Annotated[Caller, Depends(_KeyFor(*Role))]
-CanReserve = Annotated[Caller, Depends(_KeyFor(Role.STORE, Role.ADMIN))]
-CanWatch = Annotated[Caller, Depends(_KeyFor(Role.VIEWER, Role.ADMIN))]
-CanAdminister = Annotated[Caller, Depends(_KeyFor(Role.ADMIN))]
+
+Roost = Annotated[Services, Depends(_services)]
+CanBrowse = Annotated[Caller, Depends(KeyCheck(*Role))]
+CanReserve = Annotated[Caller, Depends(KeyCheck(Role.STORE, Role.ADMIN))]
+CanWatch = Annotated[Caller, Depends(KeyCheck(Role.VIEWER, Role.ADMIN))]
+CanAdminister = Annotated[Caller, Depends(KeyCheck(Role.ADMIN))]
 
 
 async def wait_for_poll(services: Services, caller: Caller, *, fresh: bool) -> None:
-    """`fresh` spends the panel's budget, so it is not for a key that anyone can read."""
+    """Wait for a new poll of the panel, if the caller asked for `fresh` data.
+
+    A poll spends the panel's request budget, so a public key, which anyone can read, may not ask.
+    """
     if not fresh:
         return
     if caller.role is Role.PUBLIC:

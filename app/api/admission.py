@@ -1,4 +1,4 @@
-"""Overload: past a limit, a request is turned away at once instead of joining the queue."""
+"""Load shedding: past a limit, a request is refused at once instead of joining a queue."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ MOST_REQUESTS = 1000
 MOST_BODY_BYTES = 32 * 2**20
 ALWAYS_ADMITTED = ("/healthz", "/readyz", "/metrics")
 
-Doors = Mapping[tuple[str, ...], Callable[[Refusal], Response]]
+TrafficClasses = Mapping[tuple[str, ...], Callable[[Refusal], Response]]
 
 
 @dataclass(slots=True)
-class _Door:
+class _TrafficClass:
     prefixes: tuple[str, ...]
     refuse: Callable[[Refusal], Response]
     requests: int = 0
@@ -24,21 +24,22 @@ class _Door:
 
 
 class Admission:
-    """Each door has the limits to itself, so that browsing cannot crowd out sales.
+    """Middleware that limits the requests in progress, and the bytes of their bodies.
 
-    `doors` gives each one's path prefixes, and how it words a refusal. The first match wins.
+    Each class of traffic is counted separately, so that browsing cannot crowd out sales. `classes`
+    maps each one's path prefixes to the function that renders its refusals; the first match wins.
     """
 
-    def __init__(self, app: ASGIApp, doors: Doors) -> None:
-        self._app, self._doors = app, [_Door(*door) for door in doors.items()]
+    def __init__(self, app: ASGIApp, classes: TrafficClasses) -> None:
+        self._app, self._classes = app, [_TrafficClass(*each) for each in classes.items()]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in ALWAYS_ADMITTED:
             await self._app(scope, receive, send)
             return
-        door = next(door for door in self._doors if scope["path"].startswith(door.prefixes))
-        if door.requests >= MOST_REQUESTS:
-            await door.refuse(_overloaded())(scope, receive, send)
+        traffic = next(each for each in self._classes if scope["path"].startswith(each.prefixes))
+        if traffic.requests >= MOST_REQUESTS:
+            await traffic.refuse(_overloaded())(scope, receive, send)
             return
         received = 0
 
@@ -46,17 +47,17 @@ class Admission:
             nonlocal received
             message = await receive()
             received += (size := len(message.get("body", b"")))
-            door.body_bytes += size
-            if size and door.body_bytes > MOST_BODY_BYTES:
+            traffic.body_bytes += size
+            if size and traffic.body_bytes > MOST_BODY_BYTES:
                 raise _overloaded()
             return message
 
-        door.requests += 1
+        traffic.requests += 1
         try:
             await self._app(scope, receive_within_limit, send)
         finally:
-            door.requests -= 1
-            door.body_bytes -= received
+            traffic.requests -= 1
+            traffic.body_bytes -= received
 
 
 def _overloaded() -> Busy:

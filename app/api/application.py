@@ -1,4 +1,4 @@
-"""Putting the routes together."""
+"""Building the FastAPI application: its routes, middleware and OpenAPI document."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -10,7 +10,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
-from app.api.admission import Admission, Doors
+from app.api.admission import Admission, TrafficClasses
 from app.api.problems import Problem, answer_errors_as_problems, render
 from app.api.routes import (
     admin,
@@ -39,7 +39,7 @@ def build_api(
     services: Services,
     *,
     cors_origins: Sequence[str],
-    other_doors: Doors,
+    other_traffic: TrafficClasses,
     lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]],
 ) -> FastAPI:
     app: FastAPI = FastAPIOffline(
@@ -49,25 +49,17 @@ def build_api(
         lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,
-        telemetry={"tracing": False, "metrics": False, "logs": False},  # `Tracing` does this
-        swagger_ui_parameters={"validatorUrl": None},  # which would call another site
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # `Tracing` does this.
+        swagger_ui_parameters={"validatorUrl": None},  # It would call another site.
     )
     app.state.services = services
-    for routes in (
-        availability,
-        creation,
-        reservations,
-        admin,
-        policy,
-        placement,
-        rules,
-        monitoring,
-        health,
-    ):
-        app.router.routes += routes.router.routes  # `include_router` would match each twice
+    modules = availability, creation, reservations, admin, policy, placement, rules, monitoring
+    routers = availability.fast_router, creation.fast_router, *(each.router for each in modules)
+    for router in (*routers, health.router):
+        app.router.routes += router.routes  # `include_router` would match each request twice.
     answer_errors_as_problems(app)
     _describe_problems(app)
-    app.add_middleware(Admission, doors={**other_doors, BROWSING: render, ("",): render})
+    app.add_middleware(Admission, classes={**other_traffic, BROWSING: render, ("",): render})
     if cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -81,7 +73,10 @@ def build_api(
 
 
 def _describe_problems(app: FastAPI) -> None:
-    """FastAPI would list a declared model under application/json, which problems are not."""
+    """Add the `Problem` schema, which the routes' errors refer to, to the OpenAPI document.
+
+    If the routes declared it as a model, FastAPI would list it under the wrong media type.
+    """
     generate = app.openapi
     _, schemas = models_json_schema(
         [(Problem, "serialization")], ref_template="#/components/schemas/{model}"

@@ -1,8 +1,4 @@
-"""What the routes work with, built once for each process."""
-
-from typing import Annotated
-
-from fastapi import Depends, Request
+"""The services that the API, the gateway and the dashboard share. Each process builds one set."""
 
 from app.api.throttle import Throttle
 from app.db.engine import Database
@@ -31,11 +27,3 @@ class Services:
         self.demands = Demands(database)
         self.metrics = Metrics(database, self.views)
         self.feed = Feed(database)
-
-
-async def _services(request: Request) -> Services:
-    services: Services = request.app.state.services
-    return services
-
-
-Roost = Annotated[Services, Depends(_services)]

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Query
 
 from app.api import admin_replies as admin
 from app.api import replies
-from app.api.access import CanAdminister, CanWatch, wait_for_poll
+from app.api.access import CanAdminister, CanWatch, Roost, wait_for_poll
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import (
@@ -15,7 +15,6 @@ from app.api.queries import (
     LocationPath,
     ReservationPath,
 )
-from app.api.services import Roost
 from app.db.paging import cursor_for
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
 from app.inventory.summary import summarise

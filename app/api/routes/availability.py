@@ -4,17 +4,18 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from app.api import replies
-from app.api.access import CanBrowse, wait_for_poll
+from app.api.access import CanBrowse, Roost, wait_for_poll
+from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath
 from app.api.requests import QuoteRequest
-from app.api.services import Roost
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
 from app.placement.availability import availability, has_capacity
 from app.placement.survey import Survey
 
 router = APIRouter(prefix="/v1", tags=["Availability"], route_class=JsonRoute)
+fast_router = APIRouter(prefix="/v1", tags=["Availability"], route_class=FastRoute)
 
 
 @router.get("/locations", responses=problems(PanelUnavailable))
@@ -38,7 +39,7 @@ async def list_locations(
     )
 
 
-@router.get(
+@fast_router.get(
     "/locations/{location:path}/availability",
     responses=problems(LocationNotFound, ReservationNotFound, PanelUnavailable),
 )

@@ -7,12 +7,13 @@ from pydantic import BaseModel
 
 from app import errors
 from app.api import replies
-from app.api.access import CanReserve, wait_for_poll
+from app.api.access import CanReserve, Roost, wait_for_poll
+from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import FreshQuery
 from app.api.requests import NewBatch, NewReservation, NewUpgrade
-from app.api.services import Roost, Services
+from app.api.services import Services
 from app.keys.roles import Caller
 from app.reservations.commands.hold import Hold
 from app.reservations.commands.once import Made
@@ -21,6 +22,7 @@ from app.reservations.idempotency import Attempt
 LONGEST_KEY = 255
 
 router = APIRouter(prefix="/v1", tags=["Reservations"], route_class=JsonRoute)
+fast_router = APIRouter(prefix="/v1", tags=["Reservations"], route_class=FastRoute)
 
 
 async def _idempotency_key(
@@ -48,7 +50,7 @@ def _answers(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[in
     return {200: replay, **problems(*shared, *refusals, errors.PanelUnavailable)}
 
 
-@router.post(
+@fast_router.post(
     "/reservations",
     status_code=201,
     responses=_answers(replies.Reservation, errors.LocationNotFound, errors.ExternalIdInUse),

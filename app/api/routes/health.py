@@ -5,9 +5,9 @@ from fastapi import APIRouter
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
+from app.api.access import Roost
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
-from app.api.services import Roost
 from app.errors import PanelUnavailable
 from app.inventory.freshness import Freshness, read_panel_state
 

@@ -5,12 +5,11 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, ConfigDict
 
-from app.api.access import CanWatch
+from app.api.access import CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import Parameters
 from app.api.requests import LocationName
-from app.api.services import Roost
 from app.errors import LocationNotFound, PanelUnavailable
 from app.monitoring.alerts import open_alerts
 from app.monitoring.forecast import Forecast, forecast

@@ -6,12 +6,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Path, Response
 from pydantic import BaseModel, Field
 
-from app.api.access import CanAdminister, CanWatch
+from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.admin_replies import Dated
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.requests import LoadReport, NewReservation
-from app.api.services import Roost
 from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable
 from app.inventory.health import report_load
 from app.placement.explanation import NodeExplanation, explain

@@ -3,10 +3,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Header, Request, Response
 
-from app.api.access import CanAdminister, CanWatch
+from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
-from app.api.services import Roost
 from app.errors import PolicyChanged
 from app.placement.policy import Policy
 from app.policy.store import StoredPolicy, current_policy

@@ -6,12 +6,11 @@ from fastapi import APIRouter, Query
 
 from app import errors
 from app.api import replies
-from app.api.access import CanReserve
+from app.api.access import CanReserve, Roost
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.api.queries import ReservationPath, ReservationQuery, ServerQuery
 from app.api.requests import Amendment, Cancellation, Confirmation, Extension, Relocation
-from app.api.services import Roost
 from app.reservations.commands.confirm import Confirm
 from app.reservations.commands.deadline import Cancel, Extend
 from app.reservations.commands.edit import Edit, Move

@@ -3,10 +3,9 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Body, Path
 from pydantic import BaseModel, Field
 
-from app.api.access import CanAdminister, CanWatch
+from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
-from app.api.services import Roost
 from app.errors import InvalidRequest, NodeNotFound, RuleConflict, RuleNotFound
 from app.policy.rules import RuleDocument
 from app.reservations.rulekeeper import Standing
