@@ -9,6 +9,7 @@ import json
 
 import pytest
 
+from tests.manual.pages import page
 from tests.release import interface, monitoring
 from tests.release.compatibility import breaks_in_api, breaks_in_command_line, breaks_in_names
 from tests.release.releases import RELEASES, stored
@@ -16,6 +17,9 @@ from tests.support.client import ok
 from tests.support.damage import REMOVED, replaced
 
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+# Keys whose defaults have changed on purpose since a release. CHANGELOG.md must name each.
+CHANGED_DEFAULTS = {"0.1.0": ["unlimited_server.memory"]}
 
 TEXT, NULL = {"type": "string"}, {"type": "null"}
 ORDER = "components schemas NewReservation"
@@ -75,18 +79,24 @@ COMMAND_LINE_BREAKS = [
 ]
 
 
+def unannounced(release, breaks):
+    keys = [key for key in CHANGED_DEFAULTS.get(release.name, ()) if key in page("CHANGELOG.md")]
+    announced = tuple(f".{key}: its default has changed" for key in keys)
+    return [each for each in breaks if not each.endswith(announced)]
+
+
 @every_release
 def test_the_api_breaks_no_caller(release):
     old = json.loads(stored(release, "openapi.json"))
 
-    assert list(breaks_in_api(old, interface.openapi())) == []
+    assert unannounced(release, breaks_in_api(old, interface.openapi())) == []
 
 
 @every_release
 def test_the_commands_and_settings_break_no_script(release):
     old = json.loads(stored(release, "command-line.json"))
 
-    assert list(breaks_in_command_line(old, interface.command_line())) == []
+    assert unannounced(release, breaks_in_command_line(old, interface.command_line())) == []
 
 
 @every_release
