@@ -9,7 +9,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, exists, insert, literal_column, or_, select, update
+from sqlalchemy import (
+    Text,
+    any_,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    literal_column,
+    or_,
+    select,
+    update,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.dialects.postgresql import insert as upsert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -62,8 +75,19 @@ _FIND = Prepared(
 _CHOSEN = among_given(locations.c.id, "ids")
 _READ = Prepared(_WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _CHOSEN)))
 # FOR NO KEY UPDATE: it excludes other writers, but not a foreign key's check.
-_LOCKING = select(locations.c.id).order_by(locations.c.id).with_for_update(key_share=True)
-_LOCK_ALL, _LOCK = Prepared(_LOCKING), Prepared(_LOCKING.where(_CHOSEN))
+_LOCKING = (
+    select(locations.c.id, locations.c.shares_ports)
+    .order_by(locations.c.id)
+    .with_for_update(key_share=True)
+)
+_chosen, _sharing = locations.alias("chosen"), locations.alias("sharing")
+_FELLOWS = select(_sharing.c.id).where(
+    _sharing.c.shares_ports,
+    exists().where(among_given(_chosen.c.id, "ids"), _chosen.c.shares_ports),
+)
+_IDS = bindparam("ids", type_=ARRAY(Text))
+_WITH_FELLOWS = locations.c.id == any_(func.array_cat(_IDS, func.array(_FELLOWS.scalar_subquery())))
+_LOCK_ALL, _LOCK = Prepared(_LOCKING), Prepared(_LOCKING.where(_WITH_FELLOWS))
 
 
 async def find_location(
@@ -102,9 +126,16 @@ def _with_freshness(rows: list[Record], max_staleness: float) -> tuple[list[Loca
 
 
 async def lock_locations(connection: AsyncConnection, ids: Collection[str] | None) -> list[str]:
-    """Lock these locations, or all. Always in id order, so that two writers cannot deadlock."""
-    locking = _LOCK_ALL.fetch(connection) if ids is None else _LOCK.fetch(connection, ids=list(ids))
-    return [row.id for row in await locking]
+    """Lock these locations and any that share ports with them, or all.
+
+    Always in id order, so that two writers cannot deadlock.
+    """
+    if ids is None:
+        return [row.id for row in await _LOCK_ALL.fetch(connection)]
+    rows = await _LOCK.fetch(connection, ids=list(ids))
+    if any(row.shares_ports for row in rows):  # Another may have joined them during the wait.
+        rows = await _LOCK.fetch(connection, ids=list(ids))
+    return [row.id for row in rows]
 
 
 async def new_version(

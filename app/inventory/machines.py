@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import exists, func, select
@@ -13,6 +14,7 @@ from app.db.prepared import Prepared, among_given
 from app.db.tables import allocations, nodes, servers
 from app.inventory.health import read_health
 from app.inventory.rows import NodeRow, Server, Tally, read_nodes, tally_servers
+from app.inventory.twins import TWINS, own, read_twins, twin
 from app.placement.health import Health
 from app.placement.node import Machine
 from app.placement.ports import Address, Allocation, PortPool
@@ -35,14 +37,37 @@ async def read_machines(
         .group_by(port.node_id, port.ip)
         .order_by(func.min(port.id))
     )
+    shared = await _shared_addresses(connection, rows)
     addresses = defaultdict(list)
     for node_id, ip, *columns in await connection.execute(by_ip):
-        addresses[node_id].append(Address.of(ip, zip(*columns, strict=True)))
+        address = Address.of(ip, zip(*columns, strict=True))
+        if there := shared.get((node_id, ip)):
+            address = address.shared_with(there, chain.from_iterable(there.values()))
+        addresses[node_id].append(address)
 
     return [
         _machine(row, tallies.get(row.id, Tally()), PortPool(addresses[row.id]), health[row.id])
         for row in rows.values()
     ]
+
+
+async def _shared_addresses(
+    connection: AsyncConnection, node_ids: Collection[int]
+) -> dict[tuple[int, str], dict[int, list[int]]]:
+    """For each node and IP that has twins, the ports that are assigned on each of them."""
+    if not (twins := await read_twins(connection, node_ids)):
+        return {}
+    port = allocations.c
+    rows = await connection.execute(
+        select(port.node_id, port.ip, func.array_agg(port.port))
+        .where(among(port.node_id, {each.twin_id for each in twins}), port.assigned)
+        .group_by(port.node_id, port.ip)
+    )
+    assigned = {(node_id, ip): list(ports) for node_id, ip, ports in rows}
+    shared: dict[tuple[int, str], dict[int, list[int]]] = defaultdict(dict)
+    for node_id, ip, twin_id in twins:
+        shared[node_id, ip][twin_id] = assigned.get((twin_id, ip), [])
+    return shared
 
 
 def _machine(row: NodeRow, tally: Tally, ports: PortPool, health: Health) -> Machine:
@@ -89,9 +114,16 @@ def _locating() -> Prepared:
         its_port.c.id == other.c.allocation_id,
         its_port.c.ip == allocations.c.ip,
     )
+    in_use_on_a_twin = (
+        exists()
+        .select_from(TWINS.join(its_port, its_port.c.node_id == twin.c.node_id))
+        .where(own.c.node_id == servers.c.node_id, own.c.ip == allocations.c.ip)
+        .where(its_port.c.ip == own.c.ip, its_port.c.assigned)
+    )
+    shared = shares_its_ip | in_use_on_a_twin
     wanted = among_given(servers.c.id, "ids") | among_given(servers.c.external_key, "keys")
     return Prepared(
-        select(servers, nodes.c.location_id, allocations.c.ip, allocations.c.port, shares_its_ip)
+        select(servers, nodes.c.location_id, allocations.c.ip, allocations.c.port, shared)
         .outerjoin(nodes, nodes.c.id == servers.c.node_id)
         .outerjoin(allocations, primary)
         .where(wanted)

@@ -47,5 +47,5 @@ def _in_turn(
             placement = replace(placement, allocations=seat[1])
         placements[item] = placement
         if len(placements) < len(wants) and (node := fleet.get(placement.node_id)):
-            fleet = fleet.replacing(node.holding(node.claim(wants[item], placement.allocations)))
+            fleet = fleet.holding(node.id, node.claim(wants[item], placement.allocations))
     return [placements[item] for item in range(len(wants))]

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import permutations
 
 from app.placement.choice import no_capacity
 from app.placement.fleet import Fleet
@@ -33,7 +34,8 @@ class CartSearch:
     def __init__(self, fleet: Fleet, wants: Sequence[Want], ties: Ties) -> None:
         self._wants, self._ties, self._strategy = wants, ties, fleet.strategy
         self._tied = any(map(ties.book.binds, ties.members))
-        self._any_ports = all(want.ports.takes_any for want in wants)
+        self._twins = fleet.twins
+        self._any_ports = not fleet.twins and all(want.ports.takes_any for want in wants)
         self._shortlists = [self._shortlist(fleet, item) for item in range(len(wants))]
         self._order = sorted(
             range(len(wants)),
@@ -59,6 +61,7 @@ class CartSearch:
                     for node_id, items in self._items_on.items()
                     for item, ports in zip(items, self._share(node_id, items) or (), strict=True)
                 }
+                seats |= self._share_among_twins(self._items_on) or {}
                 return {item: seats[item] for item in self._order}
         return None
 
@@ -69,14 +72,15 @@ class CartSearch:
         if not survey.fits:
             raise no_capacity(survey)
         # With as many nodes as the cart has items, one is always left untouched by the others.
-        # That is enough, unless a rule wants the item on the very node that another took.
-        enough = None if self._tied else len(self._wants)
+        # That is enough, unless a rule wants the item on the very node that another took, or the
+        # others take that node's ports on its twins.
+        enough = None if self._tied or fleet.twins else len(self._wants)
         nodes = (fleet.nodes[column] for column in Ranking(survey).every_eligible()[:enough])
         return {node.id: (*node.policy.charge(want.size), 1, want.ports.count) for node in nodes}
 
     def _traits(self, node: Node) -> object:
         """Equal for nodes that differ, for this cart, in nothing but the room that they have."""
-        if self._strategy.filters:
+        if self._strategy.filters or node.id in self._twins:
             return node.id
         takes = tuple(shortlist.get(node.id) for shortlist in self._shortlists)
         return takes, None if self._any_ports else node.ports.shape()
@@ -108,14 +112,21 @@ class CartSearch:
             left = tuple(had - needed for had, needed in zip(room, shortlist[node_id], strict=True))
             if min(left) < 0 or not bounds.permits(node_id):
                 continue
-            # A node that is the twin of one that failed would fail too.
+            # A node that is just like one that failed would fail too.
             company = items if self._tied or not self._any_ports else None
             if (likeness := (self._kinds[node_id], room, company)) in tried:
                 continue
             tried.add(likeness)
-            has_ports = self._any_ports or self._share(node_id, (*items, item))
-            if has_ports and not self._is_filtered_out(node_id, item):
+            if self._has_ports(node_id, (*items, item)) and not self._is_filtered_out(
+                node_id, item
+            ):
                 yield node_id, left
+
+    def _has_ports(self, node_id: int, items: tuple[int, ...]) -> bool:
+        if not (self._any_ports or self._share(node_id, items)):
+            return False
+        is_twin = node_id in self._twins
+        return not is_twin or bool(self._share_among_twins(self._items_on | {node_id: items}))
 
     def _share(self, node_id: int, items: tuple[int, ...]) -> list[tuple[Allocation, ...]] | None:
         if (node_id, items) not in self._ports:
@@ -123,6 +134,25 @@ class CartSearch:
             pool = self._nodes[node_id].ports
             self._ports[node_id, items] = share_ports(pool, requests, self._spend)
         return self._ports[node_id, items]
+
+    def _share_among_twins(self, items_on: dict[int, tuple[int, ...]]) -> dict[int, Seat] | None:
+        """Seats for the items on twins. Each node chooses in turn, and every order is tried."""
+        twins = [node_id for node_id, items in items_on.items() if items and node_id in self._twins]
+        for turns in permutations(twins):
+            seats: dict[int, Seat] = {}
+            for node_id in turns:
+                self._spend(1 + len(seats))
+                pool, items = self._nodes[node_id].ports, items_on[node_id]
+                for item, (twin_id, ports) in seats.items():
+                    alone = self._wants[item].ports.dedicated_ip_of(ports)
+                    pool = pool.held_on(twin_id, ports, alone, +1)
+                requests = [self._wants[item].ports for item in items]
+                if (shares := share_ports(pool, requests, self._spend)) is None:
+                    break
+                seats |= {item: (node_id, ports) for item, ports in zip(items, shares, strict=True)}
+            else:
+                return seats
+        return None
 
     def _is_filtered_out(self, node_id: int, item: int) -> bool:
         if not self._strategy.filters:
@@ -140,7 +170,7 @@ class CartSearch:
 
 
 def _room(node: Node, wants: Sequence[Want]) -> Room:
-    """Counts beyond what the cart could use are cut off, so that more nodes are twins."""
+    """Counts beyond what the cart could use are cut off, so that more nodes are alike."""
     sizes = (math.inf if left is None else left for left in node.available)
     ports = min(node.ports.free_count, sum(want.ports.count for want in wants))
     return *sizes, min(node.free_slots, len(wants)), ports

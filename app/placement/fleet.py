@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from app.placement.node import Node
+from app.placement.node import Claim, Node
+from app.placement.ports import Allocation, PortRequest
 from app.placement.sizes import NOTHING
 from app.placement.strategy import Strategy
 
@@ -25,6 +26,11 @@ class Fleet:
         self.nodes = sorted(nodes, key=lambda node: node.id)
         self.strategy = strategy or Strategy()
         self._columns = {node.id: column for column, node in enumerate(self.nodes)}
+        # For each node, here or elsewhere, the nodes here that share an address with it.
+        self.twins: dict[int, list[int]] = {}
+        for node in self.nodes:
+            for twin_id in node.ports.twin_ids:
+                self.twins.setdefault(twin_id, []).append(node.id)
         self._set_stock(_table(map(_stock, self.nodes), STOCK_ROWS))
         self._set_traits(_table((_traits(node, self.strategy) for node in self.nodes), TRAIT_ROWS))
 
@@ -76,6 +82,34 @@ class Fleet:
 
     def among(self, node_ids: Collection[int]) -> Mask:
         return self.each(lambda node: node.id in node_ids) > 0
+
+    def holding(self, node_id: int, claim: Claim) -> "Fleet":
+        """This fleet with a claim on a node, which may be the twin of some in another location."""
+        return self.replacing(*self.counting(node_id, claim, +1, self.get))
+
+    def releasing(self, node_id: int, claim: Claim) -> "Fleet":
+        return self.replacing(*self.counting(node_id, claim, -1, self.get))
+
+    def with_ports_held(
+        self, node_id: int, request: PortRequest, ports: tuple[Allocation, ...]
+    ) -> "Fleet":
+        """This fleet as it is to the twins of a node on which these ports are about to be held."""
+        if node_id not in self.twins:
+            return self
+        return self.holding(node_id, Claim(NOTHING, ports, request.dedicated_ip_of(ports), 0))
+
+    def counting(
+        self, node_id: int, claim: Claim, step: int, state_of: Callable[[int], Node | None]
+    ) -> list[Node]:
+        """The nodes that change as a claim is made (`step` 1) or let go (-1), as they become."""
+        changed = []
+        if node := state_of(node_id):
+            changed.append(node.holding(claim) if step > 0 else node.releasing(claim))
+        for twin_id in self.twins.get(node_id, ()):
+            if twin := state_of(twin_id):
+                ports = twin.ports.held_on(node_id, claim.allocations, claim.dedicated_ip, step)
+                changed.append(twin._replace(ports=ports))
+        return changed
 
     def replacing(self, *nodes: Node) -> "Fleet":
         """This fleet with newer states of some of its nodes."""

@@ -2,11 +2,14 @@
 
 A set of ports is an integer with one bit for each port number, so a range is an AND, a run of
 adjacent ports is a few shifts, and a node with thousands of ports costs no more than one with ten.
+
+Nodes on one machine may list the same address. They are twins: each has its own allocations, but a
+port that is assigned or held on one is taken on all.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice
 from typing import NamedTuple
@@ -90,7 +93,9 @@ class Address:
     assigned: int
     unassigned: int
     held: int = 0
-    dedications: int = 0  # how many reservations have it to themselves
+    dedications: int = 0  # how many reservations have it to themselves, those on twins included
+    twins: Mapping[int, int] | None = None  # the ports that are held on each twin, by its id
+    held_on_twins: int = 0
 
     @classmethod
     def of(cls, ip: str, ports: Iterable[tuple[int, int, bool]]) -> "Address":
@@ -100,17 +105,41 @@ class Address:
         ids = {port: allocation_id for allocation_id, port, _ in ports}
         return cls(ip, ids, assigned, _without(_bits(ids), assigned))
 
+    def shared_with(self, twin_ids: Iterable[int], assigned_there: Iterable[int]) -> "Address":
+        assigned = self.assigned | _bits(assigned_there)
+        unassigned = _without(self.unassigned, assigned)
+        twins = dict.fromkeys(twin_ids, 0)
+        return replace(self, assigned=assigned, unassigned=unassigned, twins=twins)
+
     @property
     def free(self) -> int:
-        return 0 if self.dedications else _without(self.unassigned, self.held)
+        held = self.held | self.held_on_twins if self.twins else self.held
+        return 0 if self.dedications else _without(self.unassigned, held)
 
     @property
     def in_use(self) -> bool:
-        return bool(self.assigned or self.held)
+        return bool(self.assigned or self.held or self.held_on_twins)
 
     def taken(self, held: int, dedications: int) -> "Address":
         stock = self.ip, self.allocation_ids, self.assigned, self.unassigned
-        return Address(*stock, held, dedications)
+        return Address(*stock, held, dedications, self.twins, self.held_on_twins)
+
+    def held_on(self, twin_id: int, ports: int, alone: bool, step: int) -> "Address":
+        """With a twin's hold counted (`step` 1) or let go (-1).
+
+        Each twin is counted apart, since two may have held one port before they were twins.
+        """
+        if not self.twins or twin_id not in self.twins:
+            return self
+        held = self.twins[twin_id]
+        twins = {**self.twins, twin_id: held | ports if step > 0 else _without(held, ports)}
+        dedications, on_twins = self.dedications + step * alone, _union(twins.values())
+        return replace(self, dedications=dedications, twins=twins, held_on_twins=on_twins)
+
+    def can_give(self, ports: int, alone: bool) -> bool:
+        """Whether a hold that has these ports, or the whole address, has them to itself."""
+        taken = self.assigned | self.held_on_twins if self.twins else self.assigned
+        return self.dedications <= alone and not (taken if alone else taken & ports)
 
     def allocations(self, ports: Iterable[int]) -> tuple[Allocation, ...]:
         return tuple(Allocation(self.allocation_ids[port], self.ip, port) for port in ports)
@@ -128,6 +157,10 @@ class PortPool:
     @property
     def count(self) -> int:
         return sum(len(address.allocation_ids) for address in self._addresses.values())
+
+    @property
+    def twin_ids(self) -> set[int]:
+        return {twin for address in self._addresses.values() for twin in address.twins or ()}
 
     def pick(
         self, request: PortRequest, keep: Sequence[Allocation] = ()
@@ -161,6 +194,15 @@ class PortPool:
             for address, bits, alone in self._by_address(ports, dedicated_ip)
         )
 
+    def held_on(
+        self, twin_id: int, ports: Sequence[Allocation], dedicated_ip: str | None, step: int
+    ) -> "PortPool":
+        """With a hold on a twin counted (`step` 1) or let go (-1)."""
+        return self._with(
+            address.held_on(twin_id, bits, alone, step)
+            for address, bits, alone in self._by_address(ports, dedicated_ip)
+        )
+
     def offers(self, ports: Sequence[Allocation]) -> bool:
         """Whether these very ports are free."""
         shares = self._by_address(ports, None)
@@ -168,8 +210,8 @@ class PortPool:
 
     def intact(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> bool:
         """Whether these held ports can still be given to a new server, on the terms promised."""
-        return self._has(ports) and not any(
-            address.dedications > alone or (address.assigned if alone else address.assigned & bits)
+        return self._has(ports) and all(
+            address.can_give(bits, alone)
             for address, bits, alone in self._by_address(ports, dedicated_ip)
         )
 
@@ -177,7 +219,8 @@ class PortPool:
         return ip in self._addresses and not self._addresses[ip].in_use
 
     def is_held(self, ip: str) -> bool:
-        return ip in self._addresses and bool(self._addresses[ip].held)
+        address = self._addresses.get(ip)
+        return bool(address and (address.held or address.held_on_twins))
 
     def shape(self) -> tuple[tuple[int, bool], ...]:
         """Equal for two pools that can serve exactly the same requests."""
@@ -205,6 +248,16 @@ class PortPool:
 
     def _with(self, changed: Iterable[Address]) -> "PortPool":
         return PortPool((self._addresses | {address.ip: address for address in changed}).values())
+
+
+def count_free(pools: Mapping[int, PortPool]) -> int:
+    """The free ports of these nodes, by id. One that twins share counts once."""
+    free: dict[tuple[str, int], int] = {}
+    for node_id, pool in pools.items():
+        for address in pool.by_preference():
+            key = address.ip, min([node_id, *(address.twins or ())])
+            free[key] = free.get(key, 0) | address.free
+    return sum(ports.bit_count() for ports in free.values())
 
 
 def _choose(request: PortRequest, free: int, kept: Sequence[int]) -> Sequence[int] | None:

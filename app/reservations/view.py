@@ -2,9 +2,10 @@
 
 import copy
 from bisect import bisect_right, insort
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from operator import itemgetter
 
 from rpds import HashTrieMap
@@ -31,6 +32,8 @@ class LocationView:
         self.location = location
         self.policy = policy
         self.holds: HashTrieMap[str, Reservation] = HashTrieMap()  # in no order
+        # In other locations, on the twins of nodes here. Only their ports count.
+        self._twin_holds: HashTrieMap[str, Reservation] = HashTrieMap()
         self.at_risk: set[str] = set()
         self.pending_by_customer: HashTrieMap[tuple[str, str], int] = HashTrieMap()
         self.pending_memory = 0
@@ -44,10 +47,10 @@ class LocationView:
         self._advanced: LocationView | None = None
 
     def copy(self) -> "LocationView":
-        twin = copy.copy(self)
-        twin.at_risk, twin._due = self.at_risk.copy(), self._due.copy()
-        twin._edited, twin._advanced = self._edited.copy(), None
-        return twin
+        view = copy.copy(self)
+        view.at_risk, view._due = self.at_risk.copy(), self._due.copy()
+        view._edited, view._advanced = self._edited.copy(), None
+        return view
 
     @property
     def fleet(self) -> Fleet:
@@ -58,10 +61,21 @@ class LocationView:
     def fleet_without(self, *reservation_ids: str) -> Fleet:
         """The fleet with these holds counted as free, so that a buyer never competes with them."""
         fleet = self.fleet
-        for hold in filter(None, map(self.holds.get, reservation_ids)):
-            if hold.is_live and (node := fleet.get(hold.node_id)):
-                fleet = fleet.replacing(node.releasing(hold.claim(node.policy)))
+        for hold in filter(None, map(self._counted, reservation_ids)):
+            if hold.is_live:
+                fleet = fleet.releasing(hold.node_id, self.claim_of(hold))
         return fleet
+
+    @property
+    def twins(self) -> dict[int, list[int]]:
+        """For each node, here or elsewhere, the nodes here that share an address with it."""
+        return self._fleet.twins
+
+    def counts(self, hold: Reservation) -> bool:
+        """Whether the hold takes anything from this location."""
+        return hold.occupies and (
+            hold.location_id == self.location.id or hold.node_id in self.twins
+        )
 
     def is_surely(self, reference: str) -> bool:
         """Whether a look-up could find no other. An id wins, and a name of digits may be one."""
@@ -79,18 +93,27 @@ class LocationView:
         return hold.claim(node.policy if node else self.policy_for(hold.node_id))
 
     def add(self, hold: Reservation) -> None:
-        self.holds = self.holds.insert(hold.id, hold)
-        self._count(hold, Node.holding, +1)
-        if hold.at_risk:
-            self.at_risk.add(hold.id)
+        if hold.location_id == self.location.id:
+            self.holds = self.holds.insert(hold.id, hold)
+            if hold.at_risk:
+                self.at_risk.add(hold.id)
+        else:
+            self._twin_holds = self._twin_holds.insert(hold.id, hold)
+        self._count(hold, +1)
         if hold.expires_at and hold.expires_at <= self._horizon:
             insort(self._due, (hold.expires_at, hold.id))
 
-    def discard(self, reservation_id: str) -> None:
-        if hold := self.holds.get(reservation_id):
-            self.holds = self.holds.remove(reservation_id)
-            self._count(hold, Node.releasing, -1)
+    def discard(self, reservation_id: str) -> bool:
+        """Returns whether the hold was counted here."""
+        if (hold := self._counted(reservation_id)) is None:
+            return False
+        if hold.location_id == self.location.id:
+            self.holds = self.holds.remove(hold.id)
             self.at_risk.discard(hold.id)
+        else:
+            self._twin_holds = self._twin_holds.remove(hold.id)
+        self._count(hold, -1)
+        return True
 
     def load(self, machines: Iterable[Machine], *, instead_of: Collection[int] = ()) -> None:
         """Take in nodes that were read from the mirror; those not found there have left."""
@@ -98,6 +121,9 @@ class LocationView:
         for hold in self.holds.values():
             if node := nodes.get(hold.node_id):
                 nodes[node.id] = node.holding(hold.claim(node.policy))
+        for node in nodes.values():
+            if twin_ids := node.ports.twin_ids:
+                nodes[node.id] = self._with_holds_on(twin_ids, node)
         if nodes.keys() == set(instead_of) and all(map(self.node, nodes)):
             self._edited.update(nodes)
         else:
@@ -113,21 +139,24 @@ class LocationView:
             self._next_ageing = AT_ONCE
 
     def advance(self, now: datetime) -> list[Reservation]:
-        """Let time pass for the nodes, and return the holds that have lapsed."""
+        """Let time pass for the nodes, and return this location's holds that have lapsed."""
+        return [hold for hold in self._advance(now) if hold.id in self.holds]
+
+    def _advance(self, now: datetime) -> list[Reservation]:
         if now >= self._next_ageing:
             self._age_nodes(now)
         self.look_ahead(now)
         count = bisect_right(self._due, now, key=itemgetter(0))
         due, self._due = self._due[:count], self._due[count:]
         # Some have been confirmed, cancelled or extended since they were listed.
-        holds = filter(None, map(self.holds.get, dict.fromkeys(held for _, held in due)))
+        holds = filter(None, map(self._counted, dict.fromkeys(held for _, held in due)))
         return [hold for hold in holds if hold.has_lapsed(now)]
 
     def look_ahead(self, now: datetime) -> None:
         """A pass over all the holds is slow, so one finds the deadlines of the next seconds."""
         if now >= self._horizon:
             self._horizon = horizon = now + LOOK_AHEAD
-            deadlines = ((hold.expires_at, hold.id) for hold in self.holds.values())
+            deadlines = ((hold.expires_at, hold.id) for hold in self._all_counted())
             self._due = sorted((at, held) for at, held in deadlines if at and at <= horizon)
 
     def at(self, now: datetime) -> "LocationView":
@@ -135,7 +164,7 @@ class LocationView:
         view = self._advanced or self
         if now >= min(view._next_ageing, view._due[0][0] if view._due else view._horizon):
             view = self._advanced = view.copy()
-            for hold in view.advance(now):
+            for hold in view._advance(now):
                 view.discard(hold.id)
         return view
 
@@ -156,11 +185,26 @@ class LocationView:
             deadlines.append(node.machine.unreconciled_since + self._max_staleness)
         return deadlines
 
-    def _count(self, hold: Reservation, change: Callable[[Node, Claim], Node], step: int) -> None:
-        claim = self.claim_of(hold)
-        if node := self.node(hold.node_id):
-            self._edited[node.id] = change(node, claim)
-        if hold.status is not Status.PENDING:
+    def _counted(self, reservation_id: str) -> Reservation | None:
+        return self.holds.get(reservation_id) or self._twin_holds.get(reservation_id)
+
+    def _all_counted(self) -> Iterable[Reservation]:
+        return chain(self.holds.values(), self._twin_holds.values())
+
+    def _with_holds_on(self, twin_ids: set[int], node: Node) -> Node:
+        ports = node.ports
+        for hold in self._all_counted():
+            if hold.node_id in twin_ids:
+                claim = hold.claim(node.policy)
+                ports = ports.held_on(hold.node_id, claim.allocations, claim.dedicated_ip, +1)
+        return node._replace(ports=ports)
+
+    def _count(self, hold: Reservation, step: int) -> None:
+        claim, is_own = self.claim_of(hold), hold.location_id == self.location.id
+        for node in self._fleet.counting(hold.node_id, claim, step, self.node):
+            if is_own or node.id != hold.node_id:  # or its node has moved here, and it will follow
+                self._edited[node.id] = node
+        if hold.status is not Status.PENDING or not is_own:
             return
         self.pending_memory += step * claim.size.memory
         if hold.customer:

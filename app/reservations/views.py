@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import or_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import Database
+from app.db.engine import Database, among
 from app.db.shared_reads import SharedReads
 from app.db.tables import IS_LIVE, reservations
 from app.errors import Busy
@@ -109,7 +109,7 @@ class Views:
             for reservation_id in touched.reservation_ids:
                 view.discard(reservation_id)
             for hold in await storage.read_by_id(connection, touched.reservation_ids):
-                if hold.occupies and hold.location_id == location.id:
+                if view.counts(hold):
                     view.add(hold)
         if touched.node_ids:
             machines = await read_machines(connection, location.id, touched.node_ids)
@@ -120,6 +120,8 @@ class Views:
         view = LocationView(location, (await current_policy(connection)).policy, self.max_staleness)
         view.load(await read_machines(connection, location.id, None))
         here = reservations.c.location_id == location.id
+        if view.twins:
+            here |= among(reservations.c.node_id, view.twins)
         for hold in await storage.read(connection, here, _OCCUPIES):
             view.add(hold)
         return view
