@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from app.api.replies import Reservation
 from app.events import trail
 from app.placement import node as placement
+from app.placement.ports import count_free
 from app.placement.sizes import RESOURCES, Limits, Size, largest_limits, total, total_limits
 from app.reservations.view import LocationView
 
@@ -115,7 +116,7 @@ class LocationTotals(BaseModel):
             total_reserved=Amounts.of(total(node.reserved for node in nodes)),
             max_available=Amounts.of(largest_limits(node.available for node in sellable)),
             utilization=Percentages.of(total(node.committed for node in nodes), limit),
-            free_ports=sum(node.ports.free_count for node in sellable),
+            free_ports=count_free({node.id: node.ports for node in sellable}),
             **more,
         )
 

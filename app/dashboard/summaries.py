@@ -8,6 +8,7 @@ from app.db.engine import Database
 from app.inventory.locations import Location
 from app.monitoring.forecast import Forecast, forecast
 from app.monitoring.obstacles import obstacles
+from app.placement.ports import count_free
 from app.placement.sizes import Limits, largest_limits, total_limits
 from app.reservations.view import LocationView
 
@@ -52,6 +53,6 @@ def _summary(view: LocationView, forecasts: Sequence[Forecast]) -> Summary:
         bars=bars_of([node for node in nodes if node.sellable] or nodes, view.policy.alerts),
         free=total_limits(node.available for node in selling),
         largest=largest_limits(node.available for node in selling),
-        free_ports=sum(node.ports.free_count for node in selling),
+        free_ports=count_free({node.id: node.ports for node in selling}),
         forecasts=[each for each in forecasts if each.location_id == view.location.id],
     )

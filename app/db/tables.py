@@ -103,6 +103,7 @@ locations = Table(
     _required("declared", Boolean),  # by the panel or the policy; else listed while it has nodes
     _required("revision", BigInteger),
     _required("token", BigInteger),
+    _required("shares_ports", Boolean, server_default="false"),  # with another location
 )
 
 location_changes = Table(
@@ -177,6 +178,16 @@ allocations = Table(
     _required("port", Integer),
     _required("assigned", Boolean),
     Index("allocations_by_id", "id"),
+)
+
+# Derived from `nodes` and `allocations`. Nodes that have the same `ip` and `host` share its ports.
+node_addresses = Table(
+    "node_addresses",
+    metadata,
+    Column("node_id", BigInteger, primary_key=True),
+    Column("ip", Text, primary_key=True),
+    _required("host", Text),  # empty for an IP that is globally routable
+    Index("node_addresses_by_address", "ip", "host"),
 )
 
 node_loads = Table(

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -10,7 +10,7 @@ from operator import or_
 import numpy as np
 
 from app.placement.fleet import Figures, Fleet, Mask
-from app.placement.node import Node
+from app.placement.node import Claim, Node
 from app.placement.rules import UNBOUND, Bounds
 from app.placement.sizes import RESOURCES, Limits
 from app.placement.strategy import Verdict, is_exclusion
@@ -88,7 +88,7 @@ class Survey:
     def remaining(self) -> int:
         """How many such wants could be held, one after another, up to `MOST_REMAINING`."""
         fleet, ports = self.fleet, self.want.ports
-        by_arithmetic = ports.takes_any and not self.verdicts
+        by_arithmetic = ports.takes_any and not self.verdicts and not fleet.twins
         if by_arithmetic and self.eligible_count >= MOST_REMAINING:
             return MOST_REMAINING
         unbounded = np.full_like(fleet.available, np.inf)
@@ -102,19 +102,23 @@ class Survey:
         count = 0
         for column in np.flatnonzero(by_node):
             most = min(int(by_node[column]), MOST_REMAINING - count)
-            count += self._fill(fleet.nodes[column], most)
+            node = fleet.nodes[column]
+            for claim in self._fill(node, most):
+                count += 1
+                if node.id in fleet.twins:
+                    fleet = fleet.holding(node.id, claim)
             if count == MOST_REMAINING:
                 break
         return count
 
-    def _fill(self, node: Node, most: int) -> int:
+    def _fill(self, node: Node, most: int) -> Iterator[Claim]:
         """Arithmetic cannot foresee particular ports or a plug-in, so try hold after hold."""
-        for count in range(most):
+        for _ in range(most):
             ports = node.ports.pick(self.want.ports)
             if ports is None or self.fleet.strategy.excludes(node, self.want):
-                return count
-            node = node.holding(node.claim(self.want, ports))
-        return most
+                return
+            yield (claim := node.claim(self.want, ports))
+            node = node.holding(claim)
 
     def _most_past_plugins(self, resource: str, on_offer: Figures) -> float:
         most = 0.0

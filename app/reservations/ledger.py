@@ -88,8 +88,10 @@ class Ledger:
             self._decisions[hold.id] = decision
         hold = self._assess(hold, event, actor, details)
         if before:  # What it let go of may have saved its neighbours.
-            view = self.views[before.location_id]
-            self.reassess(view, [before.node_id], only=view.at_risk - {hold.id})
+            for view in self.views.values():
+                if view.at_risk:
+                    near = [before.node_id, *view.twins.get(before.node_id, ())]
+                    self.reassess(view, near, only=view.at_risk - {hold.id})
         return hold
 
     def vacate(self, reservation_ids: Iterable[str]) -> None:
@@ -145,18 +147,19 @@ class Ledger:
         return hold
 
     def _discard(self, reservation_id: str) -> Reservation | None:
+        before = None
         for view in self.views.values():
-            if before := view.holds.get(reservation_id):
-                view.discard(reservation_id)
+            before = before or view.holds.get(reservation_id)
+            if view.discard(reservation_id):
                 self._touched[view.location.id].reservation_ids.add(reservation_id)
-                return before
-        return None
+        return before
 
     def _put(self, hold: Reservation) -> Reservation | None:
         before = self._discard(hold.id)
-        if hold.occupies:
-            self.views[hold.location_id].add(hold)
-            self._touched[hold.location_id].reservation_ids.add(hold.id)
+        for view in self.views.values():
+            if view.counts(hold):
+                view.add(hold)
+                self._touched[view.location.id].reservation_ids.add(hold.id)
         self.facts.note(hold)
         return before
 

@@ -14,6 +14,7 @@ from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
 from app.inventory.machines import Whereabouts
 from app.inventory.rows import Server
+from app.inventory.twins import follow_twins
 from app.policy.following import follow_panel
 from app.reservations.books import Books, Transaction
 from app.reservations.facts import Needs
@@ -43,6 +44,7 @@ async def apply_change(
     location_ids = await transaction.lock(None)
     new_policy |= await follow_panel(connection, change)
     await change.write(connection)
+    twin_ids = await follow_twins(connection, change)
     if new_policy:
         for location_id in location_ids:
             await new_version(connection, location_id, Touched(everything=True))
@@ -67,7 +69,7 @@ async def apply_change(
     for edit in change.servers:
         if edit.before and edit.before.id in with_holds:
             _follow_server(ledger, edit.before)
-    node_ids = None if new_policy or change.locations else change.node_ids
+    node_ids = None if new_policy or change.locations else change.node_ids | twin_ids
     for view in ledger.views.values():
         ledger.reassess(view, node_ids)
 

@@ -1,5 +1,7 @@
 """Paid orders, and knowing the panel's nodes and servers by more than their ids."""
 
+from ipaddress import ip_address
+
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import JSONB
@@ -12,6 +14,7 @@ def upgrade() -> None:
     _identify_servers()
     _remember_panel_url()
     _bind_policies_and_rules()
+    _find_shared_addresses()
 
 
 def _identify_servers() -> None:
@@ -63,7 +66,47 @@ def _remember_panel_url() -> None:
     op.add_column("panel_state", sa.Column("panel_url", sa.Text()))
 
 
+def _find_shared_addresses() -> None:
+    op.add_column(
+        "locations", sa.Column("shares_ports", sa.Boolean(), nullable=False, server_default="false")
+    )
+    addresses = op.create_table(
+        "node_addresses",
+        sa.Column("node_id", sa.BigInteger(), primary_key=True),
+        sa.Column("ip", sa.Text(), primary_key=True),
+        sa.Column("host", sa.Text(), nullable=False),
+    )
+    op.create_index("node_addresses_by_address", "node_addresses", ["ip", "host"])
+    listed = """
+        SELECT DISTINCT node_id, ip, fqdn FROM allocations JOIN nodes ON nodes.id = node_id
+        WHERE fqdn <> '' AND location_id IS NOT NULL
+    """
+    # `--sql` can read no rows. A node's addresses are then found when its ports next change.
+    rows = [] if op.get_context().as_sql else op.get_bind().execute(sa.text(listed)).all()
+    op.bulk_insert(
+        addresses,
+        [{"node_id": node_id, "ip": ip, "host": _host_of(ip, fqdn)} for node_id, ip, fqdn in rows],
+    )
+    op.execute("""
+        UPDATE locations SET shares_ports = true WHERE id IN (
+            SELECT unnest(array_agg(location_id))
+            FROM node_addresses JOIN nodes ON nodes.id = node_id
+            GROUP BY ip, host HAVING count(DISTINCT location_id) > 1
+        )
+    """)
+
+
+def _host_of(ip: str, fqdn: str) -> str:
+    try:
+        is_global = ip_address(ip).is_global
+    except ValueError:
+        is_global = False
+    return "" if is_global else fqdn.lower().removesuffix(".")
+
+
 def downgrade() -> None:
+    op.drop_table("node_addresses")
+    op.drop_column("locations", "shares_ports")
     op.drop_column("panel_state", "panel_url")
     op.drop_column("rules", "bindings")
     op.drop_column("policies", "bindings")

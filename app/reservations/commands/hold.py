@@ -121,9 +121,14 @@ def _place_by_location(ledger: Ledger, items: list[Reservation]) -> list[Placeme
     for location_id in dict.fromkeys(item.location_id for item in items):
         here = [item for item in items if item.location_id == location_id]
         seats = {item.member: placed[item.id].node_id for item in items if item.id in placed}
+        fleet = ledger.view(location_id).fleet
+        for item in (item for item in items if item.id in placed):  # perhaps on twins of its nodes
+            fleet = fleet.with_ports_held(
+                placed[item.id].node_id, item.ports, placed[item.id].allocations
+            )
         try:
             placements = place_cart(
-                ledger.view(location_id).fleet,
+                fleet,
                 [item.want for item in here],
                 Ties(ties.book, {**ties.seats, **seats}, [item.member for item in here]),
                 ledger.random,

@@ -108,6 +108,7 @@ def _trade_nodes(
         here = Survey(
             fleet, replace(hold.want, ports=NO_PORTS), ties.bounds(0, {}), only=[to.node_id]
         )
+        fleet = fleet.with_ports_held(to.node_id, hold.ports, to.allocations)  # It may be a twin.
         there = Survey(fleet, other.want, ties.bounds(1, {0: to.node_id}), only=[held.node_id])
         if here.fits and there.fits:
             placement = place(there)
