@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from app.db.paging import cursor_for
 from app.placement.sizes import Limits
 from app.reservations import model
-from app.reservations.model import Kind, Risk, Status
+from app.reservations.model import Kind, Risk, Shortfall, Status
 from app.reservations.search import Found
 
 LocationId = Annotated[str, Field(examples=["1"])]
@@ -91,8 +91,10 @@ class Reservation(BaseModel):
     metadata: dict[str, Any]
     server_id: int | None
     at_risk: Risk | None
-    shortfall_at: datetime | None = Field(description="When it was paid for, and found no room.")
+    shortfall_at: datetime | None = Field(description="When it was paid for, and could not go on.")
+    shortfall: Shortfall | None = Field(description="Why not, until that is resolved.")
     expires_at: datetime | None
+    paid_at: datetime | None = Field(description="Its first `confirm`, even a refused one.")
     confirmed_at: datetime | None
     created_at: datetime
 

@@ -248,6 +248,12 @@ reservations = Table(
     Column("confirmed_at", Time),
     _required("created_at", Time),
     _required("updated_at", Time),
+    Column("paid_at", Time),
+    Column("shortfall", Text),
+    Column("failed_node_ids", ARRAY(BigInteger)),
+    Column("gone_node_uuid", Text),
+    _required("server_gone", Boolean, server_default="false"),
+    Column("mismatched_server_id", BigInteger),
     CheckConstraint("kind IN ('create', 'upgrade')", name="kind"),
     CheckConstraint(
         "status IN ('pending', 'confirmed', 'fulfilled', 'expired', 'cancelled')", name="status"
@@ -260,7 +266,11 @@ reservations = Table(
         "reservations_one_live_external_id",
         "external_key",
         unique=True,
-        postgresql_where=text(f"kind = 'create' AND external_key IS NOT NULL AND {IS_LIVE}"),
+        # A paid hold keeps an id that is in use, so that its server can still find it.
+        postgresql_where=text(
+            f"kind = 'create' AND external_key IS NOT NULL AND {IS_LIVE}"
+            " AND shortfall IS DISTINCT FROM 'external_id_in_use'"
+        ),
     ),
     Index(
         "reservations_one_live_upgrade",
@@ -291,9 +301,11 @@ reservations = Table(
             "cart_id",
             "settle_at",
             "at_risk",
-            "shortfall_at",
+            "shortfall",
+            "mismatched_server_id",
         )
     ),
+    Index("reservations_uninstalled", "server_id", postgresql_where=text("fallback IS NOT NULL")),
 )
 
 held_ports = Table(

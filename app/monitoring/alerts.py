@@ -20,7 +20,15 @@ REVIEW_SECONDS = 3
 _KINDS = {
     "panel_changed": ("critical", "Correct ROOST_PANEL_URL, or run `roost sync --adopt`."),
     "panel_stale": ("critical", "Check the panel, and run `roost doctor`."),
-    "shortfall": ("critical", "Make room and confirm it again, or refund the buyer and cancel it."),
+    "shortfall": (
+        "critical",
+        "Remove the cause and confirm it again, create its server, or refund it and cancel it.",
+    ),
+    "order_mismatch": ("critical", "Give the hold another external_id, or cancel it."),
+    "install_failed": (
+        "critical",
+        "Reinstall the server, or delete it to get the hold back. On a refund, cancel the hold.",
+    ),
     "gateway_refused": ("critical", "Remove the cause, then run the order again in billing."),
     "stuck": ("critical", "Create or resize its server, or cancel the hold if it was refunded."),
     "capacity_critical": ("critical", "Add a node or ports now, or sales here will be refused."),

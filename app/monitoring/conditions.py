@@ -5,18 +5,17 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import exists, select
+from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.tables import IS_CONFIRMED, events, nodes, panel_state, reservations, servers
+from app.db.tables import events, nodes, panel_state
 from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.machines import locate_servers
 from app.inventory.rows import Server, read_nodes
 from app.monitoring.fullness import fullness
+from app.monitoring.troubled_orders import troubled_orders
 from app.placement.sizes import RESOURCES
-from app.policy.store import current_policy
-from app.reservations import storage
-from app.reservations.model import Reservation, Status
+from app.reservations.model import Reservation
 from app.reservations.view import LocationView
 from app.values import external_key
 
@@ -47,8 +46,7 @@ async def conditions(
 ) -> list[Condition]:
     return [
         *(found for view in views for found in _capacity(view, open_already)),
-        *await _holds(connection, freshness.now),
-        *await _shortfalls(connection),
+        *(_about(*trouble) for trouble in await troubled_orders(connection, freshness.now)),
         *await _refused_orders(connection, freshness.now),
         *await _panel(connection, freshness),
         *await _unreadable_nodes(connection, views),
@@ -75,36 +73,10 @@ def _capacity(view: LocationView, open_already: Collection[Key]) -> Iterator[Con
                 yield Condition(level, subject, place.id, f"In {place.name}, {used}.", data)
 
 
-async def _holds(connection: AsyncConnection, now: datetime) -> list[Condition]:
-    """From the table, since a location that has lost its last node may have no view."""
-    seconds = (await current_policy(connection)).policy.alerts.stuck_after_seconds
-    column, found = reservations.c, []
-    for hold in await storage.read(connection, column.at_risk.is_not(None)):
-        if hold.is_live and not hold.has_lapsed(now):
-            found.append(_about(hold, "at_risk", f"is at risk: {hold.at_risk}"))
-    overdue = column.confirmed_at <= now - timedelta(seconds=seconds)
-    for hold in await storage.read(connection, IS_CONFIRMED, overdue):
-        news = f"was paid for at {hold.confirmed_at:%F %R} UTC, and is still waiting"
-        found.append(_about(hold, "stuck", news))
-    return found
-
-
-async def _shortfalls(connection: AsyncConnection) -> list[Condition]:
-    column = reservations.c
-    made_by_hand = exists().where(servers.c.external_key == column.external_key)
-    short = await storage.read(
-        connection,
-        column.shortfall_at.is_not(None),
-        column.status != Status.CANCELLED,
-        (column.kind == "upgrade") | ~made_by_hand,
-    )
-    return [_about(hold, "shortfall", "was paid for late, and there is no room") for hold in short]
-
-
-def _about(hold: Reservation, alert: str, news: str) -> Condition:
+def _about(hold: Reservation, alert: str, news: str, details: dict[str, Any]) -> Condition:
     name = f"Order {hold.external_id} ({hold.id})" if hold.external_id else f"Hold {hold.id}"
     data = {"reservation_id": hold.id, "external_id": hold.external_id, "node_id": hold.node_id}
-    return Condition(alert, hold.id, hold.ordered_location_id, f"{name} {news}.", data)
+    return Condition(alert, hold.id, hold.ordered_location_id, f"{name} {news}.", data | details)
 
 
 async def _refused_orders(connection: AsyncConnection, now: datetime) -> list[Condition]:

@@ -1,4 +1,4 @@
-"""Deleting what is old. A live hold stays, and so does a fulfilled one while its server exists."""
+"""Deleting what is old. Live holds and shortfalls stay, and sales while their servers exist."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -15,11 +15,10 @@ from app.db.tables import (
     policies,
     refusals,
     reservations,
-    servers,
     usage_samples,
 )
 from app.events.trail import LAST_POSITION
-from app.reservations.model import Status
+from app.reservations.model import Kind, Status
 
 HISTORY = timedelta(days=180)
 POLICY_VERSIONS = 100
@@ -65,10 +64,10 @@ async def _prune_reservations(
 ) -> datetime | None:
     """Delete the oldest of those made between these times. Returns where to go on, if anywhere."""
     hold = reservations.c
-    server = select(servers.c.id).where(servers.c.id == hold.server_id).scalar_subquery()
-    has_server = (hold.status == Status.FULFILLED) & server.is_not(None)
-    is_live = hold.status.in_((Status.PENDING, Status.CONFIRMED))
-    is_over = ~(is_live | has_server) & (hold.updated_at < cutoff)
+    is_sale = (hold.status == Status.FULFILLED) | (hold.kind == Kind.CREATE)
+    has_server = is_sale & hold.server_id.is_not(None) & ~hold.server_gone
+    is_open = hold.status.in_((Status.PENDING, Status.CONFIRMED)) | hold.shortfall.is_not(None)
+    is_over = ~(is_open | has_server) & (hold.updated_at < cutoff)
     oldest = (
         select(hold.id, hold.created_at)
         .where(hold.created_at >= start, hold.created_at < cutoff, is_over)

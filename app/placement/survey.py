@@ -29,7 +29,7 @@ class Survey:
         want: Want,
         bounds: Bounds = UNBOUND,
         *,
-        avoid: int | None = None,
+        avoid: Collection[int] = (),
         only: Collection[int] | None = None,
         check_cpu: bool = True,
     ) -> None:
@@ -37,8 +37,8 @@ class Survey:
         self.considered = fleet.sellable
         if only is not None:
             self.considered = self.considered & fleet.among(only)
-        if avoid is not None:
-            self.considered = self.considered & ~fleet.among([avoid])
+        if avoid:
+            self.considered = self.considered & ~fleet.among(avoid)
 
         self.charge: Figures = np.array(want.size, dtype=np.float64)[:, np.newaxis]
         if 0 in want.size:

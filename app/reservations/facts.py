@@ -10,11 +10,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
 from app.inventory.machines import Whereabouts, locate_servers
+from app.inventory.rows import Server
 from app.placement.rules import Rule, RuleBook, Ties
 from app.policy.rules import rules_reaching
 from app.reservations import storage
 from app.reservations.idempotency import Attempt, Receipt, read_receipts
-from app.reservations.model import Kind, Reservation
+from app.reservations.model import Reservation
 from app.reservations.seating import cart_rules, seats_of
 
 _column = reservations.c
@@ -46,6 +47,7 @@ class Facts:
         self.receipts: dict[tuple[str, str], Receipt] = {}
         self._servers: list[Whereabouts] = []
         self._rules: list[Rule] = []
+        self._numbers: dict[str, int | None] = {}  # A view's holds may not know theirs.
 
     async def fetch(self, connection: AsyncConnection, needs: Needs) -> None:
         """Fetch what was asked for, and the servers, rules and rival holds that it points to."""
@@ -67,11 +69,11 @@ class Facts:
             involved += await self._fetch_fellow_members(connection, keys, involved)
             keys |= _keys_of(involved).union(*(rule.members for rule in self._rules))
 
-        server_ids = needs.server_ids | {hold.server_id for hold in involved if hold.server_id}
+        server_ids = needs.server_ids | {each for h in involved if (each := h.present_server_id)}
         self._servers = await locate_servers(connection, server_ids, keys)
         if keys or self._servers:
             found_ids = [found.server.id for found in self._servers]
-            self._learn(await storage.read_live_for(connection, keys, found_ids))
+            self._learn(await storage.read_for_servers(connection, keys, found_ids))
 
     async def _fetch_fellow_members(
         self, connection: AsyncConnection, keys: set[str], holds: list[Reservation]
@@ -92,31 +94,47 @@ class Facts:
             self._rules = await rules_reaching(connection, keys)
 
     def _learn(self, found: Iterable[Reservation]) -> None:
-        self.reservations |= {hold.id: self.saved.get(hold.id, hold) for hold in found}
+        for hold in found:
+            self.reservations[hold.id] = self.saved.get(hold.id, hold)
+            self._numbers[hold.id] = hold.number
 
     def note(self, hold: Reservation) -> None:
         self.reservations[hold.id] = self.saved[hold.id] = hold
 
-    def holder_of(self, external_key: str | None) -> Reservation | None:
-        """The live hold that is waiting for the server with this external id."""
-        return self._live(
+    def awaiting(self, external_key: str | None) -> list[Reservation]:
+        """The live holds and shortfalls that wait for a server with this external id."""
+        return self._settled(
             hold
             for hold in self.reservations.values()
-            if external_key and hold.kind is Kind.CREATE and hold.external_key == external_key
+            if external_key and hold.awaits_server and hold.external_key == external_key
         )
 
+    def holders_of(self, external_key: str | None) -> list[Reservation]:
+        """The live holds with this external id: one, unless a payment brought an id in use."""
+        return [hold for hold in self.awaiting(external_key) if hold.is_live]
+
     def upgrade_of(self, server_id: int | None) -> Reservation | None:
-        return self._live(self.reservations_of(server_id))
+        live = self._settled(hold for hold in self.reservations_of(server_id) if hold.is_live)
+        return live[0] if live else None
 
     def reservations_of(self, server_id: int | None) -> list[Reservation]:
-        return [hold for hold in self.reservations.values() if hold.server_id == server_id]
+        return [hold for hold in self.reservations.values() if hold.present_server_id == server_id]
 
     def server(self, server_id: int | None) -> Whereabouts | None:
         return next((found for found in self._servers if found.server.id == server_id), None)
 
-    def server_named(self, external_key: str | None) -> Whereabouts | None:
+    def servers_named(self, external_key: str | None) -> list[Whereabouts]:
+        """Usually one at most. Pelican tells ids apart by letter case, and Roost does not."""
         named = (found for found in self._servers if found.server.external_key == external_key)
-        return next(named, None) if external_key else None
+        return list(named) if external_key else []
+
+    def server_named(self, external_key: str | None) -> Whereabouts | None:
+        return next(iter(self.servers_named(external_key)), None)
+
+    def was_named_before(self, server: Server, hold: Reservation) -> bool:
+        """Whether Roost had seen the server with its external id before the hold was made."""
+        number = self._numbers.get(hold.id)
+        return number is None or number > server.named_after
 
     def replay(self, attempt: Attempt) -> list[Reservation] | None:
         if (receipt := self.receipts.get(attempt.slot)) is None:
@@ -135,11 +153,11 @@ class Facts:
                 self._require_settled(hold)
         return Ties(book, seats_of(others, self._servers), [item.member for item in items])
 
-    def _live(self, holds: Iterable[Reservation]) -> Reservation | None:
-        hold = next((hold for hold in holds if hold.is_live), None)
-        if hold:
+    def _settled(self, holds: Iterable[Reservation]) -> list[Reservation]:
+        holds = list(holds)
+        for hold in holds:
             self._require_settled(hold)
-        return hold
+        return holds
 
     def _require_settled(self, hold: Reservation) -> None:
         """Only its own location's lock can tell that it has expired, and is not being confirmed."""

@@ -1,5 +1,6 @@
 """The hand-over: a hold stops counting in the transaction in which its server starts to."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,32 +9,56 @@ from app.inventory.rows import Server
 from app.placement.node import Node
 from app.placement.sizes import NOTHING
 from app.reservations.ledger import SYSTEM, Ledger
-from app.reservations.model import GATEWAY, Fallback, Reservation, Status
+from app.reservations.matching import by_priority, differences, match
+from app.reservations.model import GATEWAY, Fallback, Reservation, Shortfall, Status
+
+# A second try at a first install is a reinstall to the panel.
+FAILED_INSTALL = ("install_failed", "reinstall_failed")
+
+
+def hand_over(ledger: Ledger, external_key: str) -> None:
+    """Give the server with this external id, if there is one, to whoever is waiting for it."""
+    if (first := ledger.facts.server_named(external_key)) is None:
+        return
+    for hold in by_priority(ledger.facts.awaiting(external_key), first.server.memory):
+        hold = ledger.facts.reservations[hold.id]  # An earlier hand-over may have ended its risk.
+        found, mismatched = match(ledger.facts, hold, has_room=hold.is_live)
+        if found and hold.status is Status.CANCELLED:
+            ledger.save(replace(hold, shortfall=None), "changed", SYSTEM, resolved=hold.shortfall)
+        elif found:
+            fulfil(ledger, hold, found, SYSTEM)
+        elif hold.is_live and mismatched != hold.mismatched_server_id:
+            noted = replace(hold, mismatched_server_id=mismatched)
+            ledger.save(noted, "changed", SYSTEM, mismatched_server_id=mismatched)
 
 
 def fulfil(
     ledger: Ledger, hold: Reservation, found: Whereabouts, actor: str, *, after: str | None = None
 ) -> Reservation:
-    """The server exists, wherever it landed. `after` is the event that brought the two together."""
+    """Retire a hold whose server exists. `after` is the event that brought the two together."""
     server = found.server
     location_id = ledger.view(found.location_id or hold.location_id).location.id
     as_held = server.node_id == hold.node_id and found.allocation in (None, *hold.allocations)
+    ports = hold.allocations if as_held else tuple(filter(None, [found.allocation]))
+    fallback = Fallback(hold.node_id, hold.allocations, hold.expires_at)
     fulfilled = replace(
-        hold,
+        hold.on(location_id, server.node_id, ports).without_shortfall(),
         status=Status.FULFILLED,
-        location_id=location_id,
-        node_id=server.node_id,
-        allocations=hold.allocations if as_held else tuple(filter(None, [found.allocation])),
         server_id=server.id,
-        fallback=Fallback(hold.node_id, hold.allocations, hold.expires_at),
+        server_gone=False,
+        mismatched_server_id=None,
+        kept_ip=ip_to_keep(ledger, hold, found),
+        fallback=None if is_installed(server) else fallback,
         at_risk=None,
-        shortfall_at=None,
         expires_at=None,
     )
-    fulfilled = replace(fulfilled, kept_ip=ip_to_keep(ledger, hold, found))
     if after:
         ledger.save(fulfilled, after, actor)
-    return ledger.save(fulfilled, "fulfilled", actor)
+    return ledger.save(fulfilled, "fulfilled", actor, differences=differences(hold, found))
+
+
+def is_installed(server: Server) -> bool:
+    return server.status not in ("installing", *FAILED_INSTALL)
 
 
 def ip_to_keep(ledger: Ledger, hold: Reservation, found: Whereabouts) -> str | None:
@@ -48,43 +73,53 @@ def ip_to_keep(ledger: Ledger, hold: Reservation, found: Whereabouts) -> str | N
     return ip if node and not found.shares_its_ip and not node.ports.is_held(ip) else None
 
 
-def give_back(ledger: Ledger, hold: Reservation, vanished: Server) -> None:
-    """The panel deletes a server whose install could not start. The sale is not lost with it."""
-    fallback = hold.fallback
+def give_back(ledger: Ledger, hold: Reservation, gone_nodes: Mapping[int, str]) -> None:
+    """Turn a reservation back into a hold, because its server went before it was ever installed.
+
+    The panel deletes a server whose install cannot start, and staff delete one whose install
+    failed. The sale is not lost with it. `gone_nodes` has the UUIDs of the nodes that the same
+    read found gone.
+    """
+    fallback, vanished_server_id = hold.fallback, hold.server_id
     assert fallback is not None
+    back = replace(hold, server_id=None, server_gone=False, fallback=None).without_shortfall()
     if hold.client == GATEWAY:  # Nobody holds its id, so nobody would ever cancel it.
-        cancelled = replace(
-            hold, status=Status.CANCELLED, server_id=None, kept_ip=None, fallback=None
-        )
-        ledger.save(cancelled, "cancelled", SYSTEM, reason="its server vanished while installing")
+        ledger.save(back.cancelled(), "cancelled", SYSTEM, reason="its server was never installed")
         return
-    paid = hold.confirmed_at is not None
-    back = replace(
-        hold,
-        status=Status.CONFIRMED if paid else Status.PENDING,
-        expires_at=None if paid else fallback.expires_at,
-        server_id=None,
-        kept_ip=None,
-        fallback=None,
-    )
-    ledger.save(replace(hold, kept_ip=None), None, SYSTEM)  # so that it can have that IP again
 
-    # Its own node may have been sold on meanwhile; the server's has just been freed.
-    own, freed = _find(ledger, fallback.node_id), _find(ledger, vanished.node_id)
-    permitted = ledger.facts.ties([back]).bounds(0, {}).permits(fallback.node_id)
-    goes_home = own is not None and permitted and _has_room(own.node, hold)
-    seat = own if goes_home else freed or own
-    back = replace(back, allocations=())
-    if seat:
-        keep = fallback.allocations if seat.node.id == fallback.node_id else hold.allocations
-        ports = seat.node.ports.pick(hold.ports, keep) or ()
-        back = replace(back, location_id=seat.location_id, node_id=seat.node.id, allocations=ports)
+    id_is_taken = bool(ledger.facts.holders_of(hold.external_key))
+    if hold.paid_at:
+        back = back.confirmed(hold.paid_at)
+        if id_is_taken:
+            back = back.falling_short(Shortfall.EXTERNAL_ID_IN_USE, ledger.now)
+    else:
+        deadline = ledger.now if id_is_taken else fallback.expires_at
+        back = replace(back, status=Status.PENDING, expires_at=deadline)
 
-    back = ledger.save(back, "reverted", SYSTEM, vanished_server_id=vanished.id)
-    if successor := ledger.facts.server_named(back.external_key):  # the billing system tried again
+    back = _on_a_node(ledger, back, fallback, gone_nodes)
+    back = ledger.save(back, "reverted", SYSTEM, vanished_server_id=vanished_server_id)
+    # The billing system may already have tried again.
+    if successor := match(ledger.facts, back, has_room=True).own:
         fulfil(ledger, back, successor, SYSTEM)
     elif back.has_lapsed(ledger.now):
         ledger.save(back.as_of(ledger.now), "expired", SYSTEM)
+
+
+def _on_a_node(
+    ledger: Ledger, hold: Reservation, fallback: Fallback, gone_nodes: Mapping[int, str]
+) -> Reservation:
+    """Put a returning hold on its own node or, if that was sold on, on its server's."""
+    own, freed = (
+        None if node_id in gone_nodes else _find(ledger, node_id)
+        for node_id in (fallback.node_id, hold.node_id)
+    )
+    permitted = ledger.facts.ties([hold]).bounds(0, {}).permits(fallback.node_id)
+    goes_home = own is not None and permitted and _has_room(own.node, hold)
+    seat = own if goes_home else freed or own
+    if seat is None:
+        return replace(hold, allocations=(), gone_node_uuid=gone_nodes.get(hold.node_id, ""))
+    keep = fallback.allocations if seat.node.id == fallback.node_id else hold.allocations
+    return hold.on(seat.location_id, seat.node.id, seat.node.ports.pick(hold.ports, keep) or ())
 
 
 class _Found(NamedTuple):
@@ -114,8 +149,13 @@ def following(upgrade: Reservation, found: Whereabouts) -> Reservation:
     )
 
 
+def has_grown(ledger: Ledger, upgrade: Reservation) -> bool:
+    """Whether its server already has all that the upgrade asks for."""
+    return upgrade.charge(ledger.view(upgrade.location_id).policy_for(upgrade.node_id)) == NOTHING
+
+
 def fulfil_if_grown(ledger: Ledger, upgrade: Reservation) -> Reservation:
-    if ledger.view(upgrade.location_id).claim_of(upgrade).size != NOTHING:
+    if not has_grown(ledger, upgrade):
         return upgrade
-    grown = replace(upgrade, status=Status.FULFILLED, expires_at=None)
+    grown = replace(upgrade.without_shortfall(), status=Status.FULFILLED, expires_at=None)
     return ledger.save(grown, "fulfilled", SYSTEM)

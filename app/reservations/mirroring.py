@@ -1,11 +1,10 @@
 """Changing the mirror, and in the same transaction everything that this means for the holds."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from operator import attrgetter
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Mutex, acquire, among
@@ -13,14 +12,24 @@ from app.db.tables import IS_LIVE, reservations
 from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
 from app.inventory.machines import Whereabouts
-from app.inventory.rows import Server
+from app.inventory.rows import NodeRow
 from app.inventory.twins import follow_twins
+from app.placement.ports import Allocation
 from app.policy.following import follow_panel
 from app.reservations.books import Books, Transaction
 from app.reservations.facts import Needs
-from app.reservations.handover import following, fulfil, fulfil_if_grown, give_back, ip_to_keep
+from app.reservations.handover import (
+    following,
+    fulfil,
+    fulfil_if_grown,
+    give_back,
+    hand_over,
+    has_grown,
+    ip_to_keep,
+    is_installed,
+)
 from app.reservations.ledger import SYSTEM, Ledger
-from app.reservations.model import Kind, Reservation, Status
+from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall, Status, oldest_first
 
 _hold = reservations.c
 
@@ -50,7 +59,6 @@ async def apply_change(
             await new_version(connection, location_id, Touched(everything=True))
 
     ledger = await transaction.open_ledger(await transaction.lock(None))  # with any new ones
-    _follow_nodes(ledger, change)
     nameless = await _nameless_arrivals(connection, ledger, change)
     needs = Needs(
         external_keys=await _awaited_keys(connection, change),
@@ -58,34 +66,41 @@ async def apply_change(
     )
     await ledger.facts.fetch(connection, needs)
 
+    gone_nodes = {node.id: node.uuid or "" for edit in change.nodes if (node := edit.departed)}
+    _follow_nodes(ledger, change, gone_nodes)
+    _follow_ports(ledger, change)
+    uninstalled = _part_from_gone_servers(ledger, change)
     # Arrivals first: what they release must be free before a hold that comes back looks for room.
     for key in sorted(needs.external_keys):
-        if (hold := ledger.facts.holder_of(key)) and (found := ledger.facts.server_named(key)):
-            fulfil(ledger, hold, found, SYSTEM)
+        hand_over(ledger, key)
     for server_id, hold in nameless.items():
         if found := ledger.facts.server(server_id):
             fulfil(ledger, ledger.views[hold.location_id].holds[hold.id], found, SYSTEM)
-    with_holds = {hold.server_id for hold in ledger.facts.reservations.values()}
+    for hold in sorted(uninstalled, key=lambda hold: hold.paid_at is None):
+        give_back(ledger, hold, gone_nodes)
+    with_holds = {hold.present_server_id for hold in ledger.facts.reservations.values()}
     for edit in change.servers:
-        if edit.before and edit.before.id in with_holds:
-            _follow_server(ledger, edit.before)
+        if edit.before and not edit.departed and edit.before.id in with_holds:
+            _follow_server(ledger, edit.before.id)
     node_ids = None if new_policy or change.locations else change.node_ids | twin_ids
     for view in ledger.views.values():
         ledger.reassess(view, node_ids)
 
 
 async def _awaited_keys(connection: AsyncConnection, change: MirrorChange) -> set[str]:
-    """The external ids of changed servers that a live hold has too."""
+    """The external ids that a reservation waits for, and whose server may have changed."""
     keys = {edit.after.external_key for edit in change.servers if edit.after} - {None}
-    awaited = select(_hold.external_key).where(IS_LIVE, among(_hold.external_key, keys))
-    return set(await connection.scalars(awaited)) if keys else set()
+    is_open = or_(IS_LIVE, _hold.shortfall.is_not(None))
+    # A mismatch can also end when its server's node is read, or changes location.
+    affected = among(_hold.external_key, keys) | _hold.mismatched_server_id.is_not(None)
+    return set(await connection.scalars(select(_hold.external_key).where(affected, is_open)))
 
 
 async def _nameless_arrivals(
     connection: AsyncConnection, ledger: Ledger, change: MirrorChange
 ) -> dict[int, Reservation]:
     """An order through the gateway may have no external id. Its server is known by its port."""
-    arrivals = [edit.after for edit in change.servers if edit.after and not edit.before]
+    arrivals = [edit.arrived for edit in change.servers if edit.arrived]
     if not arrivals:
         return {}
     forwarded = list(await connection.scalars(select(_hold.id).where(_hold.settle_at.is_not(None))))
@@ -102,38 +117,92 @@ async def _nameless_arrivals(
     }
 
 
-def _follow_nodes(ledger: Ledger, change: MirrorChange) -> None:
-    """Holds count by node, so they go where their node goes."""
-    homes = {
-        edit.after.id: edit.after.location_id
+def _holds_on(ledger: Ledger, node_ids: Collection[int]) -> list[Reservation]:
+    views = ledger.views.values() if node_ids else ()
+    return oldest_first(h for view in views for h in view.holds.values() if h.node_id in node_ids)
+
+
+def _follow_nodes(ledger: Ledger, change: MirrorChange, gone_nodes: Mapping[int, str]) -> None:
+    """Take holds along when their node changes location, and off a node that is gone.
+
+    They keep its id, but not their claim on it, since the panel may give that id to another node.
+    """
+    present = {
+        after.id: after
         for edit in change.nodes
-        if edit.after and edit.after.location_id != (edit.before and edit.before.location_id)
+        if (after := edit.after)
+        and not (edit.before and _identity(edit.before) == _identity(after))
     }
-    if not homes:
-        return
-    strays = [
-        replace(hold, location_id=home)
-        for view in ledger.views.values()
-        for hold in view.holds.values()
-        if (home := homes.get(hold.node_id)) and home != hold.location_id
-    ]
-    for hold in sorted(strays, key=attrgetter("created_at", "id")):
-        ledger.save(hold, None, SYSTEM)
+    for hold in _holds_on(ledger, {*present, *gone_nodes}):
+        followed, node = hold, present.get(hold.node_id)
+        if hold.awaits_server and hold.node_id in gone_nodes and not hold.node_is_gone:
+            followed = replace(hold, gone_node_uuid=gone_nodes[hold.node_id])
+        elif node and hold.gone_node_uuid in (None, node.uuid or ""):
+            followed = hold.on(node.location_id or hold.location_id, node.id, hold.allocations)
+        if followed != hold:
+            ledger.save(followed, None, SYSTEM)
 
 
-def _follow_server(ledger: Ledger, before: Server) -> None:
-    found = ledger.facts.server(before.id)
-    for hold in ledger.facts.reservations_of(before.id):
+def _identity(node: NodeRow) -> tuple[str | None, str | None]:
+    return node.uuid, node.location_id
+
+
+def _follow_ports(ledger: Ledger, change: MirrorChange) -> None:
+    """Give held ports their new addresses. The panel knows a port by its allocation id."""
+    ports = {(p.node_id, p.id): Allocation(p.id, p.ip, p.port) for p in change.ports}
+    owners = {(p.node_id, p.ip, p.port): p.id for p in change.ports}
+    holds = [h for h in _holds_on(ledger, {node for node, _ in ports}) if not h.node_is_gone]
+    held = {(hold.node_id, port.id) for hold in holds for port in hold.allocations}
+    changed = []
+    for hold in holds:
+        node_id = hold.node_id
+        now = {old: ports.get((node_id, old.id), old) for old in hold.allocations}
+        # A deleted port's address may have passed to a port that somebody else holds.
+        allocations = tuple(
+            port
+            for port in now.values()
+            if (owner := owners.get((node_id, port.ip, port.port))) == port.id
+            or (node_id, owner) not in held
+        )
+        if allocations != hold.allocations:
+            kept_ip = next((now[old].ip for old in now if old.ip == hold.kept_ip), hold.kept_ip)
+            changed.append(replace(hold, allocations=allocations, kept_ip=kept_ip))
+    ledger.vacate(hold.id for hold in changed)
+    for hold in changed:
+        ledger.save(hold, "changed", SYSTEM, reason="a port's address changed in the panel")
+
+
+def _part_from_gone_servers(ledger: Ledger, change: MirrorChange) -> list[Reservation]:
+    """End what depended on servers that are gone. Returns the sales that were never installed."""
+    gone = {edit.departed.id for edit in change.servers if edit.departed}
+    orphans = (h for h in ledger.facts.reservations.values() if h.present_server_id in gone)
+    uninstalled = []
+    for hold in oldest_first(orphans):
+        parted = replace(ledger.facts.reservations[hold.id], server_gone=True, kept_ip=None)
+        if hold.is_live:
+            _cancel_upgrade(ledger, parted)
+        elif ledger.save(parted, None, SYSTEM).fallback:
+            uninstalled.append(parted)
+    return uninstalled
+
+
+def _cancel_upgrade(ledger: Ledger, upgrade: Reservation) -> None:
+    cancelled = upgrade.cancelled()
+    if upgrade.paid_at and upgrade.client != GATEWAY:  # Somebody is owed a refund.
+        cancelled = cancelled.falling_short(Shortfall.SERVER_GONE, ledger.now)
+    ledger.save(cancelled, "cancelled", SYSTEM, reason="its server was deleted")
+
+
+def _follow_server(ledger: Ledger, server_id: int) -> None:
+    found = ledger.facts.server(server_id)
+    assert found is not None, "the change has just written it"
+    for hold in ledger.facts.reservations_of(server_id):
         if hold.kind is Kind.UPGRADE:
-            if hold.is_live:
-                _follow_with_upgrade(ledger, hold, found)
-        elif found is None:
-            failed_install = before.status == "installing" and hold.fallback
-            if failed_install and not ledger.facts.holder_of(hold.external_key):
-                give_back(ledger, hold, before)
-            else:
-                ledger.save(replace(hold, kept_ip=None, fallback=None), None, SYSTEM)
-        elif hold.ports.dedicated_ip:
+            _follow_with_upgrade(ledger, hold, found)
+            continue
+        if hold.fallback and is_installed(found.server):  # A later reinstall is no failed sale.
+            hold = ledger.save(replace(hold, fallback=None), None, SYSTEM)
+        if hold.ports.dedicated_ip:
             _follow_with_dedicated_ip(ledger, hold, found)
 
 
@@ -154,14 +223,15 @@ def _follow_with_dedicated_ip(ledger: Ledger, hold: Reservation, found: Whereabo
         ledger.save(moved, None, SYSTEM)
 
 
-def _follow_with_upgrade(ledger: Ledger, upgrade: Reservation, found: Whereabouts | None) -> None:
-    if found is None:
-        cancelled = replace(upgrade, status=Status.CANCELLED, expires_at=None)
-        ledger.save(cancelled, "cancelled", SYSTEM, reason="its server was deleted")
-        return
+def _follow_with_upgrade(ledger: Ledger, upgrade: Reservation, found: Whereabouts) -> None:
     followed = following(upgrade, found)
-    if followed.node_id != upgrade.node_id:
-        followed = ledger.save(followed, "moved", SYSTEM, from_node_id=upgrade.node_id)
-    elif followed != upgrade:
-        followed = ledger.save(followed, None, SYSTEM)
-    fulfil_if_grown(ledger, followed)
+    if upgrade.is_live:
+        if followed.node_id != upgrade.node_id:
+            followed = ledger.save(followed, "moved", SYSTEM, from_node_id=upgrade.node_id)
+        elif followed != upgrade:
+            followed = ledger.save(followed, None, SYSTEM)
+        fulfil_if_grown(ledger, followed)
+    elif upgrade.shortfall and upgrade.status is Status.EXPIRED:  # Staff may resize it by hand.
+        fulfil_if_grown(ledger, followed)
+    elif upgrade.shortfall and has_grown(ledger, followed):
+        ledger.save(replace(upgrade, shortfall=None), "changed", SYSTEM, resolved=upgrade.shortfall)

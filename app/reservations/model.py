@@ -42,9 +42,21 @@ class Risk(StrEnum):
     PORTS_LOST = "ports_lost"
 
 
+class Shortfall(StrEnum):
+    """Why a paid order cannot go on by itself."""
+
+    NO_CAPACITY = "no_capacity"
+    PANEL_UNAVAILABLE = "panel_unavailable"
+    EXTERNAL_ID_IN_USE = "external_id_in_use"
+    CANCELLED = "cancelled"
+    FULFILLED_UNDER_ANOTHER_ID = "fulfilled_under_another_id"
+    SERVER_GONE = "server_gone"
+    ANOTHER_UPGRADE = "another_upgrade"
+
+
 @dataclass(frozen=True, slots=True)
 class Fallback:
-    """What a fulfilled hold was, in case its server vanishes while it is being installed."""
+    """What a fulfilled hold goes back to if its server is deleted. Kept until that is installed."""
 
     node_id: int
     allocations: tuple[Allocation, ...]
@@ -75,12 +87,16 @@ def _new_id() -> str:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reservation:
     id: str = field(default_factory=_new_id)
+    number: int | None = field(default=None, compare=False)  # given in order, as rows are stored
     client: str
     kind: Kind = Kind.CREATE
     status: Status = Status.PENDING
     location_id: str  # where its node is now
     ordered_location_id: str  # where the buyer asked for it
     node_id: int
+    # Set while the panel no longer has its node, whose id may now be another's. "" if unknown.
+    gone_node_uuid: str | None = None
+    failed_node_ids: frozenset[int] = frozenset()  # which could not create its server
     size: Size  # for an upgrade, the new totals
     ports: PortRequest
     allocations: tuple[Allocation, ...] = ()
@@ -92,13 +108,17 @@ class Reservation:
     customer: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     server_id: int | None = None
+    server_gone: bool = False  # and so `server_id` may now be another server's
+    mismatched_server_id: int | None = None  # has its external id, but is another order's
     server_size: Size | None = None  # for an upgrade, the server's present limits
     kept_ip: str | None = None  # once fulfilled, the dedicated IP of its server
     fallback: Fallback | None = None
     forwarding: Forwarding | None = None
     at_risk: Risk | None = None
+    shortfall: Shortfall | None = None  # while it is unresolved
     shortfall_at: datetime | None = None
     expires_at: datetime | None
+    paid_at: datetime | None = None  # its first `confirm`, even one that was refused
     confirmed_at: datetime | None = None
     created_at: datetime
 
@@ -110,6 +130,20 @@ class Reservation:
     def occupies(self) -> bool:
         """Whether it keeps anything from other buyers."""
         return self.is_live or self.kept_ip is not None
+
+    @property
+    def node_is_gone(self) -> bool:
+        return self.gone_node_uuid is not None
+
+    @property
+    def present_server_id(self) -> int | None:
+        """The id of its server, for as long as the panel has that server."""
+        return None if self.server_gone else self.server_id
+
+    @property
+    def awaits_server(self) -> bool:
+        """Whether a new server with its external id would be news for it."""
+        return self.kind is Kind.CREATE and (self.is_live or self.shortfall is not None)
 
     @property
     def external_key(self) -> str | None:
@@ -128,10 +162,53 @@ class Reservation:
         """What it takes from a node that has this policy."""
         if not self.is_live:
             return Claim(NOTHING, dedicated_ip=self.kept_ip, servers=0)
+        if self.node_is_gone:
+            return Claim(NOTHING, servers=0)
+        if self.kind is Kind.UPGRADE:
+            return Claim(self.charge(policy), servers=0)
+        dedicated_ip = self.ports.dedicated_ip_of(self.allocations)
+        return Claim(self.charge(policy), self.allocations, dedicated_ip)
+
+    def charge(self, policy: NodePolicy) -> Size:
+        """The amounts that it needs on a node with this policy: for an upgrade, the increase."""
         charge = policy.charge(self.size)
-        if self.server_size is not None:
-            return Claim(charge.beyond(policy.charge(self.server_size)), servers=0)
-        return Claim(charge, self.allocations, self.ports.dedicated_ip_of(self.allocations))
+        if self.server_size is None:
+            return charge
+        return charge.beyond(policy.charge(self.server_size))
+
+    def on(
+        self, location_id: str, node_id: int, allocations: tuple[Allocation, ...]
+    ) -> "Reservation":
+        """The same reservation, placed on this node and these ports."""
+        return replace(
+            self,
+            location_id=location_id,
+            node_id=node_id,
+            gone_node_uuid=None,
+            allocations=allocations,
+        )
+
+    def paid(self, now: datetime) -> "Reservation":
+        """The same reservation, paid for. A live hold then has no deadline."""
+        paid = replace(self, paid_at=self.paid_at or now)
+        return paid.confirmed(now) if self.is_live else paid
+
+    def confirmed(self, now: datetime) -> "Reservation":
+        return replace(
+            self, status=Status.CONFIRMED, expires_at=None, confirmed_at=self.confirmed_at or now
+        )
+
+    def cancelled(self) -> "Reservation":
+        """The same reservation, ended for good. `shortfall_at` stays, as history."""
+        return replace(
+            self, status=Status.CANCELLED, expires_at=None, fallback=None, shortfall=None
+        )
+
+    def falling_short(self, why: Shortfall, now: datetime) -> "Reservation":
+        return replace(self, shortfall=why, shortfall_at=self.shortfall_at or now)
+
+    def without_shortfall(self) -> "Reservation":
+        return replace(self, shortfall=None, shortfall_at=None)
 
     def is_in_flight(self, now: datetime) -> bool:
         return bool(
@@ -141,7 +218,8 @@ class Reservation:
     def is_waiting_for(self, size: Size) -> bool:
         """Whether the panel's `deployable` call, which carries no id or CPU, could be for this."""
         waiting = self.is_live and self.kind is Kind.CREATE and not self.forwarding
-        return waiting and (self.size.memory, self.size.disk) == (size.memory, size.disk)
+        alike = (self.size.memory, self.size.disk) == (size.memory, size.disk)
+        return waiting and alike and not self.node_is_gone
 
     def has_lapsed(self, now: datetime) -> bool:
         return (

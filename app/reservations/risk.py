@@ -8,7 +8,7 @@ def risk_to(hold: Reservation, node: Node | None) -> Risk | None:
     """The gravest risk. `node` must already count the hold."""
     if not hold.is_live:
         return None
-    if node is None:
+    if node is None or hold.node_is_gone:
         return Risk.NODE_GONE
     # An upgrade belongs on its server's node, wherever that is and whether or not it sells.
     if hold.kind is Kind.CREATE:

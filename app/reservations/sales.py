@@ -9,7 +9,9 @@ from app.db.engine import Database
 from app.errors import LocationNotFound
 from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.machines import Whereabouts, locate_servers
+from app.keys.roles import Caller
 from app.placement.sizes import Limits
+from app.reservations import storage
 from app.reservations.books import Books
 from app.reservations.commands.change import Change, InDoubt
 from app.reservations.commands.hold import Hold
@@ -18,6 +20,7 @@ from app.reservations.commands.recalled import Recalled
 from app.reservations.commands.upgrade import (
     ServerReference,
     Upgrade,
+    is_open_to,
     largest_totals,
     location_of,
 )
@@ -81,11 +84,15 @@ class Sales:
         async with self._database.autocommit() as connection:
             return attempt.slot in await read_receipts(connection, [attempt])
 
-    async def upgrade_limits(self, server: ServerReference) -> Limits:
+    async def upgrade_limits(self, server: ServerReference, caller: Caller) -> Limits:
+        found = await self._locate(server)
         async with self._database.autocommit() as connection:
             state = await read_panel_state(connection)
+            known = await storage.read_for_servers(
+                connection, (), [found.server.id] if found else ()
+            )
         Freshness.of(state, self._views.max_staleness).require_fresh()
-        if (found := await self._locate(server)) is None:
+        if found is None or not is_open_to(caller.confined_to, known):
             raise server.not_found()
         view, _ = await self._views.one(location_of(found))
         return largest_totals(view, found)

@@ -12,7 +12,7 @@ def cart_rules(holds: Iterable[Reservation]) -> list[Rule]:
     """A cart's `colocation` is a rule like any other, on the cart's items."""
     carts = defaultdict(set)
     for hold in holds:
-        if hold.colocation and (hold.is_live or hold.server_id):
+        if hold.colocation and (hold.is_live or hold.present_server_id):
             carts[hold.colocation].add(hold.member)
     return [
         Rule(cart.cart_id, cart.kind, frozenset(names), strict=cart.strict, of_cart=True)
@@ -24,12 +24,14 @@ def seats_of(holds: Collection[Reservation], servers: Iterable[Whereabouts]) -> 
     """A member sits where its server is, or else its live hold."""
     homes = {found.server.id: found.server for found in servers}
     seats = {
-        hold.member: hold.node_id for hold in holds if hold.is_live and hold.kind is Kind.CREATE
+        hold.member: hold.node_id
+        for hold in holds
+        if hold.is_live and hold.kind is Kind.CREATE and not hold.node_is_gone
     }
     # An item stays bound to its cart even if the panel has since changed its server's id.
     seats |= {
-        hold.member: homes[hold.server_id].node_id
+        hold.member: homes[server_id].node_id
         for hold in holds
-        if hold.colocation and hold.server_id in homes
+        if hold.colocation and (server_id := hold.present_server_id) in homes
     }
     return seats | {s.external_key: s.node_id for s in homes.values() if s.external_key}

@@ -13,7 +13,16 @@ from app.db.tables import OptionalJson, held_ports, reservations
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
-from app.reservations.model import Colocation, Fallback, Forwarding, Kind, Reservation, Risk, Status
+from app.reservations.model import (
+    Colocation,
+    Fallback,
+    Forwarding,
+    Kind,
+    Reservation,
+    Risk,
+    Shortfall,
+    Status,
+)
 
 Decisions = Mapping[str, dict[str, Any]]  # by reservation id
 
@@ -27,14 +36,18 @@ _PLAIN = (
     "location_id",
     "ordered_location_id",
     "node_id",
+    "gone_node_uuid",
     "external_id",
     "egg",
     "customer",
     "metadata",
     "server_id",
+    "server_gone",
+    "mismatched_server_id",
     "kept_ip",
     "shortfall_at",
     "expires_at",
+    "paid_at",
     "confirmed_at",
     "created_at",
 )
@@ -67,12 +80,14 @@ async def read_by_id(connection: AsyncConnection, ids: Collection[str]) -> list[
     return [from_row(row) for row in await _BY_ID.fetch(connection, ids=list(ids))]
 
 
-async def read_live_for(
+async def read_for_servers(
     connection: AsyncConnection, external_keys: Collection[str], server_ids: Collection[int]
 ) -> list[Reservation]:
+    """The reservations that wait for servers with these ids, are upgrading them or sold them."""
     rows = await _BY_SERVER.fetch(connection, keys=list(external_keys), servers=list(server_ids))
     # Picked here, or the planner might go through the index of all the live ones.
-    return [hold for hold in map(from_row, rows) if hold.is_live]
+    found = map(from_row, rows)
+    return [hold for hold in found if hold.is_live or hold.shortfall or hold.present_server_id]
 
 
 async def update_rows(
@@ -85,9 +100,13 @@ async def update_rows(
     # Unique indexes are checked row by row, so whatever lets go of something is written first.
     rows = [
         {**_to_row(hold, now), "changed": hold.id, "new_decision": decisions.get(hold.id)}
-        for hold in sorted(holds, key=lambda hold: hold.is_live)
+        for hold in sorted(holds, key=_keeps_its_id)
     ]
     await connection.execute(_UPDATE, rows)
+
+
+def _keeps_its_id(hold: Reservation) -> bool:
+    return hold.is_live and hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE
 
 
 def new_rows(holds: Iterable[Reservation], decisions: Decisions, now: datetime) -> Rows:
@@ -98,7 +117,7 @@ def port_rows(holds: Iterable[Reservation]) -> Rows:
     return [
         {"node_id": hold.node_id, "ip": ip, "port": port, "reservation_id": hold.id}
         for hold in holds
-        if hold.is_live
+        if hold.is_live and not hold.node_is_gone
         for _, ip, port in hold.allocations
     ]
 
@@ -108,6 +127,9 @@ def from_row(row: Iterable[Any]) -> Reservation:
     ports, cart_id, settle_at = stored["ports"], stored["cart_id"], stored["settle_at"]
     return Reservation(
         **{name: stored[name] for name in _PLAIN},
+        number=stored["number"],
+        failed_node_ids=frozenset(stored["failed_node_ids"] or ()),
+        shortfall=stored["shortfall"] and Shortfall(stored["shortfall"]),
         kind=Kind(stored["kind"]),
         status=Status(stored["status"]),
         size=Size(stored["memory"], stored["cpu"], stored["disk"]),
@@ -148,6 +170,8 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         "settle_at": hold.forwarding and hold.forwarding.settle_at,
         "in_flight": hold.forwarding and hold.forwarding.in_flight,
         "at_risk": hold.at_risk,
+        "failed_node_ids": sorted(hold.failed_node_ids) or None,
+        "shortfall": hold.shortfall,
         "updated_at": now,
     }
 

@@ -15,6 +15,8 @@ def upgrade() -> None:
     _remember_panel_url()
     _bind_policies_and_rules()
     _find_shared_addresses()
+    _record_payments()
+    _note_what_is_gone()
 
 
 def _identify_servers() -> None:
@@ -104,11 +106,89 @@ def _host_of(ip: str, fqdn: str) -> str:
     return "" if is_global else fqdn.lower().removesuffix(".")
 
 
+_LIVE = "status IN ('pending', 'confirmed')"
+_HAS_LIVE_ID = f"kind = 'create' AND external_key IS NOT NULL AND {_LIVE}"
+
+
+def _record_payments() -> None:
+    op.add_column("reservations", sa.Column("paid_at", sa.DateTime(timezone=True)))
+    op.add_column("reservations", sa.Column("shortfall", sa.Text()))
+    op.add_column("reservations", sa.Column("failed_node_ids", sa.ARRAY(sa.BigInteger())))
+    op.execute(
+        "UPDATE reservations SET paid_at = least(confirmed_at, shortfall_at)"
+        " WHERE confirmed_at IS NOT NULL OR shortfall_at IS NOT NULL"
+    )
+    # The shortfalls that had an alert: not refunded, and with no server made by hand.
+    op.execute(
+        "UPDATE reservations r SET shortfall = 'no_capacity'"
+        " WHERE shortfall_at IS NOT NULL AND status <> 'cancelled' AND (kind = 'upgrade'"
+        " OR NOT EXISTS (SELECT FROM servers s WHERE s.external_key = r.external_key))"
+    )
+    op.drop_index("reservations_by_shortfall_at")
+    _index_where_set("shortfall")
+    _index_live_ids(f"{_HAS_LIVE_ID} AND shortfall IS DISTINCT FROM 'external_id_in_use'")
+
+
+def _note_what_is_gone() -> None:
+    op.add_column("reservations", sa.Column("gone_node_uuid", sa.Text()))
+    op.add_column(
+        "reservations",
+        sa.Column("server_gone", sa.Boolean(), nullable=False, server_default="false"),
+    )
+    op.add_column("reservations", sa.Column("mismatched_server_id", sa.BigInteger()))
+    op.execute(
+        f"UPDATE reservations r SET gone_node_uuid = '' WHERE kind = 'create' AND {_LIVE}"
+        " AND NOT EXISTS (SELECT FROM nodes WHERE nodes.id = r.node_id)"
+    )
+    op.execute(
+        "DELETE FROM held_ports WHERE reservation_id IN"
+        " (SELECT id FROM reservations WHERE gone_node_uuid IS NOT NULL)"
+    )
+    op.execute(
+        "UPDATE reservations r SET server_gone = true WHERE server_id IS NOT NULL"
+        " AND NOT EXISTS (SELECT FROM servers WHERE servers.id = r.server_id)"
+    )
+    # A fallback now means that the server has never been seen installed.
+    op.execute(
+        "UPDATE reservations r SET fallback = NULL WHERE fallback IS NOT NULL AND NOT EXISTS"
+        " (SELECT FROM servers s WHERE s.id = r.server_id"
+        " AND s.status IN ('installing', 'install_failed'))"
+    )
+    _index_where_set("mismatched_server_id")
+    op.create_index(
+        "reservations_uninstalled",
+        "reservations",
+        ["server_id"],
+        postgresql_where=sa.text("fallback IS NOT NULL"),
+    )
+
+
+def _index_where_set(column: str) -> None:
+    where = sa.text(f"{column} IS NOT NULL")
+    op.create_index(f"reservations_by_{column}", "reservations", [column], postgresql_where=where)
+
+
+def _index_live_ids(where: str) -> None:
+    name = "reservations_one_live_external_id"
+    op.drop_index(name)
+    op.create_index(
+        name, "reservations", ["external_key"], unique=True, postgresql_where=sa.text(where)
+    )
+
+
 def downgrade() -> None:
     op.drop_table("node_addresses")
     op.drop_column("locations", "shares_ports")
     op.drop_column("panel_state", "panel_url")
     op.drop_column("rules", "bindings")
     op.drop_column("policies", "bindings")
+    op.drop_index("reservations_uninstalled")
+    _index_live_ids(_HAS_LIVE_ID)
+    _index_where_set("shortfall_at")
+    for column in (
+        *("paid_at", "shortfall", "failed_node_ids"),
+        *("gone_node_uuid", "server_gone", "mismatched_server_id"),
+    ):
+        op.drop_column("reservations", column)
     op.drop_column("servers", "named_after")
     op.drop_column("servers", "uuid")

@@ -6,6 +6,7 @@ from threading import Event
 import pytest
 
 from tests.support.client import http_client, ok, ports_of
+from tests.support.orders import build
 from tests.support.replica import eventually
 
 
@@ -17,13 +18,6 @@ def node(panel):
 @pytest.fixture
 def api(node, start):
     return start()
-
-
-def build(panel, node, hold, **changes):
-    """The server that the hold was for, on the ports that it held."""
-    fields = {name: hold[name] for name in ("memory", "cpu", "disk", "external_id")}
-    ports = [port["id"] for port in hold["allocations"]] if node.id == hold["node_id"] else None
-    return panel.add_server(node, **{**fields, "allocations": ports, **changes})
 
 
 @pytest.mark.parametrize("flavour", ["pterodactyl", "pelican"])
@@ -55,6 +49,8 @@ def test_a_server_created_with_the_holds_allocation_lands_there_and_fulfils_it(a
     assert server["node"] == fulfilled["node_id"] == node.id
     assert fulfilled["allocations"] == hold["allocations"]
     assert api.memory_on(node) == (4096, 0)
+    panel.servers[server["id"]].status = None
+    api.sync()
     assert ok(api.confirm(hold)) == ok(api.cancel(hold)) == fulfilled
     assert api.history(hold) == ["created", "confirmed", "fulfilled"]
 
@@ -153,7 +149,7 @@ def test_a_hold_that_comes_back_reflects_what_happened_meanwhile(api, panel, nod
     api.poll()
 
     statuses = [api.get(hold)["status"] for hold in (paid_since, lapsed, cancelled)]
-    assert statuses == ["confirmed", "expired", "fulfilled"]
+    assert statuses == ["confirmed", "expired", "cancelled"]
     assert api.memory_on(node) == (0, 1024)
 
 

@@ -57,13 +57,10 @@ def test_no_room_is_a_shortfall_until_a_retry_finds_some(api, node, database):
     assert limited_by(api.confirm(hold, external_id="1042")) == ["memory"]
 
     short = api.get(hold)
-    assert short["shortfall_at"]
-    assert {**short, "shortfall_at": None, "expires_at": None, "created_at": None} == {
-        **hold,
-        "status": "expired",
-        "expires_at": None,
-        "created_at": None,
-    }
+    times = {name: short[name] for name in ("shortfall_at", "paid_at", "expires_at", "created_at")}
+    assert all(times.values())
+    changed = {"status": "expired", "external_id": "1042", "shortfall": "no_capacity"}
+    assert short == hold | times | changed
     assert limited_by(api.confirm(hold, external_id="1042")) == ["memory"]
     [event] = api.events(type="reservation.shortfall")
     assert (event["reservation_id"], event["data"]["external_id"]) == (hold["id"], "1042")
@@ -81,7 +78,7 @@ def test_a_hold_whose_node_is_gone_is_placed_again(api, panel, node):
     for hold in (pending, paid, edited):
         assert refusal(api.confirm(hold)) == (409, "no_capacity")
         short = api.get(hold)
-        assert (short["status"], short["at_risk"]) == (hold["status"], "node_gone")
+        assert (short["status"], short["at_risk"]) == ("confirmed", "node_gone")
         assert short["shortfall_at"]
 
     new = panel.add_node()
@@ -100,7 +97,7 @@ def test_a_late_payment_needs_a_node_that_is_for_sale_and_fresh_figures(api, nod
     database.age_mirror(7200)
 
     assert refusal(api.confirm(lapsed)) == (503, "panel_unavailable")
-    assert api.get(lapsed)["shortfall_at"] is None
+    assert api.get(lapsed)["shortfall"] == "panel_unavailable"
     assert ok(api.confirm(live))["status"] == "confirmed"
 
     node.maintenance_mode = True
@@ -126,7 +123,7 @@ def test_an_order_that_was_held_again_is_not_revived_as_well(api, node, database
     api.hold(location="us", external_id="1")
 
     assert refusal(api.confirm(hold)) == (409, "external_id_in_use")
-    assert (api.memory_on(node), api.get(hold)["shortfall_at"]) == ((0, 0), None)
+    assert (api.memory_on(node), api.get(hold)["shortfall"]) == ((0, 0), "external_id_in_use")
 
 
 def test_late_payments_and_new_buyers_race_for_the_same_room(api, start, node, database):

@@ -49,7 +49,8 @@ async def confirm(
 ) -> replies.Reservation:
     """The buyer has paid: keep the room until the server appears. Safe to repeat.
 
-    An expired hold, or one whose node is gone, is placed again.
+    An expired hold, or one whose node is gone, is placed again. A refused payment is still
+    recorded, as a `shortfall`.
     """
     return replies.Reservation.of(await roost.sales.change(Confirm(held, caller, body.external_id)))
 
@@ -66,7 +67,11 @@ async def extend(
 async def cancel(
     held: ReservationPath, body: Cancellation, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
-    """Let the room go. Safe to repeat. A fulfilled reservation stays fulfilled."""
+    """Let the room go, as on a refund. Safe to repeat.
+
+    A fulfilled reservation stays fulfilled once its server is installed. Before that it becomes
+    `cancelled`, so that deleting the server does not bring the hold back.
+    """
     return replies.Reservation.of(await roost.sales.change(Cancel(held, caller, body.reason)))
 
 
@@ -96,5 +101,5 @@ async def upgrade_limits(
 ) -> replies.Maxima:
     """The largest totals that a server could have on its node."""
     return replies.Maxima(
-        **replies.Maxima.fields_of(await roost.sales.upgrade_limits(query.server))
+        **replies.Maxima.fields_of(await roost.sales.upgrade_limits(query.server, caller))
     )

@@ -1,7 +1,7 @@
 """What every command on an existing reservation has in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from app.errors import Busy
@@ -10,7 +10,7 @@ from app.placement.choice import place
 from app.placement.survey import Survey
 from app.reservations.facts import Needs
 from app.reservations.ledger import Ledger
-from app.reservations.model import Reservation
+from app.reservations.model import Reservation, Shortfall
 from app.values import external_key
 
 
@@ -49,25 +49,31 @@ class Change(ABC):
 def placed_again(
     ledger: Ledger, hold: Reservation, *, elsewhere: bool = False
 ) -> tuple[Reservation, dict[str, Any]]:
-    """Find the hold room, on the same node and ports if they will do. Also returns why there."""
+    """Find the hold room, on the same node and ports if they will do. Also returns why there.
+
+    A node that has already failed to create its server is chosen only if no other fits.
+    """
     ledger.freshness.require_fresh()
     fleet = ledger.view(hold.ordered_location_id).fleet_without(hold.id)
     bounds = ledger.facts.ties([hold]).bounds(0, {})
-    survey = Survey(fleet, hold.want, bounds, avoid=hold.node_id if elsewhere else None)
-    placement = place(survey, ledger.random, prefer=hold.node_id, keep=hold.allocations)
-    placed = replace(
-        hold,
-        location_id=hold.ordered_location_id,
-        node_id=placement.node_id,
-        allocations=placement.allocations,
-        shortfall_at=None,
-    )
+    own = None if hold.node_is_gone else hold.node_id
+    barred = {own} if own and elsewhere else set()
+    survey = Survey(fleet, hold.want, bounds, avoid=barred | hold.failed_node_ids)
+    if hold.failed_node_ids and not survey.fits:
+        survey = Survey(fleet, hold.want, bounds, avoid=barred)
+    placement = place(survey, ledger.random, prefer=own, keep=hold.allocations)
+    placed = hold.on(hold.ordered_location_id, placement.node_id, placement.allocations)
+    if hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE:
+        placed = placed.without_shortfall()
     return placed, placement.decision
 
 
 def breaks_a_rule(ledger: Ledger, hold: Reservation, renamed: Reservation) -> bool:
-    """A new external id can make a hold the member of a strict rule that its node is against."""
-    if renamed.external_key == hold.external_key:
+    """Whether a new external id puts the hold under a strict rule that its node is against.
+
+    A shortfall's id counts as new, since it was kept without being checked.
+    """
+    if renamed.external_key == hold.external_key and not hold.shortfall:
         return False
     return not ledger.facts.ties([renamed]).bounds(0, {}).permits(hold.node_id)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from app.errors import ExternalIdInUse, InvalidState, ReservationExpired, TooManyHolds
 from app.reservations.ledger import Ledger
-from app.reservations.model import Kind, Reservation, Status
+from app.reservations.model import Reservation, Shortfall, Status
 from app.reservations.view import LocationView
 
 
@@ -18,10 +18,17 @@ def require_live(hold: Reservation) -> None:
         raise InvalidState(f"The reservation is {hold.status}, and can no longer be changed.")
 
 
-def require_own_external_id(ledger: Ledger, hold: Reservation) -> None:
-    rival = ledger.facts.holder_of(hold.external_key) if hold.kind is Kind.CREATE else None
-    if rival and rival.id != hold.id:
-        raise ExternalIdInUse(f"Another live hold has the external_id {hold.external_id!r}.")
+def require_own_external_id(ledger: Ledger, hold: Reservation, named: Reservation) -> None:
+    """Refuse to let `hold` become `named` while another live hold has that external id."""
+    has_it = hold.is_live and hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE
+    if has_it and named.external_key == hold.external_key:
+        return
+    rivals = [each for each in ledger.facts.holders_of(named.external_key) if each.id != hold.id]
+    if hold.is_live and named.external_key == hold.external_key:
+        # Of two that both brought an id in use, the first to ask again once it is free gets it.
+        rivals = [each for each in rivals if each.shortfall is not Shortfall.EXTERNAL_ID_IN_USE]
+    if rivals:
+        raise ExternalIdInUse(f"Another live hold has the external_id {named.external_id!r}.")
 
 
 def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> None:

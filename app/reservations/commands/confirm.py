@@ -1,16 +1,34 @@
-"""Confirming: somebody has paid."""
+"""Confirming: somebody has paid.
+
+The payment is recorded whatever the answer. A `confirm` that is refused leaves a shortfall, which
+keeps the external id that it brought, raises an alert and is never pruned.
+"""
 
 from dataclasses import dataclass, replace
 
-from app.errors import InvalidRequest, InvalidState, NoCapacity
+from app.errors import (
+    ExternalIdInUse,
+    InvalidRequest,
+    InvalidState,
+    NoCapacity,
+    PanelUnavailable,
+    Refusal,
+)
 from app.reservations.commands.change import Change, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.facts import Needs
 from app.reservations.handover import following, fulfil, fulfil_if_grown
 from app.reservations.ledger import Ledger
-from app.reservations.model import Kind, Reservation, Risk, Status
+from app.reservations.matching import match
+from app.reservations.model import Kind, Reservation, Risk, Shortfall, Status
 from app.values import external_key
+
+
+class _Unconfirmable(InvalidState):
+    def __init__(self, why: Shortfall, detail: str) -> None:
+        super().__init__(detail)
+        self.why = why
 
 
 @dataclass(frozen=True)
@@ -26,70 +44,99 @@ class Confirm(Change):
         return renames(hold, self.external_id)
 
     def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
-        if hold.status is Status.CANCELLED:
-            raise InvalidState("The reservation was cancelled. Make a new one.")
-        paid = replace(self._named(hold), confirmed_at=hold.confirmed_at or ledger.now)
-        if hold.status is Status.FULFILLED:
-            # Worth storing: if the server now vanishes, the hold comes back confirmed.
-            return hold if hold.confirmed_at else self._save(ledger, paid)
-
-        paid = replace(paid, status=Status.CONFIRMED, expires_at=None, shortfall_at=None)
+        paid = hold.paid(ledger.now)
+        if renames(hold, self.external_id):
+            paid = replace(paid, external_id=self.external_id, mismatched_server_id=None)
         try:
-            if hold.kind is Kind.UPGRADE:
-                return self._confirm_upgrade(ledger, hold, paid)
-            return self._confirm_creation(ledger, hold, paid)
-        except NoCapacity as refusal:
-            if hold.shortfall_at is None:
-                ledger.save(
-                    replace(hold, shortfall_at=ledger.now),
-                    "shortfall",
-                    self.caller.client,
-                    external_id=paid.external_id,
-                    limited_by=refusal.members["limited_by"],
-                )
+            return self._confirm(ledger, hold, paid)
+        except (_Unconfirmable, ExternalIdInUse, NoCapacity, PanelUnavailable) as refusal:
+            if self._is_news(hold):
+                self._record_shortfall(ledger, hold, paid, refusal)
             raise
 
-    def _named(self, hold: Reservation) -> Reservation:
-        if not renames(hold, self.external_id):
-            if hold.external_id is None and hold.kind is Kind.CREATE:
-                reason = "is needed, now or earlier, to recognise the server when it appears"
-                raise InvalidRequest({"external_id": reason})
-            return hold
-        if hold.external_id and hold.status in (Status.CONFIRMED, Status.FULFILLED):
-            raise InvalidState(
-                f"The reservation is already {hold.status} as external_id {hold.external_id!r}."
-            )
-        return replace(hold, external_id=self.external_id)
+    def _confirm(self, ledger: Ledger, hold: Reservation, paid: Reservation) -> Reservation:
+        if hold.status is Status.CANCELLED:
+            detail = "The reservation was cancelled. Make a new one."
+            raise _Unconfirmable(Shortfall.CANCELLED, detail)
+        if paid.external_id is None and hold.kind is Kind.CREATE:
+            reason = "is needed, now or earlier, to recognise the server when it appears"
+            raise InvalidRequest({"external_id": reason})
+        if _names_another_order(ledger, hold, paid):
+            detail = f"The reservation is already {hold.status} under another external_id."
+            raise _Unconfirmable(Shortfall.FULFILLED_UNDER_ANOTHER_ID, detail)
+
+        paid = replace(paid.without_shortfall(), confirmed_at=hold.confirmed_at or ledger.now)
+        if hold.status is Status.FULFILLED:  # If the server now vanishes, it comes back confirmed.
+            return self._save(ledger, hold, paid)
+        if hold.kind is Kind.UPGRADE:
+            return self._confirm_upgrade(ledger, hold, paid.confirmed(ledger.now))
+        return self._confirm_creation(ledger, hold, paid.confirmed(ledger.now))
 
     def _confirm_creation(
         self, ledger: Ledger, hold: Reservation, paid: Reservation
     ) -> Reservation:
-        require_own_external_id(ledger, paid)
         # The server may have come before the id did.
-        if found := ledger.facts.server_named(paid.external_key):
+        found, mismatched = match(ledger.facts, paid, has_room=hold.is_live)
+        if found:
             return fulfil(ledger, paid, found, self.caller.client, after="confirmed")
+        paid = replace(paid, mismatched_server_id=mismatched)
+        require_own_external_id(ledger, hold, paid)
         # While the panel is out, a payment is still taken down; the hold stays flagged.
         homeless = hold.at_risk is Risk.NODE_GONE and not ledger.freshness.stale
         if hold.status is Status.EXPIRED or homeless or breaks_a_rule(ledger, hold, paid):
             paid, decision = placed_again(ledger, paid)
-            event = "moved" if hold.status is Status.CONFIRMED else "confirmed"
+            moved = hold.status is Status.CONFIRMED and not hold.shortfall
             return ledger.save(
-                paid, event, self.caller.client, decision=decision, from_node_id=hold.node_id
+                paid,
+                "moved" if moved else "confirmed",
+                self.caller.client,
+                decision=decision,
+                from_node_id=hold.node_id,
             )
-        return hold if hold.status is Status.CONFIRMED else self._save(ledger, paid)
+        return self._save(ledger, hold, paid)
 
     def _confirm_upgrade(self, ledger: Ledger, hold: Reservation, paid: Reservation) -> Reservation:
-        if hold.status is Status.CONFIRMED:
-            return hold
         if hold.status is Status.EXPIRED:
-            found = ledger.facts.server(hold.server_id)
+            found = ledger.facts.server(hold.present_server_id)
             if found is None:
-                raise InvalidState("The server has been deleted.")
+                raise _Unconfirmable(Shortfall.SERVER_GONE, "The server has been deleted.")
             if ledger.facts.upgrade_of(found.server.id):
-                raise InvalidState("The server has another live upgrade.")
+                detail = "The server has another live upgrade."
+                raise _Unconfirmable(Shortfall.ANOTHER_UPGRADE, detail)
             paid = following(paid, found)
             require_room_to_grow(ledger, paid)
-        return fulfil_if_grown(ledger, self._save(ledger, paid))
+        return fulfil_if_grown(ledger, self._save(ledger, hold, paid))
 
-    def _save(self, ledger: Ledger, paid: Reservation) -> Reservation:
-        return ledger.save(paid, "confirmed", self.caller.client)
+    def _save(self, ledger: Ledger, hold: Reservation, paid: Reservation) -> Reservation:
+        return hold if paid == hold else ledger.save(paid, "confirmed", self.caller.client)
+
+    def _is_news(self, hold: Reservation) -> bool:
+        """Whether a refusal matters: it is the first payment, or a retry for an open order."""
+        same_order = hold.external_id is None or not renames(hold, self.external_id)
+        is_open = hold.status not in (Status.FULFILLED, Status.CANCELLED)
+        return hold.paid_at is None or (is_open and same_order)
+
+    def _record_shortfall(
+        self, ledger: Ledger, hold: Reservation, paid: Reservation, refusal: Refusal
+    ) -> None:
+        why = refusal.why if isinstance(refusal, _Unconfirmable) else Shortfall(refusal.code)
+        short = paid.falling_short(why, ledger.now)
+        if why is Shortfall.CANCELLED and _has_its_server(ledger, short):
+            ledger.save(paid, "changed", self.caller.client)
+        elif short != hold:
+            limited_by = refusal.members.get("limited_by", [])
+            ledger.save(short, "shortfall", self.caller.client, reason=why, limited_by=limited_by)
+
+
+def _names_another_order(ledger: Ledger, hold: Reservation, paid: Reservation) -> bool:
+    """Whether the payment's id must be a mistake, and not the hold's first or a correction."""
+    if hold.shortfall is Shortfall.FULFILLED_UNDER_ANOTHER_ID:
+        found = ledger.facts.server(hold.present_server_id)
+        return found is None or found.server.external_key != paid.external_key
+    needs_correcting = hold.is_live and (hold.shortfall or hold.mismatched_server_id)
+    settled = hold.status in (Status.CONFIRMED, Status.FULFILLED) and not needs_correcting
+    return settled and hold.external_key not in (None, paid.external_key)
+
+
+def _has_its_server(ledger: Ledger, hold: Reservation) -> bool:
+    return hold.kind is Kind.CREATE and match(ledger.facts, hold, has_room=False).own is not None

@@ -36,9 +36,14 @@ class Cancel(Change):
         return replace(self, regardless=True)
 
     def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
-        if hold.status is Status.CANCELLED:
-            return hold
-        if hold.status is Status.FULFILLED:  # It stays so, and will not come back.
-            return ledger.save(replace(hold, fallback=None), None, self.caller.client)
-        cancelled = replace(hold, status=Status.CANCELLED, expires_at=None)
-        return ledger.save(cancelled, "cancelled", self.caller.client, reason=self.reason)
+        # A fulfilled one is final only once its server is installed. Until then it could come back.
+        is_final = hold.status in (Status.CANCELLED, Status.FULFILLED) and not hold.fallback
+        actor = self.caller.client
+        if not is_final:
+            return ledger.save(hold.cancelled(), "cancelled", actor, reason=self.reason)
+        if hold.shortfall:
+            refunded = replace(hold, shortfall=None)
+            return ledger.save(
+                refunded, "changed", actor, resolved=hold.shortfall, reason=self.reason
+            )
+        return hold

@@ -18,7 +18,8 @@ from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.facts import Needs
 from app.reservations.handover import fulfil, fulfil_if_grown
 from app.reservations.ledger import Ledger
-from app.reservations.model import Kind, Reservation, Risk
+from app.reservations.matching import match
+from app.reservations.model import Kind, Reservation, Risk, Shortfall
 from app.values import external_key
 
 
@@ -50,12 +51,17 @@ class Edit(Change):
         if hold.kind is Kind.UPGRADE:
             return self._edit_upgrade(ledger, hold, resized)
 
-        require_own_external_id(ledger, named)
         # The server may have come before the id did.
-        if found := ledger.facts.server_named(named.external_key):
+        found, mismatched = match(ledger.facts, named, has_room=True)
+        if found:
             return fulfil(ledger, named, found, self.caller.client, after="changed")
+        if self.external_id:
+            require_own_external_id(ledger, hold, named)
+            if hold.shortfall is Shortfall.EXTERNAL_ID_IN_USE:
+                resized = resized.without_shortfall()
 
-        edited, decision = replace(resized, ports=self._ports_for(ledger, hold)), None
+        ports, decision = self._ports_for(ledger, hold), None
+        edited = replace(resized, ports=ports, mismatched_server_id=mismatched)
         kept = self._ports_to_keep(hold, edited.ports)
         stays = _takes_no_more(ledger, hold, edited) and not breaks_a_rule(ledger, hold, edited)
         if stays and kept is not None:
@@ -105,8 +111,8 @@ class Edit(Change):
 
 
 def _takes_no_more(ledger: Ledger, hold: Reservation, edited: Reservation) -> bool:
-    view = ledger.view(hold.location_id)
-    return view.claim_of(edited).size.within(view.claim_of(hold).size)
+    policy = ledger.view(hold.location_id).policy_for(hold.node_id)
+    return edited.charge(policy).within(hold.charge(policy))
 
 
 @dataclass(frozen=True)
@@ -120,10 +126,13 @@ class Move(Change):
         require_live(hold)
         if hold.kind is Kind.UPGRADE:
             raise InvalidState("An upgrade stays on its server's node.")
+        if self.failed and not hold.node_is_gone:
+            hold = replace(hold, failed_node_ids=hold.failed_node_ids | {hold.node_id})
         try:
             moved, decision = placed_again(ledger, hold, elsewhere=True)
         except NoCapacity:
-            self._count_failure(ledger, hold)  # The node failed, whether or not another has room.
+            if self._count_failure(ledger, hold):  # It failed, whether or not another has room.
+                ledger.save(hold, None, self.caller.client)
             raise
         self._count_failure(ledger, hold)
         return ledger.save(
@@ -135,6 +144,7 @@ class Move(Change):
             failed=self.failed,
         )
 
-    def _count_failure(self, ledger: Ledger, hold: Reservation) -> None:
-        if self.failed:
+    def _count_failure(self, ledger: Ledger, hold: Reservation) -> bool:
+        if counts := self.failed and not hold.node_is_gone:
             ledger.count_failure(hold)
+        return counts

@@ -9,7 +9,7 @@ from app.placement.sizes import NOTHING, Size
 from app.reservations.commands.upgrade import Upgrade, require_room_to_grow
 from app.reservations.facts import Needs
 from app.reservations.ledger import Ledger
-from app.reservations.model import GATEWAY, Forwarding, Reservation, Status
+from app.reservations.model import GATEWAY, Forwarding, Reservation
 
 # The panel may wait 30 seconds on Wings. If Roost dies meanwhile, the look-up comes after this.
 LONGEST_CALL = timedelta(seconds=45)
@@ -64,8 +64,7 @@ class Resize:
         held = ledger.facts.upgrade_of(fresh.server_id)
         if held and held.is_in_flight(ledger.now):
             raise InvalidState("Another resize of this server is under way.")
-        paid = replace(fresh, status=Status.CONFIRMED, expires_at=None, confirmed_at=ledger.now)
-        hold = paid
+        hold = fresh.paid(ledger.now)
         if held:  # This resize may be another than the one that the shop's upgrade is for.
             totals = (new and max(new, old) for new, old in zip(fresh.size, held.size, strict=True))
             hold = replace(held, size=Size(*totals))
@@ -99,7 +98,7 @@ class Conclude:
             doubt = Forwarding(ledger.now + self.look_up_in, in_flight=False)
             ledger.save(replace(hold, forwarding=doubt), None, GATEWAY)
         elif hold.is_live and hold.client == GATEWAY:
-            cancelled = replace(hold, forwarding=None, status=Status.CANCELLED)
+            cancelled = replace(hold.cancelled(), forwarding=None)
             ledger.save(cancelled, "cancelled", GATEWAY, reason="the panel did not carry it out")
         else:
             untouched = hold.expires_at and hold.expires_at == self.hold.expires_at

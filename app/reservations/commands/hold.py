@@ -71,7 +71,7 @@ class Hold:
             key = external_key(external_id)
             if key in in_cart:
                 raise ExternalIdInUse(f"Two items have the external_id {external_id!r}.")
-            if ledger.facts.holder_of(key):
+            if ledger.facts.holders_of(key):
                 raise ExternalIdInUse(f"Another live hold has the external_id {external_id!r}.")
             if ledger.facts.server_named(key):
                 raise ExternalIdInUse(f"A panel server has the external_id {external_id!r}.")

@@ -97,7 +97,7 @@ def _trade_nodes(
     ledger: Ledger, hold: Reservation, held: Reservation, to: Pinned
 ) -> Reservation | None:
     """A like hold, placed on this one's node, if that makes room for this one on the named node."""
-    if held.location_id != to.location_id:
+    if held.location_id != to.location_id or held.node_is_gone:
         return None
     others = [other for other in _like(ledger, held, to) if other.id in to.neighbour_ids]
     for other in sorted(

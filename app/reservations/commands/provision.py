@@ -14,6 +14,7 @@ from app.reservations.commands.pinning import Pinned, pin
 from app.reservations.commands.seats import Seated, best_of, covers
 from app.reservations.facts import Needs
 from app.reservations.ledger import Ledger
+from app.reservations.matching import by_priority
 from app.reservations.model import GATEWAY, UNPLACED, Forwarding, Reservation, Risk, Status
 from app.values import external_key
 
@@ -63,7 +64,8 @@ class Provision:
         key = self.external_id and external_key(self.external_id)
         if found := ledger.facts.server_named(key):
             raise ServerMayExist("A server has that external_id.", found.server.id)
-        if held := ledger.facts.holder_of(key):
+        held = next(iter(by_priority(ledger.facts.holders_of(key), self.size.memory)), None)
+        if held:
             ledger.view(held.location_id)
             if held.is_in_flight(ledger.now):
                 raise ExternalIdInUse("A server with that external_id is being created.")
@@ -102,6 +104,7 @@ class Provision:
             egg=self.egg,
             external_id=self.external_id,
             expires_at=None,
+            paid_at=ledger.now,
             confirmed_at=ledger.now,
             created_at=ledger.now,
         )

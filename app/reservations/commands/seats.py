@@ -7,6 +7,7 @@ from typing import Any
 from app.placement.choice import Placement, no_capacity, place
 from app.placement.survey import Survey
 from app.placement.want import Want
+from app.reservations.commands.change import breaks_a_rule
 from app.reservations.ledger import Ledger
 from app.reservations.model import Reservation
 
@@ -17,7 +18,9 @@ def covers(ledger: Ledger, held: Reservation, hold: Reservation) -> bool:
     """Whether what is already held is enough for the order, on the node where it is held."""
     view = ledger.view(held.location_id)
     node = view.node(held.node_id)
-    if node is None or not view.claim_of(hold).size.within(view.claim_of(held).size):
+    if node is None or held.node_is_gone or breaks_a_rule(ledger, held, hold):
+        return False
+    if not hold.charge(node.policy).within(held.charge(node.policy)):
         return False
     suits = hold.labels <= held.labels | node.labels
     return suits and (ledger.freshness.stale or not node.overfull_in(view.claim_of(held).size))
@@ -49,5 +52,5 @@ def best_of(
     location_id, best = max(
         placements.items(), key=lambda entry: (entry[1].node_id == hold.node_id, entry[1].merit)
     )
-    hold = replace(hold, location_id=location_id, ordered_location_id=location_id)
-    return replace(hold, node_id=best.node_id, allocations=best.allocations), best.decision
+    hold = replace(hold, ordered_location_id=location_id)
+    return hold.on(location_id, best.node_id, best.allocations), best.decision

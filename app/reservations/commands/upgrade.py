@@ -1,5 +1,6 @@
 """Holding the increase for a server that is to grow, on its own node."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.facts import Needs
 from app.reservations.handover import fulfil_if_grown
 from app.reservations.ledger import Ledger
+from app.reservations.matching import sales_in
 from app.reservations.model import DEFAULT_TTL, Kind, Reservation
 from app.reservations.view import LocationView
 from app.values import external_key
@@ -48,6 +50,7 @@ class Upgrade:
     ttl: timedelta = DEFAULT_TTL
     customer: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    confined_to: str | None = None  # as in `Caller`
 
     def declare(self, needs: Needs) -> None:
         needs.server_ids.update(self.server.ids)
@@ -67,7 +70,9 @@ class Upgrade:
         found = ledger.facts.server(self.server.server_id) or ledger.facts.server_named(
             next(iter(self.server.external_keys), None)
         )
-        if found is None:
+        if found is None or not is_open_to(
+            self.confined_to, ledger.facts.reservations_of(found.server.id)
+        ):
             raise self.server.not_found()
         view = ledger.view(location_of(found))
         return Reservation(
@@ -86,6 +91,12 @@ class Upgrade:
             expires_at=ledger.now + self.ttl,
             created_at=ledger.now,
         )
+
+
+def is_open_to(client: str | None, of_server: Iterable[Reservation]) -> bool:
+    """Whether a client may upgrade the server with these reservations: no other has sold it."""
+    sellers = {sale.client for sale in sales_in(of_server) if sale.present_server_id}
+    return client is None or not sellers or client in sellers
 
 
 def location_of(found: Whereabouts) -> str:
