@@ -15,6 +15,7 @@ from pydantic import (
 from app.documents import Document
 from app.errors import FieldConflict
 from app.placement.policy import LoadPercent
+from app.keys.roles import Caller
 from app.placement.port_keys import Ports
 from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
@@ -237,6 +238,8 @@ class NewUpgrade(NamesServer):
     customer: Name | None = None
     metadata: JsonObject = Field(default_factory=dict)
 
-    def to_command(self, client: str) -> Upgrade:
+    def to_command(self, caller: Caller) -> Upgrade:
         size, ttl = Size(self.memory, self.cpu, self.disk), timedelta(seconds=self.ttl_seconds)
-        return Upgrade(client, self.server, size, ttl, self.customer, self.metadata)
+        return Upgrade(
+            caller.client, self.server, size, ttl, self.customer, self.metadata, caller.confined_to
+        )

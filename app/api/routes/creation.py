@@ -88,7 +88,7 @@ async def create_upgrade(
 ) -> replies.Reservation:
     """Hold the increase on the server's own node, until the panel shows the new size."""
     attempt = await _begin(roost, caller, key, body.fingerprint("upgrade"), query)
-    [hold] = _finish(await roost.sales.upgrade(body.to_command(caller.client), attempt), out)
+    [hold] = _finish(await roost.sales.upgrade(body.to_command(caller), attempt), out)
     return hold
 
 
