@@ -3,22 +3,20 @@
 import base64
 import ipaddress
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 import limits
-from dotenv import dotenv_values
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import AnyHttpUrl, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from rapidfuzz.distance import DamerauLevenshtein
 
 from app.documents import suggestion
+from app.env_file import ENV_FILE, EnvFile, read_env_file
 from app.errors import SetupError
-from app.values import encoding_of
 
-ENV_FILE = Path(".env")
+PREFIX = "ROOST_"
 SHORTEST_KEY = 24
 _MAKE_A_SECRET = "make one with `echo whsec_$(openssl rand -base64 32)`"
 
@@ -28,7 +26,7 @@ CommaSeparated = Annotated[tuple[str, ...], NoDecode]
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="ROOST_", env_ignore_empty=True, extra="ignore", frozen=True
+        env_prefix=PREFIX, env_ignore_empty=True, extra="ignore", frozen=True
     )
 
     panel_url: str | None = None
@@ -47,21 +45,20 @@ class Settings(BaseSettings):
     webhook_secret: SecretStr | None = None
     notify_urls: SecretStr | None = None
     cors_origins: CommaSeparated = ()
-    trusted_proxies: CommaSeparated = ()
+    trusted_proxies: CommaSeparated = ("127.0.0.0/8", "::1")
     public_rate_limit: str | None = "600/minute"
     key_rate_limit: str | None = None
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
+        env_file = read_env_file()
+        _refuse_misspelt_names(env_file)
         try:
-            encoding = _env_file_encoding()
-            settings = cls(_env_file=ENV_FILE, _env_file_encoding=encoding, **overrides)
+            settings = cls(_env_file=ENV_FILE, _env_file_encoding=env_file.encoding, **overrides)
         except ValidationError as error:
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
             raise SetupError(f"ROOST_{str(first['loc'][0]).upper()} {reason}.") from None
-        except (OSError, UnicodeError) as error:
-            raise SetupError(f"Cannot read .env ({error}): save it as readable UTF-8.") from None
         if settings.admin_key and settings.admin_key == settings.store_key:
             raise SetupError("ROOST_STORE_KEY equals ROOST_ADMIN_KEY: give each its own key.")
         if settings.webhook_url and not settings.webhook_secret:
@@ -70,13 +67,10 @@ class Settings(BaseSettings):
 
     def warnings(self) -> list[str]:
         """What is allowed, but is probably a mistake."""
-        known = [f"ROOST_{name.upper()}" for name in type(self).model_fields]
-        from_file = dotenv_values(ENV_FILE, encoding=_env_file_encoding())
-        given = {name.upper() for name in (*os.environ, *from_file)}
         found = [
-            f"{name} is not a setting{suggestion(name, known) or '.'}"
-            for name in sorted(given.difference(known))
-            if name.startswith("ROOST_")
+            f"{name} is not a setting{suggestion(name, _NAMES) or '.'}"
+            for name in _unknown_names(read_env_file())
+            if name.startswith(PREFIX)
         ]
         if self.max_staleness <= self.sync_interval:
             found.append(
@@ -105,18 +99,19 @@ class Settings(BaseSettings):
     def _panel_root(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        url = url.strip().rstrip("/").removesuffix("/api/application")
-        if not _is_web_address(url):
-            raise ValueError("must be an address like https://panel.example.com")
-        return url
+        if root := _plain_address(url):
+            return root.removesuffix("/api/application")
+        raise ValueError("must be an address like https://panel.example.com")
 
     @field_validator("webhook_url")
     @classmethod
     def _receiver(cls, url: SecretStr | None) -> SecretStr | None:
-        # Its query and its user name may hold a token, which a panel's address never does.
-        if url and not _is_web_address(re.sub(r"(?<=//)[^/]*@|\?\S*", "", url.get_secret_value())):
-            raise ValueError("must be an address like https://shop.example.com/roost-events")
-        return url
+        try:
+            return url and SecretStr(str(AnyHttpUrl(url.get_secret_value())))
+        except ValidationError:
+            raise ValueError(
+                "must be an address like https://shop.example.com/roost-events"
+            ) from None
 
     @field_validator("webhook_secret")
     @classmethod
@@ -167,18 +162,26 @@ class Settings(BaseSettings):
     @field_validator("cors_origins")
     @classmethod
     def _origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
-        for origin in origins:
-            if origin != "*" and (not _is_web_address(origin) or urlsplit(origin).path):
-                raise ValueError(f"must list origins like https://shop.example.com, not {origin!r}")
-        return tuple(origin.lower() for origin in origins)
+        return tuple(origin if origin == "*" else _origin(origin) for origin in origins)
 
     @field_validator("trusted_proxies")
     @classmethod
     def _networks(cls, proxies: tuple[str, ...]) -> tuple[str, ...]:
+        if [proxy.lower() for proxy in proxies] in (["none"], ["off"]):
+            return ()
         try:
-            return tuple(str(ipaddress.ip_network(proxy, strict=False)) for proxy in proxies)
+            networks = [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
         except ValueError:
-            raise ValueError("must list addresses or networks, like 127.0.0.1,10.0.0.0/8") from None
+            raise ValueError(
+                "must list addresses or networks, like 127.0.0.1,10.0.0.0/8, or be `none`"
+            ) from None
+        # A listener on `::` sees an IPv4 caller at its IPv4-mapped address.
+        mapped = [
+            f"::ffff:{network.network_address}/{96 + network.prefixlen}"
+            for network in networks
+            if network.version == 4
+        ]
+        return (*map(str, networks), *mapped)
 
     @field_validator("public_rate_limit", "key_rate_limit")
     @classmethod
@@ -192,19 +195,39 @@ class Settings(BaseSettings):
         return rate
 
 
-def _env_file_encoding() -> str:
-    return encoding_of(ENV_FILE.read_bytes() if ENV_FILE.is_file() else b"")
+_NAMES = [PREFIX + name.upper() for name in Settings.model_fields]
 
 
-def _is_web_address(url: str) -> bool:
+def _unknown_names(env_file: EnvFile) -> list[str]:
+    return sorted({name.upper() for name in (*os.environ, *env_file.names)}.difference(_NAMES))
+
+
+def _refuse_misspelt_names(env_file: EnvFile) -> None:
+    """Running without the setting that was meant could sell paid room again, so a typo is fatal.
+
+    Names further off, such as the ROOST_PORT that Kubernetes adds, are somebody else's.
+    """
+    for name in _unknown_names(env_file):
+        # Two edits to the prefix make names that other programs use, such as HOST_GATEWAY.
+        most_edits = 2 if name.startswith(PREFIX) else 1
+        edits, meant = min((DamerauLevenshtein.distance(name, each), each) for each in _NAMES)
+        if edits <= most_edits:
+            raise SetupError(f"{name} is not a setting; did you mean {meant}? Rename or remove it.")
+
+
+def _plain_address(text: str) -> str | None:
+    """A web address without its last slash. None unless it has just a host, a port and a path."""
     try:
-        parts = urlsplit(url)
-        _ = parts.port, (parts.hostname or "").encode("idna")
-    except ValueError:
-        return False
-    return (
-        parts.scheme in ("http", "https")
-        and bool(parts.hostname)
-        and url.isprintable()
-        and not any(mark in url for mark in " @?#")
-    )
+        url = AnyHttpUrl(text)
+    except ValidationError:
+        return None
+    extras = url.username, url.password, url.query, url.fragment
+    is_plain = all(part is None for part in extras) and len(text.split()) == 1
+    return str(url).rstrip("/") if is_plain else None
+
+
+def _origin(text: str) -> str:
+    origin = _plain_address(text)
+    if origin is None or AnyHttpUrl(origin).path != "/":
+        raise ValueError(f"must list origins like https://shop.example.com, not {text!r}")
+    return origin

@@ -91,3 +91,54 @@ def test_a_malformed_setting_is_named_in_one_line(dotenv, name, value):
         Settings.load()
 
     assert "hunter2" not in str(complaint.value)
+
+
+@pytest.mark.parametrize(
+    "name", ["ROOST_DATABSE_URL", "ROOST_DATABASEURI", "roost_databaes_ulr", "ROST_DATABASE_URL"]
+)
+@pytest.mark.parametrize("in_file", [True, False])
+def test_a_misspelt_name_is_fatal(dotenv, monkeypatch, name, in_file):
+    if in_file:
+        dotenv.write_text(f"{name}=hunter2")
+    else:
+        monkeypatch.setenv(name, "hunter2")
+
+    with pytest.raises(SetupError, match=rf"\A{name.upper()} .* ROOST_DATABASE_URL\?"):
+        Settings.load()
+
+
+def test_other_programs_names_are_not_fatal(dotenv, monkeypatch):
+    injected = "PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_8000_TCP_ADDR", "GATEWAY_PORT"
+    for name in (*(f"ROOST_{name}" for name in injected), "HOST_GATEWAY", "DATABASE_URL"):
+        monkeypatch.setenv(name, "tcp://10.0.0.1:8000")
+
+    assert len(Settings.load().warnings()) == len(injected)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ROOST_GATEWAY: enforce",
+        "ROOST_GATEWAY:enforce",
+        "ROOST_GATEWAY enforce",
+        'ROOST_GATEWAY="enforce',
+        "ROOST_PANEL_KEY='hunter2",
+        'OTHER="hunter2\nROOST_GATEWAY=enforce\nLAST="',
+        "ROOST_DATABASE_URL:postgresql://roost:hunter2@db/roost?sslmode=require",
+        "hunter2",
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_line_that_cannot_be_parsed_is_named_but_not_quoted(dotenv, line, newline):
+    dotenv.write_text(f"# Mine\nA=1\n\n\n{line}\nB=2\n", newline=newline)
+
+    with pytest.raises(SetupError, match=r"line 5 of \.env") as complaint:
+        Settings.load()
+
+    assert "hunter2" not in str(complaint.value).lower()
+
+
+def test_a_value_may_span_lines(dotenv):
+    dotenv.write_text('export ROOST_CORS_ORIGINS="https://a.example,\n  https://B.example/" # two')
+
+    assert Settings.load().cors_origins == ("https://a.example", "https://b.example")
