@@ -6,6 +6,7 @@ import httpx
 
 from app.gateway.messages import Call, Headers, Rejection, Reply
 from app.panel.transport import LARGEST_REPLY, LOOP_HEADER
+from app.proxies import bypass_proxy_if_loopback
 
 CALL_SECONDS = 40
 
@@ -41,6 +42,7 @@ class NoAnswer(Rejection):
 class Upstream:
     def __init__(self, panel_url: str) -> None:
         self._api = f"{panel_url}/api/application"
+        bypass_proxy_if_loopback(httpx.URL(panel_url).host)
         self._http = httpx.AsyncClient(
             timeout=httpx.Timeout(None, connect=5),
             # A new connection each time: one that had gone stale would put a write in doubt.

@@ -17,6 +17,7 @@ from standardwebhooks import Webhook
 from app.errors import SetupError
 from app.events.trail import Event
 from app.monitoring.outbox import Channel, Undelivered
+from app.proxies import bypass_proxy_if_loopback
 from app.settings import Settings
 from app.times import rfc3339
 
@@ -28,6 +29,8 @@ async def channels(settings: Settings) -> AsyncIterator[list[Channel]]:
     found = []
     async with AsyncExitStack() as stack:
         for url, service in notifiers(settings).items():
+            for server in service:
+                bypass_proxy_if_loopback(server.host or "")
             # A channel for each, so that one that is down does not make the others repeat.
             name = f"notify-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
             # Not the loop's own threads, which sales need in order to look up host names.
@@ -36,9 +39,11 @@ async def channels(settings: Settings) -> AsyncIterator[list[Channel]]:
             # In order, or after an outage the last word could be an alert that has cleared.
             found.append(Channel(name, "alert.", partial(_notify, thread, service), in_order=True))
         if settings.webhook_url and settings.webhook_secret:
+            url = settings.webhook_url.get_secret_value()
+            bypass_proxy_if_loopback(httpx.URL(url).host)
             http = await stack.enter_async_context(httpx.AsyncClient())
             signer = Webhook(settings.webhook_secret.get_secret_value())
-            post = partial(_post, http, settings.webhook_url.get_secret_value(), signer)
+            post = partial(_post, http, url, signer)
             found.append(Channel("webhook", "", post))
         yield found
 

@@ -10,7 +10,8 @@ from app.monitoring.obstacles import obstacles
 from app.panel.client import LIGHT, PanelClient
 from app.panel.errors import Denied, PanelError
 from app.panel.records import PanelKind
-from app.panel.transport import LOOP_CODE, LOOP_HEADER, Transport, open_http
+from app.panel.transport import LOOP_CODE, LOOP_HEADER, Transport, Unmetered, open_http
+from app.proxies import bypass_proxy_if_loopback
 from app.reservations.view import LocationView
 from app.settings import Settings
 
@@ -26,14 +27,6 @@ class Finding:
     node_id: int | None = None
 
 
-class _FewRequests:
-    """The doctor makes a handful, which are not counted against the budget."""
-
-    async def admit(self, patience: float) -> None: ...
-    async def pause(self, seconds: float) -> None: ...
-    async def refund(self) -> None: ...
-
-
 async def examine_panel(settings: Settings, public_url: str | None) -> AsyncIterator[Finding]:
     url, key = settings.panel()
     limits: list[str] = []
@@ -43,7 +36,7 @@ async def examine_panel(settings: Settings, public_url: str | None) -> AsyncIter
 
     async with open_http(url, key) as http:
         http.event_hooks["response"].append(note_limit)
-        transport = Transport(http, _FewRequests())
+        transport = Transport(http, Unmetered())
         panel = PanelClient(transport)
         try:
             nodes = await panel.nodes()
@@ -108,6 +101,7 @@ async def _routing(settings: Settings, panel_url: str, public_url: str | None) -
 async def _reaching_roost(url: str, routes: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
     """No key is sent, so a panel that gets one of these does nothing."""
     root = url.rstrip("/").removesuffix("/api/application") + "/api/application"
+    bypass_proxy_if_loopback(httpx.URL(root).host)
     async with httpx.AsyncClient(headers={LOOP_HEADER: "1", "Accept": "application/json"}) as http:
         return {
             (method, path)

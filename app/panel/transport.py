@@ -11,7 +11,13 @@ from typing import Any, Protocol
 
 import httpx
 from pydantic import SecretStr
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random_exponential
+from tenacity import (
+    AsyncRetrying,
+    retry_if_exception,
+    stop_after_attempt,
+    stop_after_delay,
+    wait_random_exponential,
+)
 
 from app.panel.errors import (
     Denied,
@@ -24,6 +30,7 @@ from app.panel.errors import (
     Transient,
     Unreachable,
 )
+from app.proxies import bypass_proxy_if_loopback
 
 LARGEST_REPLY = 128 * 2**20
 LONGEST_PAUSE = 900.0
@@ -63,6 +70,7 @@ class Effort:
 
 
 def open_http(url: str, key: SecretStr) -> httpx.AsyncClient:
+    bypass_proxy_if_loopback(httpx.URL(url).host)
     return httpx.AsyncClient(
         base_url=f"{url}/api/application",
         headers={
@@ -74,6 +82,14 @@ def open_http(url: str, key: SecretStr) -> httpx.AsyncClient:
         follow_redirects=False,
         timeout=httpx.Timeout(None, connect=5),
     )
+
+
+class Unmetered:
+    """The gate for a handful of one-off requests, which are not counted against the budget."""
+
+    async def admit(self, patience: float) -> None: ...
+    async def pause(self, seconds: float) -> None: ...
+    async def refund(self) -> None: ...
 
 
 class Transport:
@@ -90,14 +106,10 @@ class Transport:
                 return effort.retry_overload
             return isinstance(error, Transient)
 
-        def spent(state: RetryCallState) -> bool:
-            elapsed = state.seconds_since_start or 0
-            return state.attempt_number >= effort.attempts or elapsed > effort.deadline
-
         retrying = AsyncRetrying(
             retry=retry_if_exception(worth_retrying),
             wait=wait_random_exponential(multiplier=0.2, min=0.05, max=2),
-            stop=spent,
+            stop=stop_after_attempt(effort.attempts) | stop_after_delay(effort.deadline),
             reraise=True,
         )
         return await retrying(self._attempt, path, query, effort)
