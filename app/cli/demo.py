@@ -15,7 +15,8 @@ from app.demo.buyers import simulated_buyers
 from app.demo.fleet import DEMO_POLICY, populate
 from app.demo.history import make_up_history
 from app.demo.panel import SimulatedPanel
-from app.keys.keyring import new_key
+from app.keys.keyring import Keyring
+from app.keys.roles import Role
 from app.reservations.books import Books
 from app.reservations.policy_change import replace_policy
 from app.reservations.views import Views
@@ -30,8 +31,6 @@ def run_demo(port: int, *, buyers: bool) -> None:
     given = Settings.load(
         panel_url=None, panel_key=None, database_url=None, webhook_url=None, notify_urls=None
     )
-    admin_key = given.admin_key.get_secret_value() if given.admin_key else new_key()
-    store_key = given.store_key.get_secret_value() if given.store_key else new_key()
     with (
         bind("127.0.0.1", port) as listener,
         throwaway_cluster() as database_url,
@@ -40,21 +39,20 @@ def run_demo(port: int, *, buyers: bool) -> None:
         populate(panel)
         panel.install_seconds = INSTALL_SECONDS
         settings = given.model_copy(
-            update={
-                "panel_url": panel.url,
-                "panel_key": SecretStr(panel.key),
-                "admin_key": SecretStr(admin_key),
-                "store_key": SecretStr(store_key),
-            }
+            update={"panel_url": panel.url, "panel_key": SecretStr(panel.key)}
         )
-        asyncio.run(_prepare(settings, database_url))
+        admin_key, store_key = asyncio.run(_prepare(settings, database_url))
         print(_welcome(address_of(listener), admin_key, store_key, panel), flush=True)
         shopping = simulated_buyers(address_of(listener), store_key, panel)
         with shopping if buyers else nullcontext():
             serve(settings, database_url, listener, demo=True)
 
 
-async def _prepare(settings: Settings, database_url: str) -> None:
+async def _prepare(settings: Settings, database_url: str) -> tuple[str, str]:
+    """Fill the database, and return an admin key and a store key that are safe to print.
+
+    Keys from the settings work too, but may be a real Roost's, so they are never shown.
+    """
     await migrate(database_url)
     database = Database(database_url)
     try:
@@ -63,6 +61,8 @@ async def _prepare(settings: Settings, database_url: str) -> None:
         await replace_policy(books, DEMO_POLICY, actor="demo")
         await sync_once(database, books, settings)
         await make_up_history(database, views)
+        keyring = Keyring(database, settings)
+        return await keyring.create(Role.ADMIN, "admin"), await keyring.create(Role.STORE, "store")
     finally:
         await database.close()
 

@@ -1,4 +1,5 @@
 import asyncio
+from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -11,8 +12,11 @@ from app.api.problems import problems
 from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath
 from app.api.requests import QuoteRequest
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
+from app.inventory.freshness import Freshness
+from app.keys.roles import Caller, Role
 from app.placement.availability import availability, has_capacity
 from app.placement.survey import Survey
+from app.reservations.view import LocationView
 
 router = APIRouter(prefix="/v1", tags=["Availability"], route_class=JsonRoute)
 fast_router = APIRouter(prefix="/v1", tags=["Availability"], route_class=FastRoute)
@@ -22,9 +26,9 @@ fast_router = APIRouter(prefix="/v1", tags=["Availability"], route_class=FastRou
 async def list_locations(
     query: Annotated[FreshQuery, Query()], caller: CanBrowse, roost: Roost
 ) -> replies.Locations:
-    """Every location, empty ones too."""
+    """Every location, empty ones too. A `public` key is not shown one with only private nodes."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
-    views, freshness = await roost.views.all()
+    views, freshness = await _visible_locations(roost, caller)
     freshness.require_fresh()
     return replies.Locations(
         items=[
@@ -51,7 +55,7 @@ async def get_availability(
 ) -> replies.Availability:
     """What can be sold here. It names no node, so it is safe to show to buyers."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
-    view, freshness = await roost.views.one(location)
+    view, freshness = await _visible_location(roost, caller, location)
     freshness.require_fresh()
     fleet = view.fleet
     if query.exclude:
@@ -75,7 +79,7 @@ async def quote(
 ) -> replies.Quotes:
     """A whole price page: each plan in each location."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
-    views, freshness = await roost.views.all(body.locations)
+    views, freshness = await _visible_locations(roost, caller, body.locations)
     freshness.require_fresh()
     items = []
     for plan in body.plans:
@@ -91,3 +95,33 @@ async def quote(
             )
             await asyncio.sleep(0)  # A large page must not keep sales waiting.
     return replies.Quotes(items=items)
+
+
+async def _visible_location(
+    roost: Roost, caller: Caller, reference: str
+) -> tuple[LocationView, Freshness]:
+    """A hidden location gets the same answer as one that does not exist."""
+    view, freshness = await roost.views.one(reference)
+    if _is_hidden(view, caller):
+        raise LocationNotFound(f"No location has the id or name {reference!r}.")
+    return view, freshness
+
+
+async def _visible_locations(
+    roost: Roost, caller: Caller, references: Sequence[str] = ()
+) -> tuple[list[LocationView], Freshness]:
+    """These locations, or every one that the caller may know of."""
+    if caller.role is Role.PUBLIC:
+        for reference in dict.fromkeys(references):
+            await _visible_location(roost, caller, reference)
+    views, freshness = await roost.views.all(references)
+    return [view for view in views if not _is_hidden(view, caller)], freshness
+
+
+def _is_hidden(view: LocationView, caller: Caller) -> bool:
+    """A location with only private nodes is often one customer's, and named after them."""
+    return (
+        caller.role is Role.PUBLIC
+        and len(view.fleet) > 0
+        and all("private" in node.reasons for node in view.fleet)
+    )

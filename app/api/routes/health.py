@@ -1,8 +1,9 @@
 from datetime import datetime
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import RedirectResponse
+from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import BaseModel
 
 from app.api.access import Roost
@@ -10,6 +11,9 @@ from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.errors import PanelUnavailable
 from app.inventory.freshness import Freshness, read_panel_state
+from app.keys.roles import Role
+
+WITHHELD = "The last read of the panel failed. Send a viewer or admin key to see why."
 
 router = APIRouter(tags=["Health"], route_class=JsonRoute)
 
@@ -44,20 +48,30 @@ async def alive() -> Health:
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses={503: problems(PanelUnavailable)[503]})
-async def ready(roost: Roost) -> Readiness:
+async def ready(request: Request, roost: Roost) -> Readiness:
     """The database answers, and the panel has been read once.
 
     A later outage of the panel shows in the body but is still 200, because holds can still be
-    confirmed and cancelled.
+    confirmed and cancelled. Its cause is given only to a `viewer` or `admin` key.
     """
     async with roost.database.autocommit() as connection:
         state = await read_panel_state(connection)
     freshness = Freshness.of(state, roost.views.max_staleness)
+    problem = state.problem
+    if problem and not await _is_from_staff(request, roost):
+        problem = WITHHELD
     if freshness.as_of is None:
-        raise PanelUnavailable(state.problem or "The panel has not been read yet.")
+        raise PanelUnavailable(problem or "The panel has not been read yet.")
     return Readiness(
         status="degraded" if freshness.stale or state.problem else "ok",
         panel=PanelHealth(
-            kind=state.kind, as_of=freshness.as_of, stale=freshness.stale, problem=state.problem
+            kind=state.kind, as_of=freshness.as_of, stale=freshness.stale, problem=problem
         ),
     )
+
+
+async def _is_from_staff(request: Request, roost: Roost) -> bool:
+    """A wrong key is the same as none here, so that it cannot fail a load balancer's check."""
+    scheme, key = get_authorization_scheme_param(request.headers.get("authorization"))
+    caller = await roost.keyring.identify(key.strip()) if scheme.lower() == "bearer" else None
+    return caller is not None and caller.role in (Role.VIEWER, Role.ADMIN)
