@@ -1,13 +1,18 @@
 """The migrations build the schema that the code describes."""
 
 import asyncio
+import os
+import subprocess
+import sys
 
 from alembic import command
 from alembic.script import ScriptDirectory
 
+from app.db.embedded import postgres_program
 from app.db.engine import Database
 from app.db.migrate import alembic_config, migrate
 from app.db.tables import metadata
+from tests.manual.pages import ROOT
 
 # Alembic's own comparison overlooks checks and index predicates, so Postgres is asked instead.
 CATALOG = """
@@ -89,3 +94,23 @@ def test_a_schema_newer_than_the_code_is_refused(roost, database):
     assert "schema 9999" in line
     assert "upgrade Roost" in line
     assert database.everything() == before
+
+
+def alembic(folder, *arguments, **environment):
+    program = [sys.executable, "-m", "alembic", "--config", ROOT / "alembic.ini"]
+    return subprocess.check_output([*program, *arguments], cwd=folder, env=os.environ | environment)
+
+
+def test_alembic_alone_migrates(database, empty, tmp_path):
+    alembic(tmp_path, "upgrade", "head", ROOST_DATABASE_URL=empty.url)
+
+    assert (catalog(empty), rows(empty)) == (catalog(database), rows(database))
+
+
+def test_alembic_prints_the_same_schema_as_sql(database, empty, tmp_path):
+    script = alembic(tmp_path, "upgrade", "head", "--sql")
+
+    psql = [postgres_program("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", empty.url]
+    subprocess.run(psql, input=script, check=True)
+
+    assert (catalog(empty), rows(empty)) == (catalog(database), rows(database))

@@ -9,15 +9,17 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 import asyncpg
 import structlog
 
 from app.db.embedded import cluster_exists, default_data_dir, embedded_cluster
 from app.db.engine import Database
-from app.db.migrate import migrate
+from app.db.migrate import migrate, stored_revision
 from app.errors import DatabaseUnavailable, SetupError
 from app.settings import Settings
+from app.sync.panel_identity import refuse_another_panels_database
 
 WATCH_SECONDS = 2
 RETRY_SECONDS = 30
@@ -27,19 +29,44 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 
+class NoDatabase(SetupError):
+    def __init__(self, settings: Settings) -> None:
+        unset = "" if settings.database_url else "ROOST_DATABASE_URL is not set, and "
+        super().__init__(
+            f"There is no Roost database: {unset}there is none in {place_of_database(settings)}. "
+            f"Run this as Roost's user, in the folder that holds its .env (this is {Path.cwd()}), "
+            "or make a database with `roost sync` or `roost migrate`."
+        )
+
+
 @contextmanager
-def migrated_database(settings: Settings) -> Iterator[str]:
-    """The URL of the configured database, or else of the embedded one, with its schema current."""
+def located_database(settings: Settings, *, create: bool = False) -> Iterator[str]:
+    """The URL of the configured database, or else of the embedded one, with its schema untouched.
+
+    Without `create`, it must already be Roost's. Run from another folder, as by cron, a command
+    misses its .env, and must not seem to succeed on a new database.
+    """
+    if not create and _cluster_is_missing(settings):
+        raise NoDatabase(settings)
     with (
         nullcontext(settings.database_url.get_secret_value())
         if settings.database_url
         else embedded_cluster(_data_dir(settings))
     ) as url:
         try:
-            asyncio.run(migrate(url))
+            if not create and run_on(url, stored_revision) is None:
+                raise NoDatabase(settings)
             yield url
         except DatabaseUnavailable as error:
             raise SetupError(_diagnosis(error.__cause__)) from None
+
+
+@contextmanager
+def migrated_database(settings: Settings, *, create: bool = False) -> Iterator[str]:
+    """As `located_database`, with the schema brought up to date."""
+    with located_database(settings, create=create) as url:
+        asyncio.run(migrate(url))
+        yield url
 
 
 @contextmanager
@@ -51,7 +78,7 @@ def restarting_embedded_cluster(settings: Settings) -> Iterator[None]:
         while not settings.database_url and not stopping.wait(WATCH_SECONDS):
             try:
                 # Not if the folder has been deleted, which would start an empty one.
-                if has_database(settings):
+                if cluster_exists(_data_dir(settings)):
                     with embedded_cluster(_data_dir(settings)):
                         pass
             except SetupError as error:
@@ -71,27 +98,59 @@ def _data_dir(settings: Settings) -> Path:
     return settings.data_dir or default_data_dir()
 
 
+def _cluster_is_missing(settings: Settings) -> bool:
+    return not settings.database_url and not cluster_exists(_data_dir(settings))
+
+
+def place_of_database(settings: Settings) -> str:
+    """Where the settings point, for a message. It leaves out the login."""
+    if not settings.database_url:
+        return str(_data_dir(settings))
+    url = urlsplit(settings.database_url.get_secret_value())
+    return f"ROOST_DATABASE_URL ({url.netloc.rpartition('@')[2]}{url.path})"
+
+
 def has_database(settings: Settings) -> bool:
     """Whether there is one to use without making it."""
-    return bool(settings.database_url) or cluster_exists(_data_dir(settings))
+    try:
+        with located_database(settings):
+            return True
+    except NoDatabase:
+        return False
 
 
-def run_with_database(settings: Settings, work: Callable[[Database], Awaitable[T]]) -> T:
-    async def run(url: str) -> T:
+def run_with_database(
+    settings: Settings,
+    work: Callable[[Database], Awaitable[T]],
+    *,
+    create: bool = False,
+    any_panel: bool = False,
+) -> T:
+    """Do a command's work. Without `any_panel`, another panel's database is refused."""
+
+    async def checked_work(database: Database) -> T:
+        if not any_panel:
+            await refuse_another_panels_database(database, settings)
+        return await work(database)
+
+    is_new = _cluster_is_missing(settings)
+    with migrated_database(settings, create=create) as url:
+        result = run_on(url, checked_work)
+    made = f"ROOST_DATABASE_URL is not set, so a new database was made in {_data_dir(settings)}."
+    for note in [*settings.warnings(), *([made] if is_new else [])]:
+        print(f"roost: {note}", file=sys.stderr)
+    return result
+
+
+def run_on(url: str, work: Callable[[Database], Awaitable[T]]) -> T:
+    async def run() -> T:
         database = Database(url)
         try:
             return await work(database)
         finally:
             await database.close()
 
-    existed = has_database(settings)
-    with migrated_database(settings) as url:
-        result = asyncio.run(run(url))
-    # Run from another folder, as by cron, a command misses its .env and must not seem to succeed.
-    made = f"ROOST_DATABASE_URL is not set, so a new database was made in {_data_dir(settings)}."
-    for note in [*settings.warnings(), *([] if existed else [made])]:
-        print(f"roost: {note}", file=sys.stderr)
-    return result
+    return asyncio.run(run())
 
 
 def _diagnosis(cause: BaseException | None) -> str:

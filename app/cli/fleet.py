@@ -23,6 +23,7 @@ from app.reservations.view import LocationView
 from app.reservations.views import Views
 from app.settings import Settings
 from app.sync.leader import sync_once
+from app.sync.panel_identity import require_own_panel
 
 
 def doctor(
@@ -130,6 +131,7 @@ def _fleet(
             problem = (await read_panel_state(connection)).problem
         if may_read and (not served or (await views.all())[1].stale):
             try:
+                await require_own_panel(database, settings)
                 await sync_once(database, Books(database, views), settings, progress=show_progress)
                 problem = None
             except SetupError as error:

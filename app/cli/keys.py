@@ -6,14 +6,12 @@ from typing import Annotated
 import typer
 
 from app.cli.database import run_with_database
-from app.cli.output import print_table
+from app.cli.output import count, print_table
+from app.db.engine import Database
 from app.errors import SetupError
-from app.keys.keyring import Keyring
+from app.keys.keyring import KeyRecord, Keyring
 from app.keys.roles import Role
-from app.reservations.model import GATEWAY
 from app.settings import Settings
-
-LONGEST_CLIENT = 100
 
 commands = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -24,13 +22,6 @@ def create(
     client: Annotated[str, typer.Option(help="Keys with one client name share its reservations.")],
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
-    client = client.strip()
-    if not client.isprintable() or not 1 <= len(client) <= LONGEST_CLIENT:
-        raise SetupError(f"--client must be a name of 1 to {LONGEST_CLIENT} printable characters.")
-    if client == GATEWAY:
-        raise SetupError(
-            "--client gateway is kept for the gateway's own holds: choose another name."
-        )
     settings = Settings.load()
     print(run_with_database(settings, lambda db: Keyring(db, settings).create(role, client)))
 
@@ -43,22 +34,41 @@ def list_keys() -> None:
     if not records:
         print("There are no keys yet. Make one with `roost keys create`.")
         return
-    print_table(
-        ["ID", "Begins", "Role", "Client", "Created", "Revoked"],
-        [(k.id, k.hint, k.role, k.client, _day(k.created_at), _day(k.revoked_at)) for k in records],
-    )
+    print_keys(records)
 
 
 @commands.command()
 def revoke(
-    key: Annotated[str, typer.Argument(help="Its ID from `roost keys list`, or the key itself.")],
+    key: Annotated[
+        str | None, typer.Argument(help="Its ID from `roost keys list`, or the key itself.")
+    ] = None,
+    every_key: Annotated[
+        bool, typer.Option("--all", help="Revoke every stored key, as in a copy made for staging.")
+    ] = False,
 ) -> None:
     """Revoke a key. Every replica refuses it from the next request on."""
+    if every_key == (key is not None):
+        raise typer.BadParameter("give either a key or --all.")
     settings = Settings.load()
-    record = run_with_database(settings, lambda db: Keyring(db, settings).revoke(key))
-    if record is None:
+
+    async def revoke_chosen(database: Database) -> str:
+        keyring = Keyring(database, settings)
+        if key is None:
+            revoked = count(len(await keyring.revoke_all()), "key")
+            return f"Revoked {revoked}. Keys from the settings work until you change them."
+        if record := await keyring.revoke(key):
+            return f"Revoked key {record.id}, the {record.role} key of {record.client}."
         raise SetupError("There is no such key: give an ID from `roost keys list`.")
-    print(f"Revoked key {record.id}, the {record.role} key of {record.client}.")
+
+    # A copy made for staging still mirrors the live panel when its keys are revoked.
+    print(run_with_database(settings, revoke_chosen, any_panel=True))
+
+
+def print_keys(records: list[KeyRecord]) -> None:
+    print_table(
+        ["ID", "Begins", "Role", "Client", "Created", "Revoked"],
+        [(k.id, k.hint, k.role, k.client, _day(k.created_at), _day(k.revoked_at)) for k in records],
+    )
 
 
 def _day(moment: datetime | None) -> str:

@@ -3,13 +3,15 @@
 import logging
 import signal
 import sys
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
 
-from app.cli import fleet, gateway, keys, policy
+from app.cli import backup, fleet, gateway, keys, policy
 from app.cli.database import migrated_database, restarting_embedded_cluster, run_with_database
 from app.cli.output import count, printable, show_progress
+from app.cli.panel_guard import may_serve, stopping_for_another_panel, wait_until_may_serve
 from app.db.engine import Database
 from app.errors import Refusal, SetupError
 from app.inventory.summary import Summary, summarise
@@ -18,6 +20,7 @@ from app.reservations.books import Books
 from app.reservations.views import Views
 from app.settings import Settings
 from app.sync.leader import sync_once
+from app.sync.panel_identity import require_own_panel
 
 roost = typer.Typer(
     help="Capacity reservations for Pterodactyl and Pelican hosts. Start with `roost demo`.",
@@ -47,12 +50,16 @@ def serve(
     settings = Settings.load()
     settings.panel()
     notifiers(settings)
-    with (
-        serving.bind(host, port) as listener,
-        migrated_database(settings) as database_url,
-        restarting_embedded_cluster(settings),
-    ):
-        serving.serve(settings, database_url, listener, workers)
+    with ExitStack() as stack:
+        listener = stack.enter_context(serving.bind(host, port))
+        database_url = stack.enter_context(migrated_database(settings, create=True))
+        stack.enter_context(restarting_embedded_cluster(settings))
+        if not may_serve(settings, database_url):
+            listener.close()  # The wait may be long, and callers would hang on an open port.
+            wait_until_may_serve(settings, database_url)
+            listener = stack.enter_context(serving.bind(host, port))
+        with stopping_for_another_panel(settings, database_url):
+            serving.serve(settings, database_url, listener, workers)
 
 
 @roost.command()
@@ -71,8 +78,8 @@ def demo(
 @roost.command()
 def migrate() -> None:
     """Bring the database's schema up to date."""
-    with migrated_database(Settings.load()):
-        print("The database is up to date.")
+    run_with_database(Settings.load(), Database.now, create=True, any_panel=True)
+    print("The database is up to date.")
 
 
 @roost.command()
@@ -86,12 +93,14 @@ def sync(
     settings.panel()
 
     async def read(database: Database) -> Summary:
+        if not adopt:
+            await require_own_panel(database, settings)
         await sync_once(
             database, _books(database, settings), settings, adopt=adopt, progress=show_progress
         )
         return await summarise(database)
 
-    summary = run_with_database(settings, read)
+    summary = run_with_database(settings, read, create=True, any_panel=True)
     print(
         f"Read {str(summary.kind).capitalize()}: "
         f"{count(summary.nodes, 'node')} and {count(summary.servers, 'server')}."
@@ -108,6 +117,8 @@ def expire() -> None:
     print(f"Expired {count(expired, 'hold')}.")
 
 
+roost.command()(backup.backup)
+roost.command()(backup.restore)
 roost.command()(fleet.doctor)
 roost.command()(fleet.capacity)
 

@@ -7,16 +7,18 @@ import time
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, func, insert, select, update
 
 from app.db.engine import CLOCK, Database, require_whole_schema
 from app.db.shared_reads import SharedReads
 from app.db.tables import api_keys
-from app.keys.roles import Caller, Role
+from app.errors import SetupError
+from app.keys.roles import GATEWAY_CLIENT, Caller, Role
 from app.settings import Settings
 
 PREFIX = "roost_"
 HINT_LENGTH = len(PREFIX) + 6
+LONGEST_CLIENT = 100
 TRUST_SECONDS = 0.5  # for which a process takes a stored key to be good without asking again
 
 _FIND = select(api_keys.c.id, api_keys.c.client, api_keys.c.role).where(
@@ -81,6 +83,15 @@ class Keyring:
         return caller
 
     async def create(self, role: Role, client: str) -> str:
+        client = client.strip()
+        if not client.isprintable() or not 1 <= len(client) <= LONGEST_CLIENT:
+            raise SetupError(
+                f"A key's client must be a name of 1 to {LONGEST_CLIENT} printable characters."
+            )
+        if client == GATEWAY_CLIENT:
+            raise SetupError(
+                f"The client {client} is kept for the gateway's own holds: choose another name."
+            )
         key = new_key()
         row = {"digest": digest_of(key), "hint": key[:HINT_LENGTH], "role": role, "client": client}
         async with self._database.autocommit() as connection:
@@ -100,11 +111,17 @@ class Keyring:
             chosen = api_keys.c.hint == reference
         else:
             chosen = api_keys.c.digest == digest_of(reference)
+        return next(iter(await self._revoke(chosen)), None)
+
+    async def revoke_all(self) -> list[KeyRecord]:
+        """Revoke every stored key that still works, and return those."""
+        return await self._revoke(api_keys.c.revoked_at.is_(None))
+
+    async def _revoke(self, chosen: ColumnElement[bool]) -> list[KeyRecord]:
         revoked_at = func.coalesce(api_keys.c.revoked_at, CLOCK)
         statement = update(api_keys).where(chosen).values(revoked_at=revoked_at).returning(*_RECORD)
         async with self._database.autocommit() as connection:
-            row = (await connection.execute(statement)).first()
-        if row is None:
-            return None
-        await asyncio.sleep(TRUST_SECONDS)
-        return KeyRecord(*row)
+            revoked = [KeyRecord(*row) for row in await connection.execute(statement)]
+        if revoked:
+            await asyncio.sleep(TRUST_SECONDS)
+        return revoked

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+GATEWAY_CLIENT = "gateway"  # owns the holds that the gateway makes, so no key may have its name
+
 
 class Role(StrEnum):
     PUBLIC = "public"

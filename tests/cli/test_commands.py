@@ -3,8 +3,16 @@
 import hashlib
 import re
 
+import pytest
+
 from app.demo.panel import SECRET_MARKER, SimulatedPanel
+from app.errors import SetupError
+from app.keys.keyring import Keyring
+from app.keys.roles import Role
+from app.reservations.model import GATEWAY
+from app.settings import Settings
 from tests.support.client import bearer, ok, refusal
+from tests.support.database import with_database
 
 
 def test_a_key_is_shown_once_stored_hashed_and_revoked_at_once(roost, node, start, database):
@@ -53,3 +61,33 @@ def test_sync_takes_another_panel_only_when_told_to_adopt_it(roost, node, panel,
 
         assert roost.output("sync", "--adopt") == "Read Pelican: 2 nodes and 0 servers.\n"
         assert mirrored() == ["new-1", "new-2"]
+
+
+def test_a_command_that_misses_its_settings_makes_no_database(commands, tmp_path):
+    (tmp_path / "policy.toml").write_text("[nodes.1]\ndrain = true")
+    data_dir = commands.settings["data_dir"]
+
+    for command in ("expire", "policy apply policy.toml", "keys list", "backup roost.dump"):
+        assert f"there is none in {data_dir}" in commands.complaint(*command.split())
+
+    assert [path.name for path in tmp_path.iterdir()] == ["policy.toml"]
+
+
+def test_only_some_commands_fill_an_empty_database(commands, empty, tmp_path):
+    (tmp_path / "policy.toml").write_text("[nodes.1]\ndrain = true")
+    commands.settings["database_url"] = empty.url.replace("@/", ":hunter2@/")
+
+    line = commands.complaint("keys", "create", "--role", "store", "--client", "shop")
+
+    assert f"there is none in ROOST_DATABASE_URL (/{empty.name})" in line
+    assert "hunter2" not in line
+    assert "is a valid policy" in commands.output("policy", "check", "policy.toml")
+    assert empty.everything() == ""
+
+
+@pytest.mark.parametrize("client", [" ", "a" * 101, "two\nlines", f" {GATEWAY}"])
+def test_a_key_needs_a_client_of_its_own(database, client):
+    with pytest.raises(SetupError, match="client"):
+        with_database(database, lambda db: Keyring(db, Settings()).create(Role.STORE, client))
+
+    assert database.sql("SELECT FROM api_keys") == []

@@ -1,11 +1,6 @@
 """`roost serve`: starting, stopping, being killed, and sharing a database."""
 
-import os
-import subprocess
-
-from app.db.embedded import embedded_cluster, postgres_program
 from app.demo.panel import SECRET_MARKER
-from tests.manual.pages import blocks
 from tests.support.client import ADMIN_KEY, STORE_KEY, bearer, http_client, limited_by, ok, refusal
 from tests.support.processes import is_listening
 from tests.support.replica import eventually
@@ -41,26 +36,6 @@ def test_the_embedded_cluster_keeps_holds_through_a_stop_and_a_kill(roost, node,
     logs = first.output + second.output + third.output
     for secret in (key, ADMIN_KEY, STORE_KEY, panel.key, SECRET_MARKER, "Traceback"):
         assert secret not in logs
-
-
-def test_the_manuals_backup_restores_under_a_running_service(roost, node, tmp_path_factory):
-    data_dir = tmp_path_factory.mktemp("b")  # short, as the manual requires
-    dump, restore = (block for block in blocks("docs/deployment.md", "sh") if "pg_" in block)
-    programs = postgres_program("pg_dump").parent
-    environment = {"DATA_DIR": data_dir, "PATH": f"{programs}{os.pathsep}{os.defpath}"}
-
-    with embedded_cluster(data_dir, durable=False):
-        service = roost.start("serve", database_url=None, data_dir=data_dir).wait_for()
-        kept = service.api.hold(memory=1024)
-        subprocess.run(dump, shell=True, check=True, cwd=roost.folder, env=environment)
-        service.api.hold(memory=3072)
-
-        subprocess.run(restore, shell=True, check=True, cwd=roost.folder, env=environment)
-
-        assert service.api.reservations() == [kept]
-        assert service.api.hold(memory=3072)["status"] == "pending"
-        assert limited_by(service.api.reserve()) == ["memory"]
-        assert service.stop() == 0
 
 
 def test_workers_go_when_their_supervisor_does(roost, node):
@@ -100,7 +75,7 @@ def test_serve_reports_a_panel_that_is_down_and_waits_for_it(roost, node, panel)
     panel.stop()
     service = roost.start("serve").wait_for("/healthz")
 
-    eventually(lambda: "ROOST_PANEL_URL" in service.api.anyone.get("/readyz").text)
+    eventually(lambda: "ROOST_PANEL_URL" in service.api.admin.get("/readyz").text)
     assert refusal(service.api.reserve()) == (503, "panel_unavailable")
     panel.start()
 
@@ -113,7 +88,7 @@ def test_a_forwarded_address_is_believed_only_from_a_trusted_proxy(roost, node):
     key = roost.output("keys", "create", "--role", "public", "--client", "site").strip()
     roost.settings["public_rate_limit"] = "1/hour"
     by_default = roost.start("serve")
-    trusting = roost.start("serve", trusted_proxies="10.0.0.0/8, 127.0.0.1")
+    distrusting = roost.start("serve", trusted_proxies="none")
 
     def statuses(service):
         # The last visitor is the first again, and has put another address before its own.
@@ -124,5 +99,5 @@ def test_a_forwarded_address_is_believed_only_from_a_trusted_proxy(roost, node):
                 for visitor in visitors
             ]
 
-    assert statuses(by_default) == [200, 429, 429]
-    assert statuses(trusting) == [200, 200, 429]
+    assert statuses(by_default) == [200, 200, 429]
+    assert statuses(distrusting) == [200, 429, 429]

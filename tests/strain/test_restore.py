@@ -12,6 +12,7 @@ import pytest
 from sqlalchemy import text
 
 from app.db.embedded import postgres_program
+from app.db.restore import restore_backup, unpacked
 from app.errors import Busy, DatabaseUnavailable
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
@@ -19,12 +20,12 @@ from tests.support.client import bearer, limited_by, ok, refusal
 from tests.support.database import with_database
 from tests.support.replica import eventually
 
-AS_IN_THE_MANUAL = {"PGOPTIONS": "-c deadlock_timeout=1min"}
+OUTWAIT_ROOST = {"PGOPTIONS": "-c deadlock_timeout=1min"}
 
 
 def run(program, database, *arguments, script=None):
     command = [postgres_program(program), "--dbname", database.url, *arguments]
-    env = os.environ | AS_IN_THE_MANUAL
+    env = os.environ | OUTWAIT_ROOST
     return subprocess.run(command, input=script, env=env, check=True, stdout=subprocess.PIPE).stdout
 
 
@@ -34,7 +35,10 @@ def psql(database, script):
     run("psql", database, "--no-psqlrc", "--set=ON_ERROR_STOP=1", script=script)
 
 
-def test_replicas_follow_a_restore_and_fail_cleanly_during_it(node, panel, database, start):
+@pytest.mark.parametrize("program", ["roost", "pg_restore"])
+def test_replicas_follow_a_restore_and_fail_cleanly_during_it(
+    node, panel, database, start, roost, program
+):
     busy = {"sync_interval": 0.05, "full_sync_interval": 0.2, "sweep_interval": 0.05}
     replicas = first, second = start(**busy), start(**busy)
     kept = first.hold(key="kept")
@@ -54,7 +58,11 @@ def test_replicas_follow_a_restore_and_fail_cleanly_during_it(node, panel, datab
     with ThreadPoolExecutor() as threads:
         askers = [threads.submit(keep_asking, api) for api in replicas]
         try:
-            run("pg_restore", database, "--clean", "--if-exists", script=dump)
+            if program == "roost":
+                (roost.folder / "roost.dump").write_bytes(dump)
+                roost.output("restore", "roost.dump", "--yes")
+            else:
+                run("pg_restore", database, "--clean", "--if-exists", script=dump)
         finally:
             restored.set()
 
@@ -122,7 +130,7 @@ def test_a_restore_that_drops_a_key_during_a_transaction_is_an_outage(database, 
 @pytest.mark.parametrize("protected", [True, False], ids=["guarded", "control"])
 def test_in_a_deadlock_with_a_restore_roost_gives_way(database, monkeypatch, protected):
     if not protected:
-        monkeypatch.delitem(AS_IN_THE_MANUAL, "PGOPTIONS")
+        monkeypatch.delitem(OUTWAIT_ROOST, "PGOPTIONS")
     # Postgres looks for a deadlock only once, so a slow machine needs time to close the circle.
     database.sql(f"ALTER DATABASE {database.name} SET deadlock_timeout = '3s'")
     drop_link = b"ALTER TABLE nodes DROP CONSTRAINT nodes_location_id_fkey"
@@ -140,3 +148,26 @@ def test_in_a_deadlock_with_a_restore_roost_gives_way(database, monkeypatch, pro
         with_database(database, cross_the_restore)
 
     assert (restores[0].exception() is None) == protected
+
+
+def test_roosts_own_restore_wins_a_deadlock_without_a_superusers_setting(database, tmp_path):
+    dump = tmp_path / "roost.dump"
+    run("pg_dump", database, "--format=custom", f"--file={dump}")
+    waiting = "SELECT FROM pg_locks WHERE NOT granted AND relation = 'nodes'::regclass"
+    restores = []
+
+    def restore():
+        with dump.open("rb") as archive, unpacked(archive, dump.name) as script:
+            asyncio.run(restore_backup(database.url, script))
+
+    async def cross_the_restore(engine):
+        async with engine.transaction() as connection:
+            await connection.execute(text("SELECT FROM nodes"))
+            restores.append(threads.submit(restore))
+            await asyncio.to_thread(eventually, lambda: database.sql(waiting))
+            await connection.execute(text("SELECT FROM locations"))
+
+    with ThreadPoolExecutor() as threads, pytest.raises(Busy):
+        with_database(database, cross_the_restore)
+
+    assert restores[0].exception() is None

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,6 +31,23 @@ def postgres_program(name: str) -> Path:
     return program
 
 
+def client_program(name: str, server_major: int | None = None) -> Path:
+    """A client such as `pg_dump`: of the server's own version if possible, or else the newest.
+
+    Unlike `postgres_program`, it needs no server to be installed beside it.
+    """
+    programs = [folder / name for folder in _folders() if os.access(folder / name, os.X_OK)]
+    versions = {path: version for path in programs if (version := _client_version(path))}
+    newest = max(versions.values(), default=0)
+    if newest < (server_major or OLDEST_MAJOR):
+        raise SetupError(
+            f"{name} {server_major or OLDEST_MAJOR} or newer is not installed: "
+            "install Postgres's client programs, such as Debian's postgresql-client."
+        )
+    wanted = server_major if server_major in versions.values() else newest
+    return next(path for path, version in versions.items() if version == wanted)
+
+
 def programs_folder(major: int | None = None) -> Path:
     """The folder of the given major version, or else of the newest. PATH wins a tie."""
     versions = {folder: _major_version(folder) for folder in dict.fromkeys(_installations())}
@@ -51,10 +69,13 @@ def programs_folder(major: int | None = None) -> Path:
     raise SetupError(f"{cause}: {cure(major, packaged_is_too_old=bool(working) and not major)}.")
 
 
+def _folders() -> list[Path]:
+    usual = [folder for place in USUAL_PLACES for folder in Path("/").glob(place)]
+    return list(dict.fromkeys([*map(Path, os.get_exec_path()), conda_prefix() / "bin", *usual]))
+
+
 def _installations() -> Iterator[Path]:
-    folders = [*map(Path, os.get_exec_path()), conda_prefix() / "bin"]
-    folders += [folder for place in USUAL_PLACES for folder in Path("/").glob(place)]
-    for folder in folders:
+    for folder in _folders():
         if os.access(folder / "postgres", os.X_OK):
             # PATH often has links to only a few of the programs.
             home = (folder / "postgres").resolve().parent
@@ -67,5 +88,16 @@ def _major_version(folder: Path) -> int | None:
         answer = run_unprivileged([folder / "postgres", "--version"], capture_output=True)
     except OSError:
         return None
-    version = re.search(rb"\(PostgreSQL\) (\d+)", answer.stdout)
+    return _major_in(answer.stdout)
+
+
+def _client_version(program: Path) -> int | None:
+    try:
+        return _major_in(subprocess.run([program, "--version"], capture_output=True).stdout)
+    except OSError:
+        return None
+
+
+def _major_in(output: bytes) -> int | None:
+    version = re.search(rb"\(PostgreSQL\) (\d+)", output)
     return int(version[1]) if version else None

@@ -20,7 +20,7 @@ def default_data_dir() -> Path:
 
 def cluster_exists(data_dir: Path) -> bool:
     with _explaining_failure(data_dir):
-        return Cluster(data_dir.expanduser()).home.exists()
+        return Cluster(data_dir.expanduser()).folder.exists()
 
 
 @contextmanager
