@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.11-slim-trixie AS build
 WORKDIR /source
 RUN python -m venv /opt/roost
 # The pins come first, so that a change of code does not install them again.
@@ -9,10 +9,14 @@ COPY migrations migrations
 COPY app app
 RUN /opt/roost/bin/pip install --no-cache-dir --no-deps .
 
-FROM python:3.11-slim-bookworm
+FROM python:3.11-slim-trixie
+# For `roost backup` and `roost restore`. This Debian's is version 17, like Compose's server.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends postgresql-client \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home roost
 COPY --from=build /opt/roost /opt/roost
-# There is no Postgres here. INSIDE_ROOST_IMAGE makes Roost ask for ROOST_DATABASE_URL.
+# There is no Postgres server here. INSIDE_ROOST_IMAGE makes Roost ask for ROOST_DATABASE_URL.
 ENV PATH=/opt/roost/bin:$PATH PYTHONUNBUFFERED=1 INSIDE_ROOST_IMAGE=1
 USER 10001
 WORKDIR /home/roost
