@@ -1,6 +1,5 @@
 """Scalars as PHP sends them: lenient about spelling, strict about meaning."""
 
-import codecs
 import json
 import math
 import re
@@ -57,17 +56,6 @@ def storable_json(document: dict[str, Any]) -> dict[str, Any]:
     if len(text.encode()) > LARGEST_OBJECT:
         raise ValueError(f"must be at most {LARGEST_OBJECT} bytes as JSON")
     return document
-
-
-def encoding_of(content: bytes) -> str:
-    """Windows editors save UTF-16, or UTF-8 behind a byte-order mark."""
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if 0 in content[:2]:  # UTF-16 without its mark
-        return "utf-16-be" if content[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def scrubbed(text: str) -> str:

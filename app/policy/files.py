@@ -9,7 +9,6 @@ import tomli_w
 
 from app.errors import InvalidRequest, MalformedRequest, SetupError
 from app.strict_json import DEEPEST_NESTING, LARGEST_DOCUMENT, parse_json, refuse_sprawl
-from app.values import encoding_of
 
 # TOML cannot say `{}`, and a file that says nothing is more likely a mishap than a wish.
 _NO_KEYS: dict[str, Any] = {"defaults": {}}
@@ -21,7 +20,7 @@ def read_policy_file(path: Path) -> Any:
             content = file.read(LARGEST_DOCUMENT + 1)
         if len(content) > LARGEST_DOCUMENT:
             raise SetupError(f"{path} is over a policy's limit of {LARGEST_DOCUMENT} bytes.")
-        text = content.decode(encoding_of(content))
+        text = content.decode(json.detect_encoding(content))
         is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
         document = (parse_json(text) if is_json else _parse_toml(text)) if text.strip() else None
         if document is None:

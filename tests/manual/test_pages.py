@@ -49,9 +49,8 @@ def test_the_settings_page_has_every_setting_with_its_default():
     assert rows.keys() == SETTINGS
     for name, field in Settings.model_fields.items():
         if name != "data_dir":  # Its default depends on the platform.
-            assert rows[f"ROOST_{name.upper()}"] == (
-                f"`{field.default}`" if field.default else "none"
-            )
+            default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+            assert rows[f"ROOST_{name.upper()}"] == (f"`{default}`" if default else "none")
 
 
 def test_the_settings_page_has_every_command_and_option():

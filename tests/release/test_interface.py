@@ -19,7 +19,7 @@ from tests.support.damage import REMOVED, replaced
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 # Keys whose defaults have changed on purpose since a release. CHANGELOG.md must name each.
-CHANGED_DEFAULTS = {"0.1.0": ["unlimited_server.memory"]}
+CHANGED_DEFAULTS = {"0.1.0": ["unlimited_server.memory", "trusted_proxies"]}
 
 TEXT, NULL = {"type": "string"}, {"type": "null"}
 ORDER = "components schemas NewReservation"

@@ -75,7 +75,7 @@ def test_a_missing_permission_fails_the_read_and_is_named(api, panel, node):
 def test_nothing_is_sold_before_the_first_full_read(node, panel, start):
     panel.keys[panel.key].read.remove("allocations")
     api = start(ready=False)
-    eventually(lambda: "Allocations" in api.anyone.get("/readyz").text)
+    eventually(lambda: "Allocations" in api.admin.get("/readyz").text)
 
     for answer in (api.anyone.get("/readyz"), api.reserve(), api.try_availability("anywhere")):
         assert refusal(answer) == UNAVAILABLE
