@@ -88,6 +88,7 @@ _FELLOWS = select(_sharing.c.id).where(
 _IDS = bindparam("ids", type_=ARRAY(Text))
 _WITH_FELLOWS = locations.c.id == any_(func.array_cat(_IDS, func.array(_FELLOWS.scalar_subquery())))
 _LOCK_ALL, _LOCK = Prepared(_LOCKING), Prepared(_LOCKING.where(_WITH_FELLOWS))
+_LOCK_UNSHARED = Prepared(_LOCKING.where(_CHOSEN, ~locations.c.shares_ports))
 
 
 async def find_location(
@@ -132,6 +133,8 @@ async def lock_locations(connection: AsyncConnection, ids: Collection[str] | Non
     """
     if ids is None:
         return [row.id for row in await _LOCK_ALL.fetch(connection)]
+    if len(ids) == 1 and await _LOCK_UNSHARED.fetch(connection, ids=list(ids)):
+        return list(ids)  # as for nearly every sale, which so never looks for the others
     rows = await _LOCK.fetch(connection, ids=list(ids))
     if any(row.shares_ports for row in rows):  # Another may have joined them during the wait.
         rows = await _LOCK.fetch(connection, ids=list(ids))
