@@ -262,7 +262,7 @@ def test_a_policy_file_has_the_limits_of_a_body(tmp_path):
         return read_policy_file(tmp_path / "policy.toml")
 
     for what, toml in {
-        "A policy": lambda n: "#" * n,
+        "A policy": lambda n: "[alerts]".ljust(n, "#"),
         "Nesting of a body": lambda n: f"[{'.'.join(names(n - 1))}]",
         "Values in a body, at all levels": lambda n: f"tags = {[0] * (n - 1)}",
     }.items():

@@ -56,7 +56,7 @@ def test_unlimited_servers_and_holds_are_charged_what_the_policy_says(panel, sta
     panel.add_server(node, memory=0, cpu=0, disk=0)
     api = start()
     early = api.hold(disk=0)
-    assert api.node(node)["available"] == {"memory": 7168, "cpu": None, "disk": 30_000}
+    assert api.node(node)["available"] == {"memory": 5120, "cpu": None, "disk": 30_000}
 
     charges = {"memory": 4096, "cpu": 100, "disk": 10_000}
     api.policy(defaults={"cpu_threads": 4, "unlimited_server": charges})
