@@ -80,7 +80,8 @@ COMMAND_LINE_BREAKS = [
 
 
 def unannounced(release, breaks):
-    keys = [key for key in CHANGED_DEFAULTS.get(release.name, ()) if key in page("CHANGELOG.md")]
+    changelog = page("CHANGELOG.md").lower()
+    keys = [key for key in CHANGED_DEFAULTS.get(release.name, ()) if key in changelog]
     announced = tuple(f".{key}: its default has changed" for key in keys)
     return [each for each in breaks if not each.endswith(announced)]
 
