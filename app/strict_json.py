@@ -1,4 +1,7 @@
-"""JSON from users: bounded, and with nothing in it that could be silently misread."""
+"""Parsing JSON from users: within limits, and refusing what could be silently misread.
+
+The standard parser would keep the last of two equal names, and would take NaN for a number.
+"""
 
 import json
 import math
@@ -14,12 +17,13 @@ MOST_VALUES = 50_000  # A mebibyte of tiny values would take seconds to validate
 LONGEST_NUMBER = 100  # digits
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{](?:\s*+[\]}])?|[\]},]', re.DOTALL)
-# A value brings four at most: a name, two brackets and a comma. More than that is not JSON.
+# Each value has at most four tokens: a name, two brackets and a comma. A text with more is not
+# JSON, and is left for the parser to refuse.
 _MOST_TOKENS = 4 * (MOST_VALUES + 1)
 
 
 def parse_json(text: str) -> Any:
-    """No text at all is an empty object."""
+    """Return the document in `text`. Blank text counts as an empty object."""
     if not text.strip(" \t\r\n"):
         return {}
     refuse_sprawl(text)
@@ -32,7 +36,13 @@ def parse_json(text: str) -> Any:
 
 
 def refuse_sprawl(text: str) -> None:
-    """Checked before parsing, which would overflow the stack and could not say where."""
+    """Raise `InvalidRequest` if the JSON is nested too deeply, or has too many values.
+
+    Counting brackets and commas clears most documents at once. The others are scanned for strings,
+    brackets and commas, up to the first limit that they pass. Checking the parsed document would
+    be simpler. But the parser overflows the stack on deep nesting without saying in which field,
+    and on a mebibyte of tiny values it blocks the event loop three to five times as long.
+    """
     brackets = text.count("[") + text.count("{")
     if brackets <= DEEPEST_NESTING and brackets + text.count(",") <= MOST_VALUES:
         return
@@ -54,7 +64,7 @@ def refuse_sprawl(text: str) -> None:
 
 
 def _integer(digits: str) -> float:
-    """Python will not convert thousands of digits. As infinity, its field refuses it by name."""
+    """Convert an integer. An overlong one becomes infinity, which validation refuses by field."""
     return int(digits) if len(digits) <= LONGEST_NUMBER else math.inf
 
 

@@ -1,4 +1,4 @@
-"""Reading a request's JSON: bounded, and forgiving of what PHP's clients do."""
+"""Reading request bodies, within a size limit."""
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
@@ -10,6 +10,7 @@ LARGEST_BODY = LARGEST_DOCUMENT
 
 
 async def json_body(request: Request) -> object:
+    """Return the body as strict JSON, whatever its Content-Type. No body is `{}`, but in a PUT."""
     body = await bounded_body(request, LARGEST_BODY)
     try:
         text = body.decode("utf-8-sig")
@@ -23,6 +24,11 @@ async def json_body(request: Request) -> object:
 
 
 async def bounded_body(request: Request, limit: int) -> bytes:
+    """Return the body, or raise `RequestTooLarge` as soon as it is known to exceed `limit` bytes.
+
+    Starlette's `max_body_size` is not used, because it replaces the reply with its own plain text.
+    Callers are promised a problem document, or from the gateway an error in the panel's format.
+    """
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     body = bytearray()

@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem."""
+"""Rendering every error as an RFC 9457 problem, and describing those in the OpenAPI document."""
 
 import json
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""HTTP as uvicorn speaks it, with the two limits that it lacks: a head's size, and time to send."""
+"""Uvicorn's HTTP protocol, with two limits that it lacks: header size, and time to send."""
 
 import asyncio
 
@@ -13,7 +13,17 @@ ARRIVAL_SECONDS = 30.0  # from a request's first byte to its last
 
 
 class BoundedHttp(HttpToolsProtocol):
-    """These refusals come before the app sees a whole request, and close the connection."""
+    """Answers 431 to oversized headers and 408 to a slow request, and closes the connection.
+
+    Size: the URL and headers are measured exactly once they are complete. Headers or trailers that
+    never end would be buffered by the parser without limit. So the bytes received since the parser
+    last produced anything are counted too, against twice the limit, which allows for separators.
+
+    Time: a timer runs from the connection's start, or from a later request's first byte, until the
+    request is complete. If it fires while the delay is Roost's own (reading is paused, or a reply
+    is being worked on), it starts again. If a request is half sent and not yet answered, the reply
+    is 408. Otherwise the connection is idle, and is closed without a reply.
+    """
 
     _deadline: asyncio.TimerHandle | None = None
     _arriving = False
@@ -22,10 +32,10 @@ class BoundedHttp(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._start_clock()
+        self._start_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_clock()
+        self._stop_timer()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -35,7 +45,7 @@ class BoundedHttp(HttpToolsProtocol):
         if self._buffered > 2 * LARGEST_HEAD:  # The exact count must wait for the head's end.
             self._refuse(_head_too_large())
         elif self._arriving:
-            self._start_clock()
+            self._start_timer()
 
     def on_message_begin(self) -> None:
         self._arriving = True
@@ -54,19 +64,20 @@ class BoundedHttp(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._stop_clock()
-        # Uvicorn forgets to close an idle connection whose reply left before the body had come.
+        self._stop_timer()
+        # If the reply left before the body had come, uvicorn starts no keep-alive timer. This one
+        # then runs in its place.
         self._arriving = self.cycle.response_complete
         super().on_message_complete()
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(self._refusal or MalformedRequest("This is not valid HTTP."))
 
-    def _start_clock(self) -> None:
+    def _start_timer(self) -> None:
         if self._deadline is None:
             self._deadline = self.loop.call_later(ARRIVAL_SECONDS, self._time_out)
 
-    def _stop_clock(self) -> None:
+    def _stop_timer(self) -> None:
         if self._deadline is not None:
             self._deadline.cancel()
             self._deadline = None
@@ -75,7 +86,7 @@ class BoundedHttp(HttpToolsProtocol):
         self._deadline = None
         cycle = self.cycle
         if self.flow.read_paused or (cycle and not cycle.more_body and not cycle.response_complete):
-            self._start_clock()  # It is the caller who is waiting.
+            self._start_timer()  # The caller is waiting for Roost.
         elif self._arriving and not (cycle and cycle.more_body and cycle.response_started):
             self._refuse(RequestTimeout(f"The request did not arrive in {ARRIVAL_SECONDS:g} s."))
         else:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import Path
 from pydantic import AfterValidator, Field, ValidationError, WrapValidator, model_validator
 
-from app.api.requests import LocationName, NamesServer
+from app.api.requests import LocationName, ServerSelector
 from app.db.paging import position_in
 from app.documents import Document
 from app.placement.sizes import Size
@@ -15,7 +15,7 @@ from app.reservations.model import Risk, Status
 from app.reservations.search import Filters
 from app.values import Amount, Id, Name, PositiveAmount, Whole, scrubbed
 
-# Scrubbed, not refused: a path that cannot be stored names nothing, which is a 404.
+# Characters that Postgres cannot store are replaced, so that such a path is a 404 and not a 422.
 LocationPath = Annotated[
     str,
     Path(description="A location's id or short name.", examples=["eu"]),
@@ -40,7 +40,7 @@ class Parameters(Document):
     @model_validator(mode="before")
     @classmethod
     def _empty_means_left_out(cls, value: Any) -> Any:
-        """Forms send empty fields, and jQuery adds `_` to defeat caches."""
+        """Drop empty parameters, which forms send, and `_`, which jQuery adds to defeat caches."""
         return {name: given for name, given in value.items() if given != "" and name != "_"}
 
 
@@ -62,7 +62,7 @@ class AvailabilityQuery(FreshQuery):
         return Ask(size, labels=labels, egg=self.egg)
 
 
-class ServerQuery(Parameters, NamesServer):
+class ServerQuery(Parameters, ServerSelector):
     pass
 
 

@@ -1,4 +1,4 @@
-"""What callers may send."""
+"""The models of request bodies."""
 
 import hashlib
 import json
@@ -14,8 +14,8 @@ from pydantic import (
 
 from app.documents import Document
 from app.errors import FieldConflict
-from app.placement.policy import LoadPercent
 from app.keys.roles import Caller
+from app.placement.policy import LoadPercent
 from app.placement.port_keys import Ports
 from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
@@ -38,7 +38,8 @@ LARGEST_CART = 20
 MOST_PLANS = 100
 
 
-def _moment(value: object) -> datetime:
+def _timestamp(value: object) -> datetime:
+    """Parse an RFC 3339 time. Pydantic would also take a number, and read 3600 as in 1970."""
     try:
         moment = datetime.fromisoformat(value.upper()) if isinstance(value, str) else None
     except ValueError:
@@ -49,18 +50,21 @@ def _moment(value: object) -> datetime:
 
 
 Ttl = Annotated[int, Field(ge=1, le=int(LONGEST_LIFE.total_seconds())), Whole]
-Moment = Annotated[datetime, BeforeValidator(_moment)]
+Timestamp = Annotated[datetime, BeforeValidator(_timestamp)]
 LocationName = Annotated[str, Field(min_length=1, max_length=255), Textual]
 DEFAULT_TTL_SECONDS = int(DEFAULT_TTL.total_seconds())
 
 
 class Body(Document):
     def fingerprint(self, route: str) -> str:
-        """Equal for requests that mean the same. Fields added later leave it as it is."""
-        text = json.dumps([route, self.meaning()], sort_keys=True)
+        """Return a hash that tells a retry from another request with the same idempotency key.
+
+        Defaults are left out, so a field that a later release adds changes no stored fingerprint.
+        """
+        text = json.dumps([route, self.normalized()], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def meaning(self) -> object:
+    def normalized(self) -> object:
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
@@ -79,9 +83,9 @@ class Sized(Body):
             self.ports.to_request()
         return self
 
-    def meaning(self) -> object:
-        """With an egg, a key of `ports` that is spelt out differs from one left to the policy."""
-        return super().meaning(), sorted(self.ports.model_fields_set if self.egg else ())
+    def normalized(self) -> object:
+        """Add which keys of `ports` were given: with an egg, the others come from the policy."""
+        return super().normalized(), sorted(self.ports.model_fields_set if self.egg else ())
 
     def to_ask(self) -> Ask:
         size = Size(self.memory, self.cpu, self.disk)
@@ -126,8 +130,8 @@ class NewBatch(Body):
     items: list[NewReservation] = Field(min_length=1, max_length=LARGEST_CART)
     colocation: CartRule | None = None
 
-    def meaning(self) -> object:
-        return super().meaning(), [item.meaning() for item in self.items]
+    def normalized(self) -> object:
+        return super().normalized(), [item.normalized() for item in self.items]
 
     def to_command(self, client: str) -> Hold:
         rule = self.colocation
@@ -158,7 +162,7 @@ class Extension(Body):
     model_config = _example(ttl_seconds=1800)
 
     ttl_seconds: Ttl | None = Field(None, description="From now. The default is 900.")
-    expires_at: Moment | None = None
+    expires_at: Timestamp | None = None
 
     @model_validator(mode="after")
     def _one_deadline(self) -> Self:
@@ -211,7 +215,7 @@ class LoadReport(Body):
     network: LoadPercent | None = None
 
 
-class NamesServer(Body):
+class ServerSelector(Body):
     server_id: Id | None = None
     external_id: Name | None = None
 
@@ -226,7 +230,7 @@ class NamesServer(Body):
         return ServerReference(self.server_id, self.external_id)
 
 
-class NewUpgrade(NamesServer):
+class NewUpgrade(ServerSelector):
     """The amounts are the server's new totals."""
 
     model_config = _example(server_id=1, memory=8192, cpu=300, disk=40960)

@@ -22,17 +22,18 @@ class Throttle:
         )
 
     def count(self, caller: Caller, address: str) -> None:
+        """Count a request, or raise `RateLimited`. A public key is counted for each address."""
         public = caller.role is Role.PUBLIC
         if (rate := self._public if public else self._keyed) is None:
             return
-        bucket = caller.key_id, _subscriber(address) if public else ""
+        bucket = caller.key_id, _client_network(address) if public else ""
         if not self._limiter.hit(rate, *bucket):
             wait = self._limiter.get_window_stats(rate, *bucket).reset_time - time.time()
             raise RateLimited(f"The limit is {rate}.", retry_after=max(1, math.ceil(wait)))
 
 
-def _subscriber(address: str) -> str:
-    """One IPv6 customer has a whole /64 to pick addresses from."""
+def _client_network(address: str) -> str:
+    """Return an IPv4 address as it is, and an IPv6 address's /64, all of which one user has."""
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:

@@ -48,7 +48,7 @@ class Tracing:
             raise
         finally:
             status, seconds = status or 500, time.perf_counter() - began
-            # The route's pattern, since a path or a query may hold a buyer's text.
+            # Record the route's pattern, since a path or a query may hold a buyer's text.
             route = getattr(scope.get("route"), "path_format", "other")
             self._metrics.count_request(scope["method"], route, status, seconds)
             if route not in _NOT_LOGGED:

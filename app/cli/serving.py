@@ -1,4 +1,9 @@
-"""Running the service under uvicorn."""
+"""Running the service under uvicorn, in one process or in several supervised workers.
+
+Uvicorn's own supervisor is not used, for three reasons. It can run only its own server class, not
+`GracefulServer`. Its workers share one listening socket, which spreads connections badly (see
+`_worker_listeners`). And its workers outlive a `kill -9` of the supervisor, and keep the port.
+"""
 
 import gc
 import multiprocessing.connection
@@ -17,7 +22,7 @@ import structlog
 import uvicorn
 
 from app.api.protocol import BoundedHttp
-from app.cli.draining import DrainingServer
+from app.cli.draining import GracefulServer
 from app.errors import SetupError
 from app.logs import configure_logging
 from app.main import create_app
@@ -26,13 +31,13 @@ from app.settings import Settings
 
 BACKLOG = 2048
 RESTART_SECONDS = 1
-DRAIN_SECONDS = 45  # enough for a call through the gateway
+SHUTDOWN_SECONDS = 45  # enough for a call through the gateway
 
 log = structlog.get_logger()
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Claim the port before any slow set-up. Until the service is up, callers wait."""
+    """Return a listening socket. Call it before any slow set-up, so that early callers wait."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
@@ -54,7 +59,7 @@ def address_of(listener: socket.socket) -> str:
 
 @dataclass(frozen=True)
 class _Worker:
-    """One process that serves. It is pickled on the way there, so secrets stay out of `ps`."""
+    """What a worker process runs. It is passed by pickling, so secrets stay out of `ps`."""
 
     settings: Settings
     database_url: str
@@ -73,33 +78,35 @@ class _Worker:
             server_header=False,
             proxy_headers=bool(self.settings.trusted_proxies),
             forwarded_allow_ips=list(self.settings.trusted_proxies),
-            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
-        gc.freeze()  # What is loaded by now stays, so no collection need pause to look at it.
+        gc.freeze()  # Exempt what has been loaded from garbage collection, to shorten its pauses.
         with suppress(KeyboardInterrupt):
-            DrainingServer(config).run(sockets=[self.listener])
+            GracefulServer(config).run(sockets=[self.listener])
 
     def run_supervised(self) -> None:
         configure_logging()
-        threading.Thread(target=_leave_with_supervisor, daemon=True).start()
+        threading.Thread(target=_exit_with_supervisor, daemon=True).start()
         self.run()
 
 
-def _leave_with_supervisor() -> None:
-    """After a `kill -9` of the supervisor, orphans would keep the port from its successor."""
+def _exit_with_supervisor() -> None:
+    """Stop this worker when its supervisor dies, so that a new supervisor can have the port."""
     if supervisor := multiprocessing.parent_process():
         supervisor.join()
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _listeners_beside(first: socket.socket, count: int) -> list[socket.socket]:
-    """One for each worker, so that Linux deals connections out among them.
+def _worker_listeners(first: socket.socket, count: int) -> list[socket.socket]:
+    """Return a listening socket for each worker, all on the port of `first`.
 
-    With a shared one, whichever worker wakes first takes a whole burst, and keeps it.
+    With SO_REUSEPORT, Linux spreads connections over the sockets. With one shared socket, the
+    worker that wakes first accepts nearly a whole burst, and keeps those connections. The option
+    is set only after `bind` has succeeded without it, so a port that is in use is still an error.
     """
     if sys.platform != "linux":
         return [first] * count
-    first.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)  # Only now that the port is ours.
+    first.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     listeners = [first]
     for _ in range(count - 1):
         listeners.append(another := socket.socket(first.family))
@@ -111,20 +118,20 @@ def _listeners_beside(first: socket.socket, count: int) -> list[socket.socket]:
 
 
 def _supervise(workers: list[_Worker]) -> None:
-    """Keeps a process running for each, until a signal's handler raises."""
+    """Keep a process running for each worker, until a signal's handler raises."""
     running: dict[int, SpawnProcess] = {}
     try:
         while True:
-            for place, worker in enumerate(workers):
-                if place not in running or not running[place].is_alive():
+            for slot, worker in enumerate(workers):
+                if slot not in running or not running[slot].is_alive():
                     (process := SpawnProcess(target=worker.run_supervised)).start()
-                    running[place] = process
+                    running[slot] = process
             multiprocessing.connection.wait([process.sentinel for process in running.values()])
             log.warning("A worker has died. Another will take its place.")
             time.sleep(RESTART_SECONDS)
     finally:
         for worker in workers:
-            worker.listener.close()  # Or new callers would wait on it, for nobody.
+            worker.listener.close()  # Otherwise new callers would queue, and nobody accept them.
         for process in running.values():
             process.terminate()
         for process in running.values():
@@ -148,4 +155,4 @@ def serve(
         return
     with tempfile.TemporaryDirectory(prefix="roost-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder
-        _supervise([replace(worker, listener=own) for own in _listeners_beside(listener, workers)])
+        _supervise([replace(worker, listener=own) for own in _worker_listeners(listener, workers)])

@@ -1,4 +1,4 @@
-"""What every dashboard route shares: who is visiting, and refusals as readable pages."""
+"""What every dashboard route shares: the signed-in user, and errors rendered as pages."""
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from fastapi.routing import APIRoute
 from app.api.services import Services
 from app.dashboard import guards
 from app.dashboard.forms import posted_fields
-from app.dashboard.links import ROOT, amended, link, own
+from app.dashboard.links import ROOT, amended, link, safe_address
 from app.dashboard.rendering import render
 from app.dashboard.wording import NOTICES
 from app.documents import reasons_by_field
@@ -28,6 +28,8 @@ COOKIE = "roost_session"
 
 @dataclass(frozen=True, slots=True)
 class Site:
+    """The dashboard's state for the life of the process."""
+
     services: Services
     sessions: Sessions
     demo: bool
@@ -39,6 +41,7 @@ def site_of(request: Request) -> Site:
 
 
 def address_of(request: Request) -> str:
+    """Return the page's own address, without the parameter that shows a notice."""
     query = request.scope["query_string"].decode(errors="replace")
     return amended(f"{quote(request.scope['path'], errors='replace')}?{query}", done=None)
 
@@ -53,6 +56,8 @@ def see_other(address: str) -> Response:
 
 @dataclass(frozen=True, slots=True)
 class Visit:
+    """One request by a signed-in user."""
+
     request: Request
     caller: Caller
     session: str
@@ -63,7 +68,7 @@ class Visit:
         return site_of(self.request).services
 
     async def views(self) -> list[LocationView]:
-        """Every location; none before the panel's first read."""
+        """Return every location's view; none before the panel's first read."""
         try:
             return (await self.services.views.all())[0]
         except PanelUnavailable:
@@ -88,7 +93,8 @@ class Visit:
         )
 
     def done(self, notice: str) -> Response:
-        return see_other(amended(own(self.fields.get("back")), done=notice))
+        """Redirect to the page that the form was on, which then shows one of `NOTICES`."""
+        return see_other(amended(safe_address(self.fields.get("back")), done=notice))
 
 
 async def _visit(request: Request) -> Visit:
@@ -121,6 +127,8 @@ def page_router() -> APIRouter:
 
 
 class _PageRoute(APIRoute):
+    """Refuses cross-site posts, turns errors into pages, and adds the security headers."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -145,7 +153,7 @@ class _PageRoute(APIRoute):
 
 
 def _refused(request: Request, refusal: Refusal) -> Response:
-    """This page reads nothing, since the database may be what is wrong."""
-    back = own(getattr(request.state, "back", None))
+    """Render an error page. It makes no query, since the database may be what is wrong."""
+    back = safe_address(getattr(request.state, "back", None))
     demo = site_of(request).demo
     return render("refusal.html", refusal.status, refusal=refusal, back=back, demo=demo)

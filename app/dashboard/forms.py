@@ -29,7 +29,7 @@ Words = Annotated[str, Field(max_length=200), Textual]
 
 
 class Form(BaseModel):
-    """A blank field is left out, and one that the page does not know is ignored."""
+    """The fields of a form or query string. Blank and unknown ones are ignored."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -46,6 +46,7 @@ def checked(model: type[Model], fields: Mapping[str, Any]) -> Model:
 
 
 async def posted_fields(request: Request) -> dict[str, str]:
+    """Return a posted form's fields. Starlette's parser would need one more package for this."""
     body = await bounded_body(request, LARGEST_BODY)
     try:
         return dict(parse_qsl(body.decode(), max_num_fields=MOST_FIELDS))

@@ -1,4 +1,4 @@
-"""What keeps other sites from acting through a signed-in browser, or inside its pages."""
+"""Protection against cross-site request forgery, framing and injected scripts."""
 
 import hashlib
 import hmac
@@ -28,7 +28,10 @@ def require_form_token(session: str, given: str) -> None:
 
 
 def require_same_origin(request: Request) -> None:
-    """The browser's own verdict comes first, because a proxy may have rewritten `Host`."""
+    """Refuse a request that another site made the browser send.
+
+    `Sec-Fetch-Site` is preferred to comparing `Origin` with `Host`, which a proxy may rewrite.
+    """
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site is not None:
         same = site in ("same-origin", "none")
@@ -39,6 +42,6 @@ def require_same_origin(request: Request) -> None:
 
 
 def is_https(request: Request) -> bool:
-    """Origin tells even behind a proxy that is not trusted to."""
+    """Tell whether the browser uses HTTPS. `Origin` shows it even behind an untrusted proxy."""
     origin = request.headers.get("origin", "")
     return request.scope["scheme"] == "https" or origin.startswith("https://")

@@ -4,7 +4,7 @@ import re
 from urllib.parse import parse_qsl, quote, urlencode
 
 ROOT = "/dashboard"
-_OWN = re.compile(rf"{ROOT}(/[\w%~/-][\w%~/.-]*)?(\?[!-~]*)?", re.ASCII)
+_WITHIN_DASHBOARD = re.compile(rf"{ROOT}(/[\w%~/-][\w%~/.-]*)?(\?[!-~]*)?", re.ASCII)
 
 
 def link(*steps: object, **query: object) -> str:
@@ -13,17 +13,19 @@ def link(*steps: object, **query: object) -> str:
 
 
 def amended(address: str, /, **changes: object) -> str:
-    """The address with these parameters changed; `None` removes one."""
+    """Return the address with these parameters changed; `None` removes one."""
     path, _, query = address.partition("?")
     given = {**dict(parse_qsl(query)), **changes}
     query = urlencode({name: value for name, value in given.items() if value not in (None, "")})
     return f"{path}?{query}" if query else path
 
 
-def own(address: str | None) -> str:
-    """Where to go back to: never another site, whatever the form says."""
+def safe_address(address: str | None) -> str:
+    """Return `address` if it is within the dashboard, and else the dashboard's first page."""
     return (
         address
-        if address and _OWN.fullmatch(address) and ".." not in address.partition("?")[0]
+        if address
+        and _WITHIN_DASHBOARD.fullmatch(address)
+        and ".." not in address.partition("?")[0]
         else ROOT
     )

@@ -1,4 +1,4 @@
-"""Templates into responses. Every value is escaped."""
+"""Rendering templates into responses. Every value is escaped."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.dashboard import wording
-from app.dashboard.assets import asset_link
 from app.dashboard.links import amended, link
 from app.monitoring.statistics import PERIODS
 from app.placement.sizes import RESOURCES
@@ -21,9 +20,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(
-    link=link, amended=amended, asset_link=asset_link, PERIODS=PERIODS, RESOURCES=RESOURCES
-)
+_templates.globals.update(link=link, amended=amended, PERIODS=PERIODS, RESOURCES=RESOURCES)
 _templates.filters.update(wording.FILTERS)
 
 

@@ -1,24 +1,37 @@
-"""Putting the dashboard together."""
+"""Adding the dashboard's pages and static files to the application."""
 
 from fastapi import FastAPI, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from app.api.services import Services
-from app.dashboard import actions, assets, signing
+from app.dashboard import actions, guards, signing
 from app.dashboard.door import Site, Visitor, page_router
+from app.dashboard.links import link
 from app.dashboard.pages import demand, explain, location, overview, reservations
 from app.errors import RouteNotFound
 from app.keys.sessions import Sessions
 
-_elsewhere = page_router()
+_not_found = page_router()
 
 
-@_elsewhere.get("/{rest:path}")
+@_not_found.get("/{rest:path}")
 async def no_such_page(visit: Visitor) -> Response:
     raise RouteNotFound("The dashboard has no page at this address.")
 
 
+class _StaticFiles(StaticFiles):
+    """Adds the security headers. Browsers revalidate each file, so an upgrade shows at once."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(guards.HEADERS | {"Cache-Control": "no-cache"})
+        return response
+
+
 def mount(app: FastAPI, services: Services, *, demo: bool) -> None:
     app.state.dashboard = Site(services, Sessions(services.database, services.keyring), demo)
-    parts = (assets, signing, overview, location, reservations, demand, explain, actions)
-    for router in (*(part.router for part in parts), _elsewhere):
+    app.mount(link("static"), _StaticFiles(packages=[("app.dashboard", "static")]))
+    parts = (signing, overview, location, reservations, demand, explain, actions)
+    for router in (*(part.router for part in parts), _not_found):
         app.include_router(router, include_in_schema=False)

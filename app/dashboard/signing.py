@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from app.dashboard.door import COOKIE, Visitor, page_router, see_other, site_of
 from app.dashboard.forms import posted_fields
 from app.dashboard.guards import is_https
-from app.dashboard.links import ROOT, link, own
+from app.dashboard.links import ROOT, link, safe_address
 from app.dashboard.rendering import render
 from app.errors import Forbidden, Unauthenticated
 from app.keys.sessions import LIFE
@@ -25,7 +25,7 @@ async def sign_in(request: Request) -> Response:
         session = await site_of(request).sessions.open(fields.get("key", "").strip())
     except (Unauthenticated, Forbidden) as refusal:
         return _form(request, fields.get("back"), refusal.status, refusal.detail)
-    response = see_other(own(fields.get("back")))
+    response = see_other(safe_address(fields.get("back")))
     response.set_cookie(
         COOKIE,
         session,
@@ -48,4 +48,4 @@ async def sign_out(visit: Visitor) -> Response:
 
 def _form(request: Request, back: str | None, status: int = 200, problem: str = "") -> Response:
     demo = site_of(request).demo
-    return render("sign_in.html", status, back=own(back), problem=problem, demo=demo)
+    return render("sign_in.html", status, back=safe_address(back), problem=problem, demo=demo)

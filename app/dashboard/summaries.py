@@ -1,4 +1,4 @@
-"""A location at a glance."""
+"""The figures that sum up a location, on the overview and on its own page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

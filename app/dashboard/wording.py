@@ -1,4 +1,4 @@
-"""Numbers, times and codes, as people read them."""
+"""Template filters that format numbers, times and codes for people."""
 
 import json
 from collections.abc import Callable
@@ -64,7 +64,7 @@ def amount(value: float | None, resource: str = "memory") -> str:
 
 
 def portion(part: float, whole: float | None, resource: str) -> str:
-    """As in "12 of 64 GiB": a unit that both share is said once."""
+    """Format a part of a whole, as in "12 of 64 GiB". A unit that both share is said once."""
     some, every = amount(part, resource), amount(whole, resource)
     if whole is None:
         return some
@@ -73,7 +73,7 @@ def portion(part: float, whole: float | None, resource: str) -> str:
 
 
 def asked(value: float, resource: str = "memory") -> str:
-    """In a server's size, 0 means unlimited."""
+    """Format one amount of a server's size, where 0 means unlimited."""
     return amount(value, resource) if value else "unlimited"
 
 

@@ -43,7 +43,10 @@ class Inserts:
     async def write(
         self, connection: AsyncConnection, as_part_of: Update | None = None, **parameters: object
     ) -> list[Record]:
-        """Write what has been added since the last time. `as_part_of` saves a round trip."""
+        """Insert the rows that have been added since the last write, with one statement.
+
+        If `as_part_of` is given, the inserts become CTEs of that update, whose rows are returned.
+        """
         pending, self._rows = self._rows, {}
         if not pending and as_part_of is None:
             return []
@@ -75,5 +78,5 @@ def encoded(rows: Rows) -> str:
 
 
 def as_json(value: object) -> str:
-    """For every write, so that a text is stored in one spelling and a search finds it."""
+    """Serialize JSON. Every write uses this, so text is escaped one way and can be searched."""
     return to_json(value).decode()

@@ -1,6 +1,6 @@
-"""Connections, and what their failures mean to a caller.
+"""The connection pool, transactions, and turning database failures into 503s.
 
-Nothing here relies on a session: settings and locks last for one transaction.
+Settings and locks last for one transaction, never for a session, so that PgBouncer can be used.
 """
 
 import asyncio
@@ -27,25 +27,26 @@ FROZEN_SECONDS = 10
 
 CLOCK = func.clock_timestamp(type_=Time)
 
-# A restore adds a table's key only after its rows. Until then this fails, and so nothing is
-# decided or remembered on half of the data.
+# This statement fails unless every table has its primary key. A restore adds each key only after
+# the table's rows, so nothing is decided or cached from half-restored data.
 _KEYS = ",".join(f"{name}_pkey" for name in metadata.tables)
 _REQUIRE_WHOLE_SCHEMA = f"SELECT '{{{_KEYS}}}'::regclass[] IS NULL"
-# A statement may be planned without its values, and in a rush on statistics that are out of date.
-# Either can make reading a whole table look cheap. Where that cannot be avoided, it now looks so
-# dear that Postgres would compile the query.
+# A generic plan, or statistics that are out of date in a rush, can make a sequential scan look
+# cheap, so such scans are discouraged. Postgres does that by giving them a huge cost, which would
+# trigger JIT compilation wherever a scan is unavoidable. So JIT is off too.
 _KEEP_TO_INDEXES = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
 _BEGIN = (
-    # Named, because under a stricter default a writer would not see what the previous holder
-    # of its lock committed, and would oversell.
+    # The level is explicit because, under a stricter server default, a writer would not see what
+    # the previous holder of its lock committed, and would oversell.
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s';"
     # Planning a sale's statements anew each time would take longer than running them.
     "SET LOCAL plan_cache_mode = force_generic_plan;"
     # A process that freezes while it holds a lock must not stop the others for long.
     f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'"
 )
-# That timeout is not armed between the messages of one statement, where a process can freeze too.
+# That timeout does not run between the messages of one statement, where a process can freeze too.
+# So whoever fails to get a lock ends the sessions that have waited that long for their client.
 _EVICT_FROZEN = text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
     " WHERE datname = current_database() AND usename = current_user"
@@ -90,9 +91,9 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
-        """Commits on leaving the block."""
+        """Yield a connection in a READ COMMITTED transaction, and commit on leaving the block."""
         try:
-            async with self._begun(_BEGIN) as connection:
+            async with self._in_transaction(_BEGIN) as connection:
                 yield connection
         except Busy as busy:
             if isinstance(busy.__cause__, exc.DBAPIError | asyncpg.PostgresError):
@@ -101,12 +102,12 @@ class Database:
             raise
 
     def snapshot(self) -> AbstractAsyncContextManager[AsyncConnection]:
-        """For several reads that must see one moment."""
-        return self._begun(_BEGIN_SNAPSHOT)
+        """Yield a connection in a REPEATABLE READ transaction, for reads that must agree."""
+        return self._in_transaction(_BEGIN_SNAPSHOT)
 
     @asynccontextmanager
     async def autocommit(self) -> AsyncIterator[AsyncConnection]:
-        """For statements that stand alone."""
+        """Yield a connection outside any transaction. One left in a doubtful state is closed."""
         with _translated_errors():
             async with self._engine.connect() as connection:
                 driver = driver_of(connection)
@@ -120,7 +121,7 @@ class Database:
                         driver.terminate()
 
     @asynccontextmanager
-    async def _begun(self, begin: str) -> AsyncIterator[AsyncConnection]:
+    async def _in_transaction(self, begin: str) -> AsyncIterator[AsyncConnection]:
         async with self.autocommit() as connection:
             driver = driver_of(connection)
             try:
@@ -134,8 +135,13 @@ class Database:
             await driver.execute("COMMIT")
 
     async def _connect(self) -> Any:
-        """A pooler such as PgBouncer gives itself away by a made-up process id. Each transaction
-        may then reach another session, so no statement can stay prepared."""
+        """Open a connection, which keeps its prepared statements unless it leads to a pooler.
+
+        Behind a pooler such as PgBouncer, each transaction may reach another session, where the
+        statements are unknown. A pooler is recognised by the process id that it reports at login,
+        which is not the session's. Never keeping statements would need no such check, but a hold
+        that arrives alone would then cost about half as much CPU time again.
+        """
         try:
             if not self._behind_pooler:
                 driver = await self._open()
@@ -170,7 +176,7 @@ async def now(connection: AsyncConnection) -> datetime:
 
 
 async def require_whole_schema(connection: AsyncConnection) -> None:
-    """For a lone statement that found nothing: a restore may still be bringing the row."""
+    """Fail during a restore. Call it outside a transaction, before trusting an empty result."""
     await driver_of(connection).execute(_REQUIRE_WHOLE_SCHEMA)
 
 
@@ -179,7 +185,7 @@ async def acquire(connection: AsyncConnection, mutex: Mutex) -> None:
 
 
 def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
-    """`IN`, as one array parameter: any number of values, and one prepared statement."""
+    """Return `column IN values` with one array parameter, so one statement serves any number."""
     return column == any_(literal(list(values), ARRAY(column.type)))
 
 

@@ -14,14 +14,14 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 
 class Record(asyncpg.Record):
-    """Read like one of SQLAlchemy's rows."""
+    """A row whose columns can be read as attributes, like one of SQLAlchemy's."""
 
     def __getattr__(self, name: str) -> Any:
         return self[name]
 
 
 class Prepared:
-    """Parameters go to the driver as they are, so JSON must already be text."""
+    """A statement that is compiled once. Its parameters are not converted: pass JSON as text."""
 
     def __init__(self, statement: ClauseElement) -> None:
         self._statement = statement
@@ -46,5 +46,5 @@ def driver_of(connection: AsyncConnection) -> "asyncpg.Connection[asyncpg.Record
 
 
 def among_given(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
-    """`IN`, with the values as one array parameter."""
+    """Return `column IN` the array that is passed later as `parameter`."""
     return column == any_(bindparam(parameter, type_=ARRAY(column.type)))

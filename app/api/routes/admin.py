@@ -1,3 +1,5 @@
+"""Capacity, all reservations, the event feed, and running a sync or an expiry now."""
+
 from dataclasses import asdict, replace
 from typing import Annotated
 

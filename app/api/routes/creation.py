@@ -44,7 +44,7 @@ Key = Annotated[str | None, Depends(_idempotency_key)]
 Fresh = Annotated[FreshQuery, Query()]
 
 
-def _answers(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[int | str, Any]:
+def _responses(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[int | str, Any]:
     replay = {"model": reply, "description": "A repeat, marked `Idempotent-Replayed: true`."}
     shared = errors.NoCapacity, errors.TooManyHolds, errors.IdempotencyKeyReused
     return {200: replay, **problems(*shared, *refusals, errors.PanelUnavailable)}
@@ -53,48 +53,49 @@ def _answers(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[in
 @fast_router.post(
     "/reservations",
     status_code=201,
-    responses=_answers(replies.Reservation, errors.LocationNotFound, errors.ExternalIdInUse),
+    responses=_responses(replies.Reservation, errors.LocationNotFound, errors.ExternalIdInUse),
 )
 async def create_reservation(
     body: NewReservation, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Reservation:
     """Hold room for one server until the hold is confirmed, is cancelled or expires."""
-    attempt = await _begin(roost, caller, key, body.fingerprint("hold"), query)
-    [hold] = _finish(await roost.sales.hold(Hold(caller.client, [body.to_order()]), attempt), out)
+    attempt = await _prepare(roost, caller, key, body.fingerprint("hold"), query)
+    [hold] = _replies(await roost.sales.hold(Hold(caller.client, [body.to_order()]), attempt), out)
     return hold
 
 
 @router.post(
     "/reservation-batches",
     status_code=201,
-    responses=_answers(replies.Batch, errors.LocationNotFound, errors.ExternalIdInUse),
+    responses=_responses(replies.Batch, errors.LocationNotFound, errors.ExternalIdInUse),
 )
 async def create_batch(
     body: NewBatch, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Batch:
     """Hold a whole cart, or none of it."""
-    attempt = await _begin(roost, caller, key, body.fingerprint("cart"), query)
+    attempt = await _prepare(roost, caller, key, body.fingerprint("cart"), query)
     made = await roost.sales.hold(body.to_command(caller.client), attempt)
-    return replies.Batch(items=_finish(made, out))
+    return replies.Batch(items=_replies(made, out))
 
 
 @router.post(
     "/upgrades",
     status_code=201,
-    responses=_answers(replies.Reservation, errors.ServerNotFound, errors.InvalidState),
+    responses=_responses(replies.Reservation, errors.ServerNotFound, errors.InvalidState),
 )
 async def create_upgrade(
     body: NewUpgrade, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Reservation:
     """Hold the increase on the server's own node, until the panel shows the new size."""
-    attempt = await _begin(roost, caller, key, body.fingerprint("upgrade"), query)
-    [hold] = _finish(await roost.sales.upgrade(body.to_command(caller), attempt), out)
+    attempt = await _prepare(roost, caller, key, body.fingerprint("upgrade"), query)
+    [hold] = _replies(await roost.sales.upgrade(body.to_command(caller), attempt), out)
     return hold
 
 
-async def _begin(
+async def _prepare(
     roost: Services, caller: Caller, key: str | None, fingerprint: str, query: FreshQuery
 ) -> Attempt | None:
+    """Wait for a poll if one was asked for, and return what identifies a repeat of the request."""
     attempt = Attempt(caller.client, key, fingerprint) if key else None
     # A repeat must be answered even while the panel is out.
     fresh = query.fresh and not await roost.sales.has_answered(attempt)
@@ -102,7 +103,7 @@ async def _begin(
     return attempt
 
 
-def _finish(made: Made, response: Response) -> list[replies.Reservation]:
+def _replies(made: Made, response: Response) -> list[replies.Reservation]:
     if made.replayed:
         response.status_code = 200
         response.headers["Idempotent-Replayed"] = "true"

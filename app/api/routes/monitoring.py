@@ -1,3 +1,5 @@
+"""Statistics, the forecast, alerts and Prometheus metrics."""
+
 from datetime import datetime
 from typing import Annotated, Literal
 

@@ -48,7 +48,7 @@ class Strategies(BaseModel):
 
 @router.post("/explain", responses=problems(LocationNotFound, PanelUnavailable))
 async def explain_placement(body: NewReservation, caller: CanWatch, roost: Roost) -> Explanation:
-    """Where a reservation would go, and why. Nothing is held and nothing is drawn."""
+    """Where a reservation would go, and why. Nothing is held, and no random pick is made."""
     view, freshness = await roost.views.one(body.location)
     bounds = await roost.rules.bounds(body.external_id)
     explanation = explain(Survey(view.fleet, body.to_ask().under(view.policy), bounds))

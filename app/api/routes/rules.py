@@ -1,3 +1,5 @@
+"""Reading and changing colocation and node rules."""
+
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Body, Path
@@ -21,7 +23,7 @@ class Rule(RuleDocument):
     """A rule as it is read may be sent back as it is; `violations` is then ignored."""
 
     id: Name | None = None
-    violations: tuple[Name, ...] = Field((), description="Members that sit against it today.")
+    violations: tuple[Name, ...] = Field((), description="Members whose placement breaks it today.")
 
     @classmethod
     def of(cls, standing: Standing) -> Self:

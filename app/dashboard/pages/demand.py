@@ -1,4 +1,4 @@
-"""What was asked for: how much of it sold, and what was turned away."""
+"""The demand page: how many holds became sales, and how many were refused."""
 
 from fastapi import Response
 
@@ -11,14 +11,14 @@ from app.monitoring.statistics import PERIODS, statistics
 router = page_router()
 
 
-class Choices(Form):
+class PageQuery(Form):
     period: Period = "30d"
     location: LocationName | None = None
 
 
 @router.get("/demand")
 async def demand_page(visit: Visitor) -> Response:
-    choices = Choices.read(visit.fields)
+    choices = PageQuery.read(visit.fields)
     figures = await statistics(visit.services.database, PERIODS[choices.period], choices.location)
     top, drawn = columns(figures.series)
     return await visit.page(

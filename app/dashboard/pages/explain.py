@@ -1,4 +1,4 @@
-"""Where a server would go, and why. Nothing is held."""
+"""The explain page: where a server would go, and why. Nothing is held."""
 
 import math
 from typing import Annotated
@@ -22,7 +22,7 @@ Large = Annotated[float, Field(ge=0, le=MAX_AMOUNT // 1024), Number]
 router = page_router()
 
 
-class Question(Form):
+class ExplainForm(Form):
     """Memory and disk in GiB, and cpu in threads."""
 
     location: str
@@ -66,7 +66,7 @@ async def explain_page(visit: Visitor) -> Response:
 
 
 async def _answer(visit: Visit) -> Explanation:
-    request = Question.read(visit.fields).to_request()
+    request = ExplainForm.read(visit.fields).to_request()
     view, _ = await visit.services.views.one(request.location)
     bounds = await visit.services.rules.bounds(request.external_id)
     return explain(Survey(view.fleet, request.to_ask().under(view.policy), bounds))

@@ -23,7 +23,7 @@ PAGE_SIZE = 25
 router = page_router()
 
 
-class Choices(Form):
+class PageQuery(Form):
     q: Words = ""
     node: Id | None = None
     show: Literal["all", "selling", "not_selling"] = "all"
@@ -31,7 +31,7 @@ class Choices(Form):
     page: PositiveAmount = 1
     period: Period = "30d"
 
-    def admit(self, node: Node) -> bool:
+    def matches(self, node: Node) -> bool:
         names = (node.machine.name, node.machine.fqdn, f"#{node.id}", *node.labels)
         return (
             self.node in (None, node.id)
@@ -39,7 +39,7 @@ class Choices(Form):
             and (self.show == "all" or bool(obstacles(node)) == (self.show == "not_selling"))
         )
 
-    def rank(self, node: Node) -> tuple[float, str]:
+    def sort_key(self, node: Node) -> tuple[float, str]:
         if self.sort in ("id", "name"):
             return 0, node.machine.name.casefold() if self.sort == "name" else ""
         pairs = zip(node.committed, node.limit, strict=True)
@@ -49,12 +49,12 @@ class Choices(Form):
 
 @router.get("/locations/{location:path}")
 async def location_page(location: LocationPath, visit: Visitor) -> Response:
-    choices, database = Choices.read(visit.fields), visit.services.database
+    choices, database = PageQuery.read(visit.fields), visit.services.database
     # Read before the nodes, so that a drain never passes on a policy newer than the one shown.
     async with database.autocommit() as connection:
         policy_version = (await current_policy(connection)).version
     view, _ = await visit.services.views.one(location)
-    found = sorted(filter(choices.admit, view.fleet), key=choices.rank)
+    found = sorted(filter(choices.matches, view.fleet), key=choices.sort_key)
     pages = max(1, math.ceil(len(found) / PAGE_SIZE))
     page = min(choices.page, pages)
     shown = found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]

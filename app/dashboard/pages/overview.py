@@ -1,4 +1,4 @@
-"""What needs attention, then every location."""
+"""The overview page: the open alerts, then every location."""
 
 from fastapi import Response
 
@@ -31,7 +31,7 @@ async def overview(visit: Visitor) -> Response:
 
 
 def _without_repeats(alerts: list[Alert]) -> list[Alert]:
-    """What is nearly full is also filling up, which goes without saying."""
+    """Drop each capacity warning whose subject also has a critical alert."""
     critical = {alert.subject for alert in alerts if alert.type == "capacity_critical"}
     return [
         alert

@@ -1,4 +1,4 @@
-"""Searching reservations, and one reservation's story."""
+"""Searching reservations, and one reservation's history."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ PAGE_SIZE = 50
 router = page_router()
 
 
-class Choices(Form):
+class PageQuery(Form):
     q: Words = ""
     status: Status | None = None
     location: LocationName | None = None
@@ -31,7 +31,7 @@ class Choices(Form):
 
 @router.get("/reservations")
 async def reservations_page(visit: Visitor) -> Response:
-    choices, views = Choices.read(visit.fields), await visit.views()
+    choices, views = PageQuery.read(visit.fields), await visit.views()
     filters = Filters(
         status=choices.status,
         location_id=choices.location,
