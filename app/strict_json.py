@@ -26,7 +26,7 @@ def parse_json(text: str) -> Any:
     """Return the document in `text`. Blank text counts as an empty object."""
     if not text.strip(" \t\r\n"):
         return {}
-    refuse_sprawl(text)
+    check_json_limits(text)
     try:
         return json.loads(
             text, parse_int=_integer, parse_constant=_refuse_constant, object_pairs_hook=_object
@@ -35,7 +35,7 @@ def parse_json(text: str) -> Any:
         raise MalformedRequest(f"This is not JSON: {error}.") from None
 
 
-def refuse_sprawl(text: str) -> None:
+def check_json_limits(text: str) -> None:
     """Raise `InvalidRequest` if the JSON is nested too deeply, or has too many values.
 
     Counting brackets and commas clears most documents at once. The others are scanned for strings,

@@ -9,7 +9,7 @@ from fastapi import Path, Response
 from app.api.queries import ReservationPath
 from app.api.requests import DEFAULT_TTL_SECONDS, LocationName, Ttl
 from app.dashboard.door import Admin, page_router
-from app.dashboard.forms import Form, Words
+from app.dashboard.forms import Form, ShortText
 from app.db.engine import now
 from app.events.trail import Event, record
 from app.reservations.commands.deadline import Cancel, Extend
@@ -23,7 +23,7 @@ router = page_router()
 
 
 class Cancellation(Form):
-    reason: Words | None = None
+    reason: ShortText | None = None
 
 
 class Extension(Form):

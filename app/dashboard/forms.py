@@ -25,7 +25,7 @@ def _known_period(name: str) -> str:
 
 
 Period = Annotated[str, AfterValidator(_known_period)]
-Words = Annotated[str, Field(max_length=200), Textual]
+ShortText = Annotated[str, Field(max_length=200), Textual]
 
 
 class Form(BaseModel):

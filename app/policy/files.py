@@ -8,7 +8,7 @@ from typing import Any
 import tomli_w
 
 from app.errors import InvalidRequest, MalformedRequest, SetupError
-from app.strict_json import DEEPEST_NESTING, LARGEST_DOCUMENT, parse_json, refuse_sprawl
+from app.strict_json import DEEPEST_NESTING, LARGEST_DOCUMENT, check_json_limits, parse_json
 
 # TOML cannot say `{}`, and a file that says nothing is more likely a mishap than a wish.
 _NO_KEYS: dict[str, Any] = {"defaults": {}}
@@ -42,7 +42,7 @@ def read_policy_file(path: Path) -> Any:
 def _parse_toml(text: str) -> dict[str, Any] | None:
     """Within the limits of JSON, so that the API would take the same policy."""
     document = tomllib.loads(text)
-    refuse_sprawl(json.dumps(document, default=str))
+    check_json_limits(json.dumps(document, default=str))
     return document or None
 
 

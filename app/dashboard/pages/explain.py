@@ -8,7 +8,7 @@ from pydantic import Field
 
 from app.api.requests import NewReservation
 from app.dashboard.door import Visit, Visitor, names_of, page_router
-from app.dashboard.forms import Form, Words, checked
+from app.dashboard.forms import Form, ShortText, checked
 from app.errors import InvalidRequest, LocationNotFound
 from app.placement.explanation import Explanation, explain
 from app.placement.survey import Survey
@@ -30,7 +30,7 @@ class ExplainForm(Form):
     disk: Large = 0
     cpu: Large = 0
     ports: str | None = None
-    labels: Words = ""
+    labels: ShortText = ""
     egg: str | None = None
     external_id: str | None = None
 

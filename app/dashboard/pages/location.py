@@ -9,7 +9,7 @@ from app.api.queries import LocationPath
 from app.dashboard.bars import bars_of
 from app.dashboard.charts import trends
 from app.dashboard.door import Visitor, page_router
-from app.dashboard.forms import Form, Period, Words
+from app.dashboard.forms import Form, Period, ShortText
 from app.dashboard.summaries import summaries
 from app.monitoring.history import usage_history
 from app.monitoring.obstacles import obstacles
@@ -24,7 +24,7 @@ router = page_router()
 
 
 class PageQuery(Form):
-    q: Words = ""
+    q: ShortText = ""
     node: Id | None = None
     show: Literal["all", "selling", "not_selling"] = "all"
     sort: Literal["id", "name", "fullest", "emptiest"] = "id"

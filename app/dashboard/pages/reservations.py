@@ -8,7 +8,7 @@ from app.api.queries import Cursor, ReservationPath
 from app.api.requests import LocationName
 from app.api.routes.admin import LONGEST_HISTORY
 from app.dashboard.door import Visitor, names_of, page_router
-from app.dashboard.forms import Form, Words
+from app.dashboard.forms import Form, ShortText
 from app.db.paging import cursor_for, position_in
 from app.reservations.model import Status
 from app.reservations.search import TEXT_REACH, Filters
@@ -21,7 +21,7 @@ router = page_router()
 
 
 class PageQuery(Form):
-    q: Words = ""
+    q: ShortText = ""
     status: Status | None = None
     location: LocationName | None = None
     node: Id | None = None
