@@ -49,6 +49,7 @@ class Node(BaseModel):
     sellable: bool
     reasons: list[str] = Field(description="Why it is not sellable.")
     problem: str | None = Field(description="What is wrong with the panel's reply about it.")
+    warnings: list[str] = Field(description="What is odd about it, but does not stop its sales.")
     total: Amounts = Field(description="The limit.")
     allocated: Amounts
     reserved: Amounts
@@ -71,6 +72,7 @@ class Node(BaseModel):
             sellable=node.sellable,
             reasons=node.reasons,
             problem=node.machine.problem,
+            warnings=list(node.machine.warnings),
             total=Amounts.of(node.limit),
             allocated=Amounts.of(node.allocated),
             reserved=Amounts.of(node.reserved),

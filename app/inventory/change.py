@@ -13,9 +13,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import encoded, given
 from app.db.engine import among
-from app.db.tables import allocations, nodes, reservations, servers
+from app.db.tables import allocations, node_failures, node_loads, nodes, reservations, servers
 from app.inventory.locations import Naming, Touched, name_locations, new_version
-from app.inventory.rows import NodeRow, Server, as_row
+from app.inventory.rows import NodeRow, Server, are_different, as_row
 
 Row = TypeVar("Row", NodeRow, Server)
 
@@ -40,7 +40,7 @@ class Edit(Generic[Row]):
     @property
     def reuses_id(self) -> bool:
         """Whether the panel has given the id to another node or server, as after a restore."""
-        return len({row.uuid for row in self.states if row.uuid}) == 2
+        return bool(self.before and self.after and are_different(self.before.uuid, self.after.uuid))
 
     @property
     def departed(self) -> Row | None:
@@ -77,6 +77,8 @@ class MirrorChange:
             self.nodes.append(Edit(before, after))
 
     def edit_server(self, before: Server | None, after: Server | None) -> None:
+        if before and after and not after.memory and not are_different(before.uuid, after.uuid):
+            after = replace(after, last_memory=before.memory or before.last_memory)
         if before != after:
             self.servers.append(Edit(before, after))
 
@@ -92,6 +94,7 @@ class MirrorChange:
     async def write(self, connection: AsyncConnection) -> None:
         """Write it and version each location that it touches. The caller holds their locks."""
         await name_locations(connection, self.locations)
+        await _forget_departed(connection, self.nodes)
         await _write_edits(connection, nodes, self.nodes)
         await _write_edits(connection, servers, await _with_naming_order(connection, self.servers))
         await _upsert(connection, allocations, [port._asdict() for port in self.ports])
@@ -100,7 +103,7 @@ class MirrorChange:
         primaries = [
             (edit.after.node_id, edit.after.allocation_id)
             for edit in self.servers
-            if edit.after and edit.after.node_id != (edit.before and edit.before.node_id)
+            if edit.after and (edit.arrived or edit.after.node_id != edit.states[0].node_id)
         ]
         await _execute_for(connection, _TAKE_PORTS, primaries)
         for location_id, touched in (await self._touched(connection)).items():
@@ -118,6 +121,13 @@ class MirrorChange:
         for location_id in self.locations:
             touched[location_id].everything = True  # the policy may know it by name
         return touched
+
+
+async def _forget_departed(connection: AsyncConnection, edits: list[Edit[NodeRow]]) -> None:
+    """So that a node which gets the id of another, now or later, inherits nothing from it."""
+    if node_ids := [edit.departed.id for edit in edits if edit.departed]:
+        for table in (allocations, node_loads, node_failures):
+            await connection.execute(delete(table).where(among(table.c.node_id, node_ids)))
 
 
 async def _with_naming_order(

@@ -11,8 +11,9 @@ from app.db.engine import among
 from app.db.tables import allocations, gone_servers, held_ports, nodes, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
-from app.inventory.rows import NodeRow, Server, read_nodes, read_servers
+from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
 from app.inventory.stock import Stock
+from app.inventory.warnings import warnings_about
 from app.panel.records import (
     Census,
     NodeReport,
@@ -61,6 +62,8 @@ async def compare_poll(
             after = _unreconciled(row, poll.began)
         elif report.node is None:
             after = replace(row, problem=report.problem)
+        elif stock.has_another_as(report.node):  # Only a read of the new one can replace it.
+            after = replace(row, problem="the panel has given its id to another node")
         else:
             agrees, polled = stock.agrees_with(report.node), report.node.sums.size
             after = _described(row, report.node, policy)
@@ -71,7 +74,8 @@ async def compare_poll(
     if poll.kind is PanelKind.PELICAN:
         declared = _tag_locations(policy)
     elif poll.locations is not None:
-        declared = {str(place.id): Naming(place.short, place.long) for place in poll.locations}
+        known = await namings(connection)
+        declared = {str(place.id): _naming(place, known) for place in poll.locations}
     await _name_locations(connection, change, declared)
     return change
 
@@ -82,26 +86,37 @@ async def compare_reading(
     change = MirrorChange()
     node_ids = [*(report.id for report in reading.reports), *reading.gone_nodes]
     rows = await read_nodes(connection, among(nodes.c.id, node_ids))
-    before, after = await _compare_servers(connection, change, reading, node_ids)
+    replaced = {
+        report.id
+        for report in reading.reports
+        if report.node and report.id in rows and are_different(rows[report.id].uuid, report.node.uuid)
+    }
+    before, after, in_doubt = await _compare_servers(connection, change, reading, node_ids)
     newer = {server.node_id for server in after.values() if server.read_at > reading.began}
-    await _compare_ports(connection, change, reading.reports, newer)
+    await _compare_ports(connection, change, reading.reports, newer, replaced)
 
     polled_since = polled_at is not None and reading.began < polled_at
     for report in reading.reports:
-        row = rows.get(report.id)
+        row = None if report.id in replaced else rows.get(report.id)
         node = replace(row or NodeRow(report.id), problem=report.problem)
         held = _sum_on(report.id, after.values())
+        if report.node and report.contents and not report.is_torn and report.id not in in_doubt:
+            # Nothing was changing, so whatever does not add up is the panel's lasting word.
+            gap = report.node.sums.gap_to(held)
+            node = replace(node, gap=list(gap), warnings=warnings_about(report.contents, gap))
+        expected = held.plus(Size(*node.gap))
         if row and row.location_id and polled_since:
             # A poll began later, so its settings and its sums stand.
-            polled = Size(*row.polled_sum) if row.polled_sum else _sum_on(row.id, before.values())
-            agrees = (polled.memory, polled.disk) == (held.memory, held.disk)
+            agreed = _sum_on(row.id, before.values()).plus(Size(*row.gap))
+            polled = Size(*row.polled_sum) if row.polled_sum else agreed
+            agrees = (polled.memory, polled.disk) == (expected.memory, expected.disk)
             node = _reconciled(node) if agrees else _unreconciled(node, reading.began, polled)
         elif report.node:
             sums = report.node.sums
             node = _described(node, report.node, policy)
-            agrees = sums.match(held)
+            agrees = not any(sums.gap_to(expected))
             node = _reconciled(node) if agrees else _unreconciled(node, reading.began, sums.size)
-        change.edit_node(row, node)
+        change.edit_node(rows.get(report.id), node)
     for node_id in reading.gone_nodes:
         # A node goes only after its servers, or a transferred one would be counted nowhere.
         row, occupied = rows.get(node_id), any(s.node_id == node_id for s in after.values())
@@ -124,7 +139,8 @@ async def compare_tags(connection: AsyncConnection, policy: Policy) -> MirrorCha
 
 async def _compare_servers(
     connection: AsyncConnection, change: MirrorChange, reading: Reading, node_ids: list[int]
-) -> tuple[dict[int, Server], dict[int, Server]]:
+) -> tuple[dict[int, Server], dict[int, Server], set[int]]:
+    """The servers before and after, and the nodes on which the read is not the last word."""
     # By id, because a transfer that ends mid-reply shows its server under both nodes.
     seen: dict[int, PanelServer | None] = {
         server.id: server
@@ -138,30 +154,39 @@ async def _compare_servers(
     )
     after = dict(before)
     gone_since = select(gone_servers.c.server_id).where(gone_servers.c.at > reading.began)
+    in_doubt = {server.node_id for server in before.values() if server.id not in seen}
     for server_id in await connection.scalars(gone_since):
-        seen.pop(server_id, None)
+        if deleted := seen.pop(server_id, None):
+            in_doubt.add(deleted.node)
     for server_id, server in seen.items():
         known = before.get(server_id)
         if known and known.read_at > reading.began:
+            in_doubt |= {known.node_id, server.node if server else known.node_id}
             continue
         if server is None:
             after.pop(server_id, None)
         else:
-            after[server_id] = Server.of(server, reading.began)
+            after[server_id] = Server.of(server, reading.began, known)
         change.edit_server(known, after.get(server_id))
-    return before, after
+    return before, after, in_doubt
 
 
 async def _compare_ports(
-    connection: AsyncConnection, change: MirrorChange, reports: list[NodeReport], newer: set[int]
+    connection: AsyncConnection, change: MirrorChange, reports: list[NodeReport], newer: set[int], replaced: set[int]
 ) -> None:
-    """`newer` names the nodes with a server that is known from after this read began."""
+    """`newer` names the nodes with a server that is known from after this read began.
+
+    The stored ports of the `replaced` ones are another node's, and are deleted with it.
+    """
+    lasting = {report.id for report in reports if report.repeated}
     contents = {report.id: report.contents for report in reports if report.contents}
-    stored = await _stored_ports(connection, contents)
+    stored = await _stored_ports(connection, contents.keys() - replaced)
     for node_id, inside in contents.items():
-        taken = await _held_with(connection, node_id, inside.wrongly_free)
+        racing = [] if node_id in lasting else inside.wrongly_free
+        taken = await _held_with(connection, node_id, racing)
         # Such a reply can show that a port has been taken, but not that one has been freed.
-        outdated = node_id in newer or bool(taken)
+        outdated = node_id in newer or bool(racing)
+        taken |= {(primary.ip, primary.port) for primary in inside.wrongly_free}
         before, after = stored.get(node_id, {}), {}
         for found in inside.allocations:
             assigned = found.assigned or (found.ip, found.port) in taken
@@ -218,6 +243,12 @@ async def _name_locations(
     change.locations = {key: naming for key, naming in after.items() if before.get(key) != naming}
 
 
+def _naming(place: PanelLocation, known: Mapping[str, Naming]) -> Naming:
+    """Callers and the policy go by its name, so one that cannot be read stays as it was."""
+    former = known.get(str(place.id), Naming(str(place.id)))
+    return Naming(former.name if "short" in place.unreadable else place.short, place.long)
+
+
 def _tag_locations(policy: Policy) -> dict[str, Naming]:
     return {tag: Naming(tag) for tag in policy.location_tags}
 
@@ -225,10 +256,10 @@ def _tag_locations(policy: Policy) -> dict[str, Naming]:
 def _described(row: NodeRow, node: PanelNode, policy: Policy) -> NodeRow:
     return replace(
         row,
-        uuid=node.uuid,
+        uuid=node.uuid or row.uuid,
         location_id=str(node.location_id or policy.location_of(node.tags)),
-        name=node.name,
-        fqdn=node.fqdn,
+        name=node.name or row.name or f"node {node.id}",
+        fqdn=node.fqdn or row.fqdn,
         public=node.public,
         maintenance_mode=node.maintenance_mode,
         tags=list(node.tags),

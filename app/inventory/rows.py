@@ -3,7 +3,7 @@
 Their fields are in the order of their tables' columns.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +14,17 @@ from app.db.tables import nodes, servers
 from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size
 from app.values import external_key
+
+# The fields of `Server` that come from one of `PanelServer`, where their names differ.
+_FIELDS_FROM = {
+    "allocation": ["allocation_id"],
+    "external_id": ["external_id", "external_key"],
+}
+
+
+def are_different(uuid: str | None, other: str | None) -> bool:
+    """Whether these are the UUIDs of two things. One that is unknown proves nothing."""
+    return bool(uuid and other and uuid != other)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +48,8 @@ class NodeRow:
     polled_sum: list[int] | None = None
     unreconciled_since: datetime | None = None
     problem: str | None = None
+    gap: list[int] = field(default_factory=lambda: [0, 0, 0])
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +67,30 @@ class Server:
     read_at: datetime = field(compare=False)
     uuid: str | None = None
     named_after: int = field(default=0, compare=False)  # `MirrorChange.write` sets it
+    overhead_memory: int = 0
+    last_memory: int = field(default=0, compare=False)  # `MirrorChange.edit_server` sets it
 
     @classmethod
-    def of(cls, server: PanelServer, read_at: datetime) -> "Server":
-        key = external_key(server.external_id or "") or None
-        identity = server.id, server.node, server.allocation, server.external_id, key
-        return cls(*identity, server.egg, server.status, *server.size, read_at, server.uuid)
+    def of(cls, server: PanelServer, read_at: datetime, known: "Server | None" = None) -> "Server":
+        """What the panel did not say readably stays as it is `known`."""
+        row = cls(
+            server.id,
+            server.node,
+            server.allocation,
+            server.external_id,
+            external_key(server.external_id or "") or None,
+            server.egg,
+            server.status,
+            *server.size,
+            read_at,
+            server.uuid,
+            overhead_memory=server.overhead_memory,
+        )
+        if known is None or not server.unreadable or are_different(known.uuid, server.uuid):
+            return row
+        odd_fields = set(server.unreadable) - {"node"}  # It is where it is listed.
+        kept = (name for odd in odd_fields for name in _FIELDS_FROM.get(odd, [odd]))
+        return replace(row, **{name: getattr(known, name) for name in kept})
 
     @property
     def size(self) -> Size:
@@ -96,6 +127,8 @@ class Tally:
     sum: Size = field(default_factory=Size)
     unlimited: Size = field(default_factory=Size)
     eggs: frozenset[int] = frozenset()
+    overhead_memory: int = 0
+    lifted_limits: tuple[int, ...] = ()
 
 
 async def tally_servers(
@@ -107,6 +140,8 @@ async def tally_servers(
             servers.c.node_id,
             func.count(),
             func.array_agg(servers.c.egg.distinct()),
+            func.sum(servers.c.overhead_memory),
+            func.array_agg(servers.c.last_memory).filter(servers.c.last_memory > 0),
             *(func.sum(limit) for limit in limits),
             *(func.count().filter(limit == 0) for limit in limits),
         )
@@ -115,7 +150,7 @@ async def tally_servers(
     )
     return {
         node_id: Tally(
-            count, Size(*map(int, figures[:3])), Size(*figures[3:]), frozenset(filter(None, eggs))
+            count, Size(*map(int, figures[:3])), Size(*figures[3:]), frozenset(filter(None, eggs)), int(overhead), tuple(lifted or ()),
         )
-        for node_id, count, eggs, *figures in rows
+        for node_id, count, eggs, overhead, lifted, *figures in rows
     }

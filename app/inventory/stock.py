@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.tables import servers
-from app.inventory.rows import NodeRow, Server, read_nodes, read_servers
+from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
 from app.panel.records import Census, NodeReport, PanelNode
 from app.placement.sizes import NOTHING, RESOURCES, Size
 
@@ -24,7 +24,13 @@ class Stock:
     lacks_newest_on: int | None  # the node of the panel's newest server, unless that is mirrored
 
     def agrees_with(self, node: PanelNode) -> bool:
-        return node.sums.match(self.sums.get(node.id, NOTHING))
+        """Whether its sums are those of its mirrored servers, but for the gap that is known."""
+        known_gap = Size(*self.nodes.get(node.id, NodeRow(node.id)).gap)
+        return node.sums.gap_to(self.sums.get(node.id, NOTHING)) == known_gap
+
+    def has_another_as(self, node: PanelNode) -> bool:
+        """Whether the node that is mirrored under this one's id is a different one."""
+        return node.id in self.nodes and are_different(self.nodes[node.id].uuid, node.uuid)
 
     def differing_nodes(self, reports: list[NodeReport], *, also: Iterable[int]) -> set[int]:
         """The nodes that a poll shows to be new, changed or missing, or that were unreadable."""
@@ -33,7 +39,7 @@ class Stock:
         for report in reports:
             if report.node is None:  # Garbled even in the list, so a read of it would be too.
                 differing.discard(report.id)
-            elif not self.agrees_with(report.node):
+            elif self.has_another_as(report.node) or not self.agrees_with(report.node):
                 differing.add(report.id)
         if self.lacks_newest_on:  # That gives away a server with no limits, which moves no sum.
             differing.add(self.lacks_newest_on)
@@ -46,6 +52,6 @@ async def take_stock(connection: AsyncConnection, census: Census) -> Stock:
     lacks_newest_on = None
     if newest := census.newest:
         known = (await read_servers(connection, servers.c.id == newest.id)).get(newest.id)
-        if known is None or known != Server.of(newest, known.read_at):
+        if known is None or known != Server.of(newest, known.read_at, known):
             lacks_newest_on = newest.node
     return Stock(await read_nodes(connection), sums, sum(row[1] for row in rows), lacks_newest_on)

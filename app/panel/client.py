@@ -47,7 +47,7 @@ class PanelClient:
 
     async def locations(self) -> list[PanelLocation]:
         items, _ = await self._every_page("/locations")
-        return [parsing.record(PanelLocation, item, "location") for item in items]
+        return parsing.locations(items)
 
     async def kind(self) -> PanelKind:
         """For a panel with no node to tell by: Pelican has no locations."""
@@ -61,7 +61,7 @@ class PanelClient:
         page = parsing.page(await self._get("/servers", {"sort": "-id", "per_page": 1}, LIGHT))
         newest = None
         with suppress(Garbled, IndexError):  # a garbled server is its own node's problem
-            newest = parsing.record(PanelServer, page.items[0], "server")
+            newest = parsing.server(page.items[0])
         return Census(page.total, newest)
 
     async def node_page(self, number: int, size: int) -> list[NodeReport]:
@@ -89,7 +89,7 @@ class PanelClient:
             document = await self._get(f"/servers/{server_id}", {}, LIGHT)
         except NoSuchRecord:
             return None
-        server = parsing.record(PanelServer, document, "server")
+        server = parsing.server(document)
         if server.id != server_id:
             raise Garbled("another server than the one asked for")
         return server
@@ -105,7 +105,7 @@ class PanelClient:
         if pages[0].pages > 1:
             pages = [await page(number) for number in range(min(pages[0].pages, MOST_PAGES), 0, -1)]
         found = (
-            parsing.record(PanelServer, item, "server") for each in pages for item in each.items
+            parsing.server(item) for each in pages for item in each.items
         )
         servers = {server.id: server for server in found}
         if len(servers) < min(each.total for each in pages):

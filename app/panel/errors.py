@@ -62,3 +62,11 @@ class AnotherPanel(PanelError):
             "Every node's UUID has changed, so this is another panel: correct ROOST_PANEL_URL, "
             "or run `roost sync --adopt` to accept it."
         )
+
+
+class Unsupported(PanelError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This panel is not supported: its nodes have neither Pterodactyl's locations nor "
+            "Pelican's tags, as in Jexactyl 4. Roost reads those two, and forks with their API."
+        )

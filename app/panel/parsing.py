@@ -1,24 +1,34 @@
-"""From the panel's JSON to records. Anything unexpected is an error, never an empty list."""
+"""From the panel's JSON to records. Anything unexpected is an error, never an empty list.
 
+One odd row in a sound list is no reason to stop a node. What can be read of it is kept, the rest
+is replaced by whatever offers no room, and a warning names it.
+"""
+
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pydantic import AliasPath, Field, ValidationError
 
-from app.panel.errors import Denied, PanelError
+from app.panel.errors import Denied, PanelError, Unsupported
 from app.panel.records import (
     Contents,
     NodeReport,
     PanelAllocation,
+    PanelLocation,
     PanelNode,
     PanelServer,
     Quantity,
     Record,
+    Salvageable,
 )
-from app.values import Id
+from app.values import Id, whole_number
 
 R = TypeVar("R", bound=Record)
+S = TypeVar("S", bound=Salvageable)
 INCLUDES = ("servers", "allocations")
+NO_PORT = 0
+_FAMILIAR = {"location_id", "tags", "cpu"}  # A node of either panel has at least one.
 
 
 class Garbled(PanelError):
@@ -58,6 +68,19 @@ def record(model: type[R], item: Any, noun: str) -> R:
     return _validate(model, _attributes(item, noun), noun)
 
 
+def server(item: Any) -> PanelServer:
+    return _salvage(PanelServer, _attributes(item, "server"), "server")
+
+
+def locations(items: list[Any]) -> list[PanelLocation]:
+    """One without an id is left out. Its nodes still give it, and it goes by that."""
+    found = []
+    for item in items:
+        with suppress(Garbled):
+            found.append(_salvage(PanelLocation, _attributes(item, "location"), "location"))
+    return found
+
+
 def node_reports(items: list[Any], *, with_contents: bool) -> list[NodeReport]:
     """One report a node, so that a garbled one does not take the others with it."""
     identified = []
@@ -68,6 +91,8 @@ def node_reports(items: list[Any], *, with_contents: bool) -> list[NodeReport]:
             continue  # It will be missed from the list, and so be asked for by its id.
     if items and not identified:
         raise Garbled("no node has an id")
+    if identified and not any(_FAMILIAR & attributes.keys() for _, attributes in identified):
+        raise Unsupported
     if with_contents:
         _require_includes([attributes.get("relationships") for _, attributes in identified])
     return [_node_report(node_id, attributes, with_contents) for node_id, attributes in identified]
@@ -76,8 +101,10 @@ def node_reports(items: list[Any], *, with_contents: bool) -> list[NodeReport]:
 def _node_report(node_id: int, attributes: dict[str, Any], with_contents: bool) -> NodeReport:
     node = None
     try:
-        node = _validate(PanelNode, attributes, "node")
-        contents = _contents(attributes.get("relationships")) if with_contents else None
+        # Tags place a node only where there are no locations.
+        harmless = {"tags": ()} if attributes.get("location_id") else {}
+        node = _salvage(PanelNode, attributes, "node", **harmless)
+        contents = _contents(node, attributes.get("relationships")) if with_contents else None
     except Garbled as garbled:
         return NodeReport(node_id, node, problem=f"garbled reply: {garbled.what}")
     return NodeReport(node_id, node, contents)
@@ -98,14 +125,59 @@ def _require_includes(relationships: list[Any]) -> None:
             raise Garbled(f"the nodes came without their {name}")
 
 
-def _contents(related: Any) -> Contents:
+def _contents(node: PanelNode, related: Any) -> Contents:
     related = related if isinstance(related, dict) else {}
-    servers = _items(related.get("servers"), "servers")
-    allocations = _items(related.get("allocations"), "allocations")
-    return Contents(
-        tuple(record(PanelServer, item, "server") for item in servers),
-        tuple(record(PanelAllocation, item, "allocation") for item in allocations),
-    )
+    warnings = [f"Its {name} cannot be read." for name in node.unreadable]
+    servers = _servers(node.id, _items(related.get("servers"), "servers"), warnings)
+    allocations = _allocations(_items(related.get("allocations"), "allocations"), warnings)
+    return Contents(tuple(servers), tuple(allocations), tuple(warnings))
+
+
+def _servers(node_id: int, items: list[Any], warnings: list[str]) -> list[PanelServer]:
+    """What these leave out of the node's sums is charged as a gap."""
+    servers = []
+    for item in items:
+        try:
+            found = _salvage(PanelServer, _attributes(item, "server"), "server", node=node_id)
+        except Garbled as garbled:
+            warnings.append(f"One of its servers cannot be read ({garbled.what}).")
+            continue
+        servers.append(found)
+        if found.unreadable:
+            warnings.append(f"Server {found.id} has an odd {' and '.join(found.unreadable)}.")
+    return servers
+
+
+def _allocations(items: list[Any], warnings: list[str]) -> list[PanelAllocation]:
+    """An odd one that may be assigned is kept, as it shows that a server uses its IP."""
+    allocations: dict[int, PanelAllocation] = {}
+    for item in items:
+        try:
+            found = _salvage(PanelAllocation, _attributes(item, "allocation"), "allocation")
+        except Garbled as garbled:
+            warnings.append(f"{_allocation_name(item)} is not sold ({garbled.what}).")
+            continue
+        if found.unreadable:
+            odd = " and ".join(found.unreadable)
+            warnings.append(f"{_allocation_name(item)} is not sold: it has an odd {odd} field.")
+            if not found.assigned:
+                continue
+            if "port" in found.unreadable:
+                found = found.model_copy(update={"port": NO_PORT})
+        if found.id in allocations and allocations[found.id] != found:
+            warnings.append(f"{_allocation_name(item)} is not sold: its id is listed twice.")
+            found = found.model_copy(update={"assigned": True})
+        allocations[found.id] = found
+    return list(allocations.values())
+
+
+def _allocation_name(item: Any) -> str:
+    """By its id and port, as far as they are numbers: no other text of a reply is repeated."""
+    name = "An allocation"
+    with suppress(Garbled, ValueError):
+        name = f"Allocation {record(_Identified, item, 'allocation').id}"
+        name += f" with port {whole_number(item['attributes'].get('port'))}"
+    return name
 
 
 def _object_name(document: Any) -> object:
@@ -133,3 +205,21 @@ def _validate(model: type[R], attributes: dict[str, Any], noun: str) -> R:
         first = error.errors()[0]
         field = ".".join(map(str, (noun, *first["loc"])))
         raise Garbled(f"{field}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+def _salvage(model: type[S], attributes: dict[str, Any], noun: str, **more_stand_ins: object) -> S:
+    """Validate with stand-ins for the fields that are at fault. Any other fault is an error."""
+    try:
+        return model.model_validate(attributes)
+    except ValidationError as error:
+        paths = [fault["loc"] for fault in error.errors() if fault["loc"]]
+    stand_ins = model.STAND_INS | more_stand_ins
+    limits = attributes.get("limits")
+    limits = dict(limits) if isinstance(limits, dict) else {}
+    patched, unreadable = attributes | {"limits": limits}, set()
+    for path in paths:
+        table, name = (limits, str(path[1])) if path[0] == "limits" else (patched, str(path[0]))
+        if name in stand_ins:
+            table[name] = stand_ins[name]
+            unreadable.add(name)
+    return _validate(model, patched | {"unreadable": sorted(unreadable)}, noun)

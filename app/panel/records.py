@@ -5,7 +5,7 @@ Parsing is the filter that keeps secrets out: a field that is not named here goe
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from app.placement.sizes import Limits, Size, total
-from app.values import Id, Whole, scrubbed, text_or_number
+from app.values import Id, Whole, not_blank, scrubbed, text_or_number
 
 
 class PanelKind(StrEnum):
@@ -37,6 +37,7 @@ def _tags(value: object) -> object:
 
 Words = Annotated[str, BeforeValidator(_tidy)]
 Quantity = Annotated[int, Field(ge=0, le=2**48), Whole]
+Sum = Annotated[int, Field(ge=-(2**48), le=2**48), Whole]  # It may include a negative limit.
 Overallocate = Annotated[int, Field(ge=-1, le=2**32), Whole]
 
 
@@ -44,20 +45,38 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
 
-class PanelLocation(Record):
+class Salvageable(Record):
+    """A record that is of use even if some of its fields cannot be read."""
+
+    # What stands in for each such field. The mirror keeps its last good value, if it has one.
+    STAND_INS: ClassVar[dict[str, object]] = {}
+
+    unreadable: tuple[str, ...] = ()
+
+
+class PanelLocation(Salvageable):
+    STAND_INS = {"short": "", "long": None}
+
     id: Id
     short: Words
     long: Words | None = None
 
 
-class PanelAllocation(Record):
+class PanelAllocation(Salvageable):
+    STAND_INS = {"port": 1, "assigned": True}
+
     id: Id
-    ip: Words
+    ip: Annotated[Words, AfterValidator(not_blank)]
     port: Annotated[int, Field(ge=1, le=65535), Whole]
     assigned: bool
 
 
-class PanelServer(Record):
+class PanelServer(Salvageable):
+    STAND_INS = {
+        **dict.fromkeys(("uuid", "allocation", "external_id", "egg", "status")),
+        **dict.fromkeys(("memory", "cpu", "disk", "overhead_memory"), 0),
+    }
+
     id: Id
     uuid: Words | None = None
     node: Id
@@ -68,6 +87,10 @@ class PanelServer(Record):
     memory: Quantity = Field(validation_alias=AliasPath("limits", "memory"))
     cpu: Quantity = Field(validation_alias=AliasPath("limits", "cpu"))
     disk: Quantity = Field(validation_alias=AliasPath("limits", "disk"))
+    # Pyrodactyl gives a server this much on top of its memory, and leaves it out of a node's sums.
+    overhead_memory: Annotated[Quantity, BeforeValidator(lambda value: value or 0)] = Field(
+        0, validation_alias=AliasPath("limits", "overhead_memory")
+    )
 
     @property
     def size(self) -> Size:
@@ -75,19 +98,28 @@ class PanelServer(Record):
 
 
 class Sums(Record):
-    memory: Quantity
-    cpu: Quantity | None = None  # Pterodactyl does not add it up
-    disk: Quantity
+    memory: Sum
+    cpu: Sum | None = None  # Pterodactyl does not add it up
+    disk: Sum
 
-    def match(self, size: Size) -> bool:
-        return (self.memory, self.disk) == (size.memory, size.disk) and self.cpu in (None, size.cpu)
+    def gap_to(self, servers: Size) -> Size:
+        """How far these exceed what the servers add up to. Negative where they fall short."""
+        cpu = 0 if self.cpu is None else self.cpu - servers.cpu
+        return Size(self.memory - servers.memory, cpu, self.disk - servers.disk)
 
     @property
     def size(self) -> Size:
         return Size(self.memory, self.cpu or 0, self.disk)
 
 
-class PanelNode(Record):
+class PanelNode(Salvageable):
+    STAND_INS = {
+        "uuid": None,
+        "name": "",
+        "fqdn": "",
+        **dict.fromkeys(("memory_overallocate", "cpu_overallocate", "disk_overallocate"), 0),
+    }
+
     id: Id
     uuid: Words | None = None
     name: Words
@@ -132,12 +164,20 @@ class PanelNode(Record):
 class Contents:
     servers: tuple[PanelServer, ...] = ()
     allocations: tuple[PanelAllocation, ...] = ()
+    warnings: tuple[str, ...] = ()  # about the rows that were odd
 
     @property
     def wrongly_free(self) -> list[PanelAllocation]:
         """A reply is no snapshot: it can list a new server and still show its ports as free."""
         primaries = {server.allocation for server in self.servers}
         return [port for port in self.allocations if port.id in primaries and not port.assigned]
+
+
+class Discrepancy(NamedTuple):
+    """How a reply about a node contradicts itself."""
+
+    gap: Size  # between its sums and its servers
+    wrongly_free_ids: frozenset[int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,14 +188,21 @@ class NodeReport:
     node: PanelNode | None = None
     contents: Contents | None = None
     problem: str | None = None
+    repeated: bool = False  # The reply before it had the same discrepancy.
+
+    @property
+    def discrepancy(self) -> Discrepancy | None:
+        if not self.node or not self.contents:
+            return None
+        sizes = {each.id: each.size for each in self.contents.servers if each.node == self.id}
+        gap = self.node.sums.gap_to(total(sizes.values()))
+        ports = frozenset(port.id for port in self.contents.wrongly_free)
+        return Discrepancy(gap, ports) if any(gap) or ports else None
 
     @property
     def is_torn(self) -> bool:
-        """Whether the node changed while the panel was writing the reply."""
-        if not self.node or not self.contents:
-            return False
-        sizes = {server.id: server.size for server in self.contents.servers}
-        return not self.node.sums.match(total(sizes.values())) or bool(self.contents.wrongly_free)
+        """Whether the node may have changed while the panel was writing the reply."""
+        return not self.repeated and self.discrepancy is not None
 
 
 @dataclass(frozen=True, slots=True)

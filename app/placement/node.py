@@ -1,6 +1,7 @@
 """One node's arithmetic: its limits, what is taken, and what is left."""
 
 import math
+import operator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from app.placement.health import Health
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortPool
-from app.placement.sizes import NOTHING, RESOURCES, Limits, Size
+from app.placement.sizes import NOTHING, RESOURCES, Limits, Size, total
 from app.placement.want import Want, label_set
 
 UNCHECKED_OVERALLOCATE = -1
@@ -36,6 +37,17 @@ class Machine:
     tags: tuple[str, ...] = ()
     eggs: frozenset[int] = frozenset()
     health: Health = field(default_factory=Health)
+    overhead_memory: int = 0  # that its servers have on top of their limits
+    lifted_limits: tuple[int, ...] = ()  # the last memory limits of servers that now have none
+    gap: Size = NOTHING  # by which the panel's sums lastingly exceed `server_sum`; may be negative
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def unexplained(self) -> Size:
+        """What the panel's sums have grown by since the node was last read."""
+        if self.polled_sum is None:
+            return NOTHING
+        return self.polled_sum.beyond(self.server_sum.plus(self.gap))
 
 
 class Claim(NamedTuple):
@@ -157,8 +169,8 @@ class Node(NamedTuple):
 
         Polled sums are left out: they may be this very hold's server, not yet matched to it.
         """
-        unexplained = (self.machine.polled_sum or NOTHING).beyond(self.machine.server_sum)
-        amounts = zip(charge, self.committed.beyond(unexplained), self.limit, strict=True)
+        explained = self.committed.beyond(self.machine.unexplained)
+        amounts = zip(charge, explained, self.limit, strict=True)
         return any(need and limit is not None and used > limit for need, used, limit in amounts)
 
     def holding(self, claim: Claim) -> "Node":
@@ -194,12 +206,10 @@ def _host_reserve(resource: str, size: int, policy: NodePolicy) -> int:
 
 
 def _allocated(machine: Machine, policy: NodePolicy) -> Size:
-    """Until a changed node is re-read, the larger of the two sums is the safe one."""
-    columns = zip(
-        machine.server_sum,
-        machine.polled_sum or NOTHING,
-        machine.unlimited_servers,
-        policy.charge(NOTHING),
-        strict=True,
-    )
-    return Size(*(max(summed, polled) + count * each for summed, polled, count, each in columns))
+    """Wherever the panel's sums and its servers disagree, the larger figure is the safe one."""
+    each = policy.charge(NOTHING)
+    unlimited = Size(*map(operator.mul, machine.unlimited_servers, each))
+    lifted = sum(max(0, last - each.memory) for last in machine.lifted_limits)
+    unlisted = machine.gap.beyond(NOTHING).plus(machine.unexplained)
+    extra = Size(memory=lifted + machine.overhead_memory)
+    return total([machine.server_sum, unlisted, unlimited, extra])

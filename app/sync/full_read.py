@@ -56,6 +56,10 @@ class FullRead:
             raise self._failures[self._listed[0]]
         if unreadable := self._unreadable(mirrored):
             await self._mirror.apply_reading(Reading(began, unreadable))
+        problems = await self._mirror.node_problems()
+        if self._listed and problems.keys() >= set(self._listed):
+            first = self._listed[0]
+            raise PanelError(f"No node of the panel can be read. Node {first}: {problems[first]}.")
 
     def _unreadable(self, mirrored: Collection[int]) -> list[NodeReport]:
         """A node that is new gets its settings from the list, so that it can be named."""

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Select, or_, select, update
 
-from app.db.engine import Database, among
+from app.db.engine import Database, among, now
 from app.db.tables import IS_CONFIRMED, locations, nodes, panel_state, reservations, servers
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
@@ -23,7 +23,7 @@ from app.inventory.freshness import PanelState, read_panel_state
 from app.inventory.locations import namings
 from app.inventory.rows import count_servers, read_nodes, read_servers
 from app.inventory.stock import Stock, take_stock
-from app.panel.records import NodeReport
+from app.panel.records import NodeReport, PanelServer
 from app.policy.store import current_policy
 from app.reservations.books import Books, Transaction
 from app.reservations.mirroring import apply_change, mirror_transaction
@@ -44,6 +44,7 @@ class Mirror:
         self._knocked_at: dict[int, datetime] = {}
         self._listed: dict[int, str | None] = {}  # each node's UUID, by the newest list of them
         self._listed_at: datetime | None = None
+        self._newest: tuple[PanelServer, datetime] | None = None  # server, and since when
 
     def vouch_for(self, reports: list[NodeReport], began: datetime) -> None:
         """A poll has found these to be the nodes, and the panel to be the one that is mirrored."""
@@ -72,8 +73,19 @@ class Mirror:
         """Where a confirmed hold is waiting for its server."""
         return await self._set_of(select(reservations.c.node_id).where(IS_CONFIRMED))
 
-    async def server_ids_on(self, node_ids: Collection[int]) -> set[int]:
-        return await self._set_of(select(servers.c.id).where(among(servers.c.node_id, node_ids)))
+    async def node_problems(self) -> dict[int, str | None]:
+        async with self._database.autocommit() as connection:
+            unreadable = await read_nodes(connection, nodes.c.problem.is_not(None))
+        return {node_id: row.problem for node_id, row in unreadable.items()}
+
+    async def places_of(
+        self, server_ids: Collection[int], *, or_on: Collection[int]
+    ) -> dict[int, int]:
+        """The node of each of these servers, and of each server on these nodes."""
+        wanted = among(servers.c.id, server_ids) | among(servers.c.node_id, or_on)
+        async with self._database.snapshot() as connection:
+            rows = await connection.execute(select(servers.c.id, servers.c.node_id).where(wanted))
+        return dict(rows.all())
 
     async def server_count(self) -> int:
         async with self._database.autocommit() as connection:
@@ -86,12 +98,22 @@ class Mirror:
 
         async def write(transaction: Transaction) -> tuple[set[int], Stock]:
             stock = await take_stock(transaction.connection, poll.census)
+            if await self._has_looked_for(transaction, poll.census.newest):
+                stock = replace(stock, lacks_newest_on=None)
             differing = stock.differing_nodes(poll.reports, also=self._knocked_at)
             if not (differing and unless_nodes_differ):
                 await self._write_poll(transaction, poll, stock)
             return differing, stock
 
         return await self._write(write)
+
+    async def _has_looked_for(self, transaction: Transaction, newest: PanelServer | None) -> bool:
+        """Whether its node has been read since the panel first named this as its newest server."""
+        if newest is None:
+            return False
+        if self._newest is None or self._newest[0] != newest:
+            self._newest = newest, await now(transaction.connection)
+        return newest.node in self._read_at and self._read_at[newest.node] > self._newest[1]
 
     async def _write_poll(self, transaction: Transaction, poll: Poll, stock: Stock) -> None:
         connection = transaction.connection

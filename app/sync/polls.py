@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
+import structlog
+
 from app.errors import Busy
 from app.inventory.comparison import Poll
 from app.panel.client import NodeList, PanelClient
@@ -25,6 +27,8 @@ from app.sync.rereads import Rereads
 ROUTINE_GRACE = 1.0
 DEMANDED_GRACE = 5.0
 SHORTEST_GAP_SECONDS = 0.25  # between demanded polls, so that a crowd shares one
+
+log = structlog.get_logger()
 
 
 class Poller:
@@ -47,7 +51,8 @@ class Poller:
         self._clock = clock
         self._panel_url = settings.panel_url
         self._longest_routine_grace = settings.max_staleness / 4
-        self._miscount: tuple[int, int] | None = None
+        self._undeclared: set[str] = set()  # nodes' locations that the last list of them lacked
+        self._miscount = 0
         self._miscount_repeats = 0
 
     async def poll_routinely(self) -> None:
@@ -86,9 +91,10 @@ class Poller:
         homes = {str(report.node.location_id) for report in nodes.reports if report.node}
         locations = None
         if kind is PanelKind.PTERODACTYL and (
-            opens_full_read or homes - await self._mirror.declared_locations()
+            opens_full_read or homes - self._undeclared - await self._mirror.declared_locations()
         ):
             locations = await panel.locations()
+            self._undeclared = homes - {str(place.id) for place in locations}
         poll = Poll(began, kind, nodes.reports, locations, await panel.census())
 
         differing, stock = await self._mirror.apply_poll(poll, unless_nodes_differ=True)
@@ -131,8 +137,10 @@ class Poller:
 
     def _compare_counts(self, on_panel: int, mirrored: int) -> None:
         """A count that is off in the same way twice is no race: something moved no node's sums."""
-        counts = on_panel, mirrored
-        self._miscount_repeats = self._miscount_repeats + 1 if counts == self._miscount else 0
-        self._miscount = counts if on_panel != mirrored else None
-        if self._miscount_repeats == 1:
+        miscount = on_panel - mirrored
+        is_repeat = miscount != 0 and miscount == self._miscount
+        self._miscount_repeats = self._miscount_repeats + 1 if is_repeat else 0
+        self._miscount = miscount
+        if self._miscount_repeats == 1:  # Only once: what a full read leaves, another would too.
+            log.info("The count of servers is off, so every node is read.", panel=on_panel, roost=mirrored)
             self.needs_full_read.set()
