@@ -11,13 +11,11 @@ from app.gateway.messages import Rejection
 from app.placement.port_keys import MOST_PORTS, Ports
 from app.placement.ports import Allocation, PortRange
 from app.placement.sizes import RESOURCES, Size
-from app.values import MAX_AMOUNT, MAX_ID, text_or_number, whole_number
+from app.values import MAX_AMOUNT, MAX_ID, number, text_or_number, whole_number
 
 LONGEST_EXTERNAL_ID = 255
 
 _PANELS_RANGE = re.compile(r"[0-9]+|[0-9]{4,5}-[0-9]{4,5}")
-_BEFORE_NAME = re.compile(r"[\s{,]+")
-_BEFORE_VALUE = re.compile(r"[\s:]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +31,7 @@ class CreateOrder:
     egg: int | None
     external_id: str | None
     where: Deployment | list[int]  # or the allocation ids, primary first
+    overhead_memory: int  # which Pyrodactyl gives the server on top of its memory
 
 
 def read_create(body: bytes) -> CreateOrder:
@@ -43,7 +42,8 @@ def read_create(body: bytes) -> CreateOrder:
     with suppress(Rejection):  # The panel will say so.
         egg = _id(form.get("egg"), "egg")
     where = _deployment(_table(form, "deploy")) if form.get("deploy") else _allocation_ids(form)
-    return CreateOrder(size, egg, _external_id(form.get("external_id")), where)
+    overhead = _overhead(limits.get("overhead_memory"))
+    return CreateOrder(size, egg, _external_id(form.get("external_id")), where, overhead)
 
 
 def read_build(body: bytes, present: Size) -> Size:
@@ -60,29 +60,25 @@ def read_build(body: bytes, present: Size) -> Size:
     return present._replace(**amounts)
 
 
+def read_new_overhead(body: bytes, present: int) -> int | None:
+    """The overhead memory that a resize gives its server; None if it leaves that as it is."""
+    form = _form(body)
+    value = _table(form, "limits").get("overhead_memory", form.get("overhead_memory"))
+    overhead = present if value is None else _overhead(value)
+    return None if overhead == present else overhead
+
+
 def with_allocation(body: bytes, allocations: Sequence[Allocation]) -> bytes:
-    """The order with `allocation` for its `deploy`. Every other member keeps its very text."""
-    text, decoder, members = body.decode(), json.JSONDecoder(), []
-    position = _skip(_BEFORE_NAME, text, 0)
-    while text[position] != "}":
-        name, colon = decoder.raw_decode(text, position)
-        _, end = decoder.raw_decode(text, _skip(_BEFORE_VALUE, text, colon))
-        if name not in ("deploy", "allocation"):
-            members.append(text[position:end])
-        position = _skip(_BEFORE_NAME, text, end)
+    """The order with `allocation` for its `deploy`. Every other member keeps its value."""
     primary, *others = (allocation.id for allocation in allocations)
-    members.append('"allocation":' + json.dumps({"default": primary, "additional": others}))
-    return ("{" + ",".join(members) + "}").encode()
-
-
-def _skip(filler: re.Pattern[str], text: str, position: int) -> int:
-    match = filler.match(text, position)
-    return match.end() if match else position
+    order = _form(body) | {"allocation": {"default": primary, "additional": others}}
+    del order["deploy"]
+    return json.dumps(order).encode()
 
 
 def _form(body: bytes) -> dict[str, Any]:
     try:
-        form = json.loads(body.decode() or "{}", parse_constant=int)
+        form = json.loads(body.decode() or "{}", parse_constant=int, parse_float=number)
     except (ValueError, RecursionError):
         detail = "The request's body is not valid JSON. Roost's gateway reads nothing else."
         raise Rejection(400, "BadRequestHttpException", detail) from None
@@ -108,14 +104,18 @@ def _integer(value: object, field: str, least: int, most: int) -> int:
     if value in (None, ""):
         raise Rejection.invalid(field, "required", f"The {field} field is required.")
     with suppress(ValueError):
-        if least <= (number := whole_number(value)) <= most:
-            return number
+        if least <= (whole := whole_number(value)) <= most:
+            return whole
     detail = f"The {field} field must be a whole number from {least} to {most}."
     raise Rejection.invalid(field, "integer", detail)
 
 
 def _amount(value: object, field: str) -> int:
     return _integer(value, field, 0, MAX_AMOUNT)
+
+
+def _overhead(value: object) -> int:
+    return _amount(value or 0, "limits.overhead_memory")
 
 
 def _id(value: object, field: str) -> int:

@@ -89,7 +89,9 @@ async def compare_reading(
     replaced = {
         report.id
         for report in reading.reports
-        if report.node and report.id in rows and are_different(rows[report.id].uuid, report.node.uuid)
+        if report.node
+        and report.id in rows
+        and are_different(rows[report.id].uuid, report.node.uuid)
     }
     before, after, in_doubt = await _compare_servers(connection, change, reading, node_ids)
     newer = {server.node_id for server in after.values() if server.read_at > reading.began}
@@ -172,7 +174,11 @@ async def _compare_servers(
 
 
 async def _compare_ports(
-    connection: AsyncConnection, change: MirrorChange, reports: list[NodeReport], newer: set[int], replaced: set[int]
+    connection: AsyncConnection,
+    change: MirrorChange,
+    reports: list[NodeReport],
+    newer: set[int],
+    replaced: set[int],
 ) -> None:
     """`newer` names the nodes with a server that is known from after this read began.
 

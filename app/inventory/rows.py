@@ -150,7 +150,12 @@ async def tally_servers(
     )
     return {
         node_id: Tally(
-            count, Size(*map(int, figures[:3])), Size(*figures[3:]), frozenset(filter(None, eggs)), int(overhead), tuple(lifted or ()),
+            count,
+            Size(*map(int, figures[:3])),
+            Size(*figures[3:]),
+            frozenset(filter(None, eggs)),
+            int(overhead),
+            tuple(lifted or ()),
         )
         for node_id, count, eggs, overhead, lifted, *figures in rows
     }

@@ -31,6 +31,12 @@ _KNOWN = {
 }
 
 
+def oddities(node: Node) -> list[Obstacle]:
+    """What keeps some of its room or ports from sale, while the rest is sold."""
+    cure = "Correct it in the panel, unless it is meant. The rest of the node is sold meanwhile."
+    return [Obstacle("odd", warning, cure) for warning in node.machine.warnings]
+
+
 def obstacles(node: Node) -> list[Obstacle]:
     """Empty if it can take a server."""
     found = []

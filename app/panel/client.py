@@ -104,9 +104,7 @@ class PanelClient:
         pages = [await page(1)]
         if pages[0].pages > 1:
             pages = [await page(number) for number in range(min(pages[0].pages, MOST_PAGES), 0, -1)]
-        found = (
-            parsing.server(item) for each in pages for item in each.items
-        )
+        found = (parsing.server(item) for each in pages for item in each.items)
         servers = {server.id: server for server in found}
         if len(servers) < min(each.total for each in pages):
             raise Garbled("fewer servers than the list's total")

@@ -142,5 +142,9 @@ class Poller:
         self._miscount_repeats = self._miscount_repeats + 1 if is_repeat else 0
         self._miscount = miscount
         if self._miscount_repeats == 1:  # Only once: what a full read leaves, another would too.
-            log.info("The count of servers is off, so every node is read.", panel=on_panel, roost=mirrored)
+            log.info(
+                "The count of servers is off, so every node is read.",
+                panel=on_panel,
+                roost=mirrored,
+            )
             self.needs_full_read.set()

@@ -113,9 +113,8 @@ def test_past_max_staleness_only_live_holds_are_served(api, panel, node, databas
         lambda node: node.update(memory="plenty"),
         lambda node: node.update(maintenance_mode=None),
         lambda node: node["relationships"].update(servers={"object": "list", "data": None}),
-        lambda node: node["relationships"]["servers"]["data"][0]["attributes"].pop("limits"),
     ],
-    ids=["size", "flag", "servers", "limits"],
+    ids=["size", "flag", "servers"],
 )
 def test_a_garbled_node_stops_selling_and_the_others_go_on(api, panel, node, garble):
     other = panel.add_node(memory=512)

@@ -146,6 +146,8 @@ def of_server(panel: PanelState, server: Server) -> Document:
         "updated_at": server.updated_at,
         "created_at": server.created_at,
     }
+    if server.overhead_memory is not None:
+        attributes["limits"]["overhead_memory"] = server.overhead_memory
     if panel.is_pelican:
         attributes["limits"]["oom_killer"] = not server.oom_disabled
     else:

@@ -143,6 +143,9 @@ class Server:
     uuid: str = field(default_factory=_random_uuid)
     name: str = "Game server"
     description: str = ""
+    # Pyrodactyl's two additions. With no overhead, not even 0, the field is not shown.
+    overhead_memory: int | None = None
+    left_out_of_sums: bool = False
     swap: int = 0
     io: int = 500
     threads: str | None = None

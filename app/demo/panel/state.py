@@ -283,7 +283,7 @@ class PanelState:
     def allocated(self, node: Node) -> dict[str, int]:
         """Sum the limits of a node's servers, whatever their status. Unlimited counts as zero."""
         resources = ("memory", "disk", "cpu") if self.is_pelican else ("memory", "disk")
-        servers = self.servers_on(node)
+        servers = [server for server in self.servers_on(node) if not server.left_out_of_sums]
         return {resource: sum(map(attrgetter(resource), servers)) for resource in resources}
 
     def find_server(self, external_id: str) -> Server | None:
