@@ -8,7 +8,7 @@ from sqlalchemy import func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
-from app.db.tables import allocations, gone_servers, held_ports, nodes, servers
+from app.db.tables import allocations, gone_servers, held_ports, nodes, reservations, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
 from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
@@ -16,8 +16,8 @@ from app.inventory.stock import Stock
 from app.inventory.warnings import warnings_about
 from app.panel.records import (
     Census,
+    Contents,
     NodeReport,
-    PanelAllocation,
     PanelKind,
     PanelLocation,
     PanelNode,
@@ -188,11 +188,9 @@ async def _compare_ports(
     contents = {report.id: report.contents for report in reports if report.contents}
     stored = await _stored_ports(connection, contents.keys() - replaced)
     for node_id, inside in contents.items():
-        racing = [] if node_id in lasting else inside.wrongly_free
-        taken = await _held_with(connection, node_id, racing)
-        # Such a reply can show that a port has been taken, but not that one has been freed.
-        outdated = node_id in newer or bool(racing)
-        taken |= {(primary.ip, primary.port) for primary in inside.wrongly_free}
+        taken = await _held_with(connection, node_id, inside)
+        # A reply that is behind can show that a port has been taken, but not that one is freed.
+        outdated = node_id in newer or (bool(taken) and node_id not in lasting)
         before, after = stored.get(node_id, {}), {}
         for found in inside.allocations:
             assigned = found.assigned or (found.ip, found.port) in taken
@@ -222,17 +220,23 @@ async def _stored_ports(
 
 
 async def _held_with(
-    connection: AsyncConnection, node_id: int, primaries: list[PanelAllocation]
+    connection: AsyncConnection, node_id: int, inside: Contents
 ) -> set[tuple[str, int]]:
-    """These ports, and any that are held together with one, which its server will have got too."""
-    ports = {(primary.ip, primary.port) for primary in primaries}
+    """The primary ports that are wrongly shown as free, and those that were held along with one."""
+    ports = {(primary.ip, primary.port) for primary in inside.wrongly_free}
     if not ports:
         return ports
     held = (
         await connection.execute(select(held_ports).where(held_ports.c.node_id == node_id))
     ).all()
     holders = {row.reservation_id for row in held if (row.ip, row.port) in ports}
-    return ports | {(row.ip, row.port) for row in held if row.reservation_id in holders}
+    ports |= {(row.ip, row.port) for row in held if row.reservation_id in holders}
+    primary_ids = {primary.id for primary in inside.wrongly_free}
+    server_ids = [server.id for server in inside.servers if server.allocation in primary_ids]
+    sold = select(reservations.c.allocations).where(
+        among(reservations.c.server_id, server_ids), ~reservations.c.server_gone
+    )
+    return ports | {(ip, port) for given in await connection.scalars(sold) for _, ip, port in given}
 
 
 async def _name_locations(

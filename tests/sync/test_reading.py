@@ -244,6 +244,7 @@ def test_no_secret_is_stored_or_logged(panel, start, database, capfd, caplog):
     api = start()
     garbled = panel.add_server(node)
     garbled.overrides["limits"] = {"memory": SECRET_MARKER}
+    panel.add_node().overrides["memory"] = SECRET_MARKER
     api.sync()
     panel.interceptor = lambda call, reply: Reply(500, reply.body)
     failure = api.try_sync().text
