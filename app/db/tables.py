@@ -136,6 +136,9 @@ nodes = Table(
     Column("polled_sum", ARRAY(BigInteger)),  # memory, cpu, disk
     Column("unreconciled_since", Time),
     Column("problem", Text),
+    # How far the panel's sums lastingly exceed the servers: memory, cpu, disk. May be negative.
+    _required("gap", ARRAY(BigInteger), server_default="{0,0,0}"),
+    _required("warnings", ARRAY(Text), server_default="{}"),
     Index("nodes_by_location", "location_id"),
 )
 
@@ -157,6 +160,8 @@ servers = Table(
     # The number of the newest reservation at the moment when it was first seen with its external
     # id. It tells which of the two came first, whatever the clock has done.
     _required("named_after", BigInteger),
+    _required("overhead_memory", BigInteger, server_default="0"),
+    _required("last_memory", BigInteger, server_default="0"),  # its limit before it was lifted to 0
     Index("servers_by_node", "node_id"),
     Index("servers_by_external_key", "external_key"),
 )
@@ -237,6 +242,9 @@ reservations = Table(
     _required("metadata", JSON),  # not JSONB, which would reorder the shop's keys
     Column("server_id", BigInteger),
     Column("server_size", ARRAY(BigInteger)),  # memory, cpu, disk
+    _required("server_last_memory", BigInteger, server_default="0"),
+    _required("server_overhead_memory", BigInteger, server_default="0"),
+    Column("overhead_memory", BigInteger),
     Column("kept_ip", Text),
     Column("fallback", OptionalJson),
     Column("settle_at", Time),  # these two while the gateway's call for it is unsettled

@@ -33,7 +33,17 @@ async def provision_for(roost: Services, order: CreateOrder) -> Provision:
     target = await (
         _deploy(roost, where) if isinstance(where, Deployment) else _pin(roost, where, order.size)
     )
-    return Provision(order.size, order.egg, order.external_id, target)
+    return Provision(await _room_for(roost, order), order.egg, order.external_id, target)
+
+
+async def _room_for(roost: Services, order: CreateOrder) -> Size:
+    """Its limits, and any overhead memory on top of what they are charged."""
+    if not order.overhead_memory:
+        return order.size
+    views, _ = await roost.views.all()
+    charges = (node.policy.charge(order.size).memory for view in views for node in view.fleet)
+    memory = max(charges, default=order.size.memory) + order.overhead_memory
+    return order.size._replace(memory=memory)
 
 
 async def locate(roost: Services, server_id: int) -> Whereabouts | None:
@@ -41,9 +51,11 @@ async def locate(roost: Services, server_id: int) -> Whereabouts | None:
         return next(iter(await locate_servers(connection, [server_id], ())), None)
 
 
-def resize_for(found: Whereabouts, size: Size) -> tuple[Resize, Collection[str]]:
+def resize_for(
+    found: Whereabouts, size: Size, overhead: int | None
+) -> tuple[Resize, Collection[str]]:
     """The command, and the locations that it needs locked."""
-    upgrade = Upgrade(GATEWAY, ServerReference(found.server.id), size)
+    upgrade = Upgrade(GATEWAY, ServerReference(found.server.id), size, overhead_memory=overhead)
     return Resize(upgrade), [location_of(found)]
 
 

@@ -22,7 +22,14 @@ from app.gateway.commands import (
 )
 from app.gateway.deployable import read_offer, size_asked
 from app.gateway.messages import Call, Rejection, Reply
-from app.gateway.orders import CreateOrder, Deployment, read_build, read_create, with_allocation
+from app.gateway.orders import (
+    CreateOrder,
+    Deployment,
+    read_build,
+    read_create,
+    read_new_overhead,
+    with_allocation,
+)
 from app.gateway.records import describe, record_event
 from app.gateway.upstream import NeverSent, NoAnswer, Upstream
 from app.panel.records import PanelServer
@@ -73,8 +80,11 @@ class Enforcer:
         size = forwarded = None
         try:
             size = read_build(call.body, server.size)
-            if not only_shrinks(server.size, size):
-                forwarded = await self._hold_increase(server, size)
+            overhead = None
+            if "overhead_memory" in server.model_fields_set:  # Other panels ignore it.
+                overhead = read_new_overhead(call.body, server.overhead_memory)
+            if (overhead or 0) > server.overhead_memory or not only_shrinks(server.size, size):
+                forwarded = await self._hold_increase(server, size, overhead)
         except (Refusal, Rejection) as refusal:
             subject = describe("build", server.external_id, size) | {"server_id": server.id}
             return await self._refuse(refusal, NO_ROOM_TO_GROW, subject)
@@ -108,11 +118,13 @@ class Enforcer:
             command = replace(command, known_absent=absent)
             return await self._roost.sales.run(command, command.target.location_ids)
 
-    async def _hold_increase(self, server: PanelServer, size: Size) -> Forwarded | None:
+    async def _hold_increase(
+        self, server: PanelServer, size: Size, overhead: int | None
+    ) -> Forwarded | None:
         await note_server(self._roost.books, server)
         if (found := await locate(self._roost, server.id)) is None:  # deleted this moment
             raise ServerReference(server.id).not_found()
-        return await self._roost.sales.run(*resize_for(found, size))
+        return await self._roost.sales.run(*resize_for(found, size, overhead))
 
     async def _look_up(self, call: Call, external_id: str, server_id: int | None) -> bool:
         """Whether the server is absent. Billing systems delete and retry faster than polls see."""

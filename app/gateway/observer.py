@@ -12,7 +12,7 @@ from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
 from app.gateway.commands import locate, only_shrinks, provision_for, resize_for
 from app.gateway.deployable import Offer, read_offer
 from app.gateway.messages import Call, Rejection, Reply
-from app.gateway.orders import read_build, read_create
+from app.gateway.orders import read_build, read_create, read_new_overhead
 from app.gateway.records import describe, record_event
 from app.gateway.upstream import Upstream
 from app.panel.records import PanelServer
@@ -114,10 +114,11 @@ class Observer:
                 server = found.server
                 verdict.external_id, verdict.resized_from = server.external_id, server.size
                 verdict.size = read_build(call.body, server.size)
-                if only_shrinks(server.size, verdict.size):
+                overhead = read_new_overhead(call.body, server.overhead_memory)
+                if overhead is None and only_shrinks(server.size, verdict.size):
                     verdict.placed(Rehearsed(None))
                 else:
-                    command = resize_for(found, verdict.size)
+                    command = resize_for(found, verdict.size, overhead)
                     verdict.placed(await rehearse(self._roost.books, *command))
         except (Refusal, Rejection) as refusal:
             verdict.refused(refusal)

@@ -89,6 +89,10 @@ def _machine(row: NodeRow, tally: Tally, ports: PortPool, health: Health) -> Mac
         tags=tuple(row.tags),
         eggs=tally.eggs,
         health=health,
+        overhead_memory=tally.overhead_memory,
+        lifted_limits=tally.lifted_limits,
+        gap=Size(*row.gap),
+        warnings=tuple(row.warnings),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import httpx
 
-from app.monitoring.obstacles import obstacles
+from app.monitoring.obstacles import obstacles, oddities
 from app.panel.client import LIGHT, PanelClient
 from app.panel.errors import Denied, PanelError
 from app.panel.records import PanelKind
@@ -118,7 +118,7 @@ def examine_fleet(views: Sequence[LocationView]) -> Iterator[Finding]:
     detail = f"{selling} of {len(nodes)} nodes can take a server."
     yield Finding("fleet", "ok" if selling else "warning", detail, cure)
     for location, node in nodes:
-        for each in stopped.get(node.id, ()):
+        for each in (*stopped.get(node.id, ()), *oddities(node)):
             name = f"{node.machine.name} (node {node.id}, {location.name})"
             yield Finding("node", "warning", f"{name}: {each.detail}", each.cure, node.id)
     if unchecked := sum(node.sellable and node.size.cpu is None for _, node in nodes):

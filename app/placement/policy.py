@@ -114,6 +114,11 @@ class NodePolicy(Document):
             size.memory or unlimited.memory, size.cpu or unlimited.cpu, size.disk or unlimited.disk
         )
 
+    def charge_server(self, size: Size, last_memory: int) -> Size:
+        """A server whose memory limit was lifted counts for at least its `last_memory`."""
+        charge = self.charge(size)
+        return charge._replace(memory=max(charge.memory, last_memory))
+
 
 class ResourceWeights(Document):
     memory: Weight = 0.50

@@ -146,6 +146,8 @@ def following(upgrade: Reservation, found: Whereabouts) -> Reservation:
         ordered_location_id=location_id,
         node_id=found.server.node_id,
         server_size=found.server.size,
+        server_last_memory=found.server.last_memory,
+        server_overhead_memory=found.server.overhead_memory,
     )
 
 

@@ -111,6 +111,9 @@ class Reservation:
     server_gone: bool = False  # and so `server_id` may now be another server's
     mismatched_server_id: int | None = None  # has its external id, but is another order's
     server_size: Size | None = None  # for an upgrade, the server's present limits
+    server_last_memory: int = 0  # the limit that the server had, if it now has none
+    server_overhead_memory: int = 0
+    overhead_memory: int | None = None  # the server's new one, while a resize that changes it runs
     kept_ip: str | None = None  # once fulfilled, the dedicated IP of its server
     fallback: Fallback | None = None
     forwarding: Forwarding | None = None
@@ -174,7 +177,13 @@ class Reservation:
         charge = policy.charge(self.size)
         if self.server_size is None:
             return charge
-        return charge.beyond(policy.charge(self.server_size))
+        present = policy.charge_server(self.server_size, self.server_last_memory)
+        if not self.size.memory:  # With no limit, it goes on being charged what it is now.
+            charge = charge._replace(memory=max(charge.memory, present.memory))
+        if self.overhead_memory is not None:
+            charge = charge.plus(Size(memory=self.overhead_memory))
+            present = present.plus(Size(memory=self.server_overhead_memory))
+        return charge.beyond(present)
 
     def on(
         self, location_id: str, node_id: int, allocations: tuple[Allocation, ...]

@@ -10,7 +10,7 @@ from app.db.engine import CLOCK, now
 from app.db.tables import gone_servers, nodes, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.machines import locate_servers
-from app.inventory.rows import NodeRow, Server, read_nodes, read_servers
+from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
 from app.panel.records import PanelServer
 from app.placement.ports import Allocation
 from app.placement.sizes import Size
@@ -34,13 +34,16 @@ async def note_server(
         known = (await read_servers(connection, servers.c.id == server.id)).get(server.id)
         # Stamped now, because a read that began before the panel answered may not show this.
         seen = Server.of(server, await now(connection))
+        before = known
+        if known and are_different(known.uuid, seen.uuid):
+            known = None  # Another server had this id.
         disputed = known is not None and known.size not in (seen.size, resized_from)
         if known:
             size = Size(*map(max, known.size, seen.size)) if disputed else seen.size
             seen = replace(
                 seen, status=known.status, memory=size.memory, cpu=size.cpu, disk=size.disk
             )
-        change.edit_server(known, seen)
+        change.edit_server(before, seen)
         for row in (await read_nodes(connection, nodes.c.id == server.node)).values():
             if ports and server.allocation == ports[0].id:
                 change.ports = [Port(row.id, *port, assigned=True) for port in ports]

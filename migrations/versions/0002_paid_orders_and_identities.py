@@ -17,6 +17,7 @@ def upgrade() -> None:
     _find_shared_addresses()
     _record_payments()
     _note_what_is_gone()
+    _count_what_limits_leave_out()
 
 
 def _identify_servers() -> None:
@@ -176,7 +177,30 @@ def _index_live_ids(where: str) -> None:
     )
 
 
+_AMOUNTS_BEYOND_LIMITS = (
+    ("servers", "overhead_memory"),
+    ("servers", "last_memory"),
+    ("reservations", "server_last_memory"),
+    ("reservations", "server_overhead_memory"),
+)
+
+
+def _count_what_limits_leave_out() -> None:
+    for table, name in _AMOUNTS_BEYOND_LIMITS:
+        op.add_column(table, sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
+    op.add_column("reservations", sa.Column("overhead_memory", sa.BigInteger()))
+    for name, kind, default in (("gap", sa.BigInteger, "{0,0,0}"), ("warnings", sa.Text, "{}")):
+        op.add_column(
+            "nodes", sa.Column(name, sa.ARRAY(kind), nullable=False, server_default=default)
+        )
+
+
 def downgrade() -> None:
+    op.drop_column("nodes", "warnings")
+    op.drop_column("nodes", "gap")
+    op.drop_column("reservations", "overhead_memory")
+    for table, name in _AMOUNTS_BEYOND_LIMITS:
+        op.drop_column(table, name)
     op.drop_table("node_addresses")
     op.drop_column("locations", "shares_ports")
     op.drop_column("panel_state", "panel_url")

@@ -24,7 +24,7 @@ def test_an_order_is_placed_and_counted_at_once_with_or_without_an_id(panel, gat
     servers = [billing.created("1"), billing.created(None), billing.created("3", memory=0)]
 
     assert [server["node"] for server in servers[:2]] == [roomy.id] * 2
-    assert api.memory_on(roomy) == (2048, 0)
+    assert api.memory_on(roomy) == (1024 + 1024 + 2048, 0)
     assert [(h["client"], h["status"], h["server_id"]) for h in reversed(api.reservations())] == [
         ("gateway", "fulfilled", server["id"]) for server in servers
     ]
@@ -49,7 +49,7 @@ def test_only_deploy_is_rewritten_and_the_reply_is_the_panels(panel, gateway):
     expected = json.loads(body) | {"allocation": {"default": 1, "additional": []}}
     del expected["deploy"]
     assert call.body == expected
-    assert unknown.encode() in call.content
+    assert b'"future": {"b": 1.1, "a": [100.0, "\\u00e9/"], "deploy": {}}' in call.content
     assert call.query == {"include": "allocations", "x[0]": " "}
     assert (answer.status_code, answer.content) == (201, replies[-1].body)
 

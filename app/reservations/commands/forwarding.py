@@ -67,7 +67,7 @@ class Resize:
         hold = fresh.paid(ledger.now)
         if held:  # This resize may be another than the one that the shop's upgrade is for.
             totals = (new and max(new, old) for new, old in zip(fresh.size, held.size, strict=True))
-            hold = replace(held, size=Size(*totals))
+            hold = replace(held, size=Size(*totals), overhead_memory=fresh.overhead_memory)
         if not (held and view.claim_of(hold).size.within(view.claim_of(held).size)):
             with ledger.counting_refusal(hold.location_id, hold.size.memory):
                 require_room_to_grow(ledger, hold)
@@ -104,4 +104,4 @@ class Conclude:
             untouched = hold.expires_at and hold.expires_at == self.hold.expires_at
             deadline = self.earlier_deadline if untouched else None
             settled = replace(hold, forwarding=None, expires_at=deadline or hold.expires_at)
-            ledger.save(settled, None, GATEWAY)
+            ledger.save(replace(settled, overhead_memory=None), None, GATEWAY)

@@ -50,6 +50,7 @@ class Upgrade:
     ttl: timedelta = DEFAULT_TTL
     customer: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    overhead_memory: int | None = None  # None: it stays as it is
     confined_to: str | None = None  # as in `Caller`
 
     def declare(self, needs: Needs) -> None:
@@ -86,8 +87,11 @@ class Upgrade:
             external_id=found.server.external_id,
             customer=self.customer,
             metadata=self.metadata,
+            overhead_memory=self.overhead_memory,
             server_id=found.server.id,
             server_size=found.server.size,
+            server_last_memory=found.server.last_memory,
+            server_overhead_memory=found.server.overhead_memory,
             expires_at=ledger.now + self.ttl,
             created_at=ledger.now,
         )
@@ -113,7 +117,8 @@ def require_room_to_grow(ledger: Ledger, upgrade: Reservation) -> None:
     ledger.freshness.require_fresh()
     node = _trusted(view.fleet_without(upgrade.id).get(upgrade.node_id))
     if short := node.short_of(increase):
-        raise refusal(short, upgrade.size, _largest(node, upgrade.server_size or NOTHING))
+        largest = _largest(node, upgrade.server_size or NOTHING, upgrade.server_last_memory)
+        raise refusal(short, upgrade.size, largest)
 
 
 def largest_totals(view: LocationView, found: Whereabouts) -> Limits:
@@ -123,11 +128,12 @@ def largest_totals(view: LocationView, found: Whereabouts) -> Limits:
         (hold.id for hold in view.holds.values() if hold.is_live and hold.server_id == server.id),
         "",
     )
-    return _largest(_trusted(view.fleet_without(own).get(server.node_id)), server.size)
+    node = _trusted(view.fleet_without(own).get(server.node_id))
+    return _largest(node, server.size, server.last_memory)
 
 
-def _largest(node: Node, present: Size) -> Limits:
-    pairs = zip(node.policy.charge(present), node.available, strict=True)
+def _largest(node: Node, present: Size, last_memory: int) -> Limits:
+    pairs = zip(node.policy.charge_server(present, last_memory), node.available, strict=True)
     return Limits(*(None if left is None else amount + left for amount, left in pairs))
 
 
