@@ -50,8 +50,8 @@ class Upgrade:
     ttl: timedelta = DEFAULT_TTL
     customer: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
-    overhead_memory: int | None = None  # None: it stays as it is
     confined_to: str | None = None  # as in `Caller`
+    overhead_memory: int | None = None  # None: it stays as it is
 
     def declare(self, needs: Needs) -> None:
         needs.server_ids.update(self.server.ids)
