@@ -102,3 +102,16 @@ def test_control_it_breaks_statements_that_stay_prepared(database, monkeypatch):
     monkeypatch.setattr("app.db.engine._has_own_session", claim_own_session)
     with pytest.raises(Exception, match="prepared statement"):
         with_database(database, use_every_session)
+
+
+def test_backup_and_restore_leave_the_pools_sessions_as_they_were(node, roost, empty, start):
+    asyncio.run(migrate(empty.url))
+    api = start()
+    kept = api.hold()
+
+    assert "Postgres's own address" in roost.complaint("backup", "roost.dump")
+    roost.output("backup", "roost.dump", database_url=empty.url)
+    api.hold()
+    roost.output("restore", "roost.dump", "--yes")
+
+    assert [api.reservations() for _ in range(6)] == [[kept]] * 6  # Each session, in turn.
