@@ -13,7 +13,6 @@ from app.cli.database import has_database, located_database, place_of_database, 
 from app.cli.keys import print_keys
 from app.db.backup import dumpable_version, write_backup
 from app.db.engine import Database
-from app.db.migrate import known_revisions, stored_revision
 from app.db.restore import restore_backup, unpacked
 from app.errors import SetupError, TryLater
 from app.keys.keyring import TRUST_SECONDS, Keyring
@@ -43,8 +42,7 @@ def restore(
         unpacked(archive, str(file)) as script,
         located_database(settings, create=True) as url,
     ):
-        replacing = has_database(settings)
-        if replacing:
+        if has_database(settings):
             run_on(url, lambda database: _refuse_another_panel(database, settings))
             if not yes:
                 _confirm(f"Replace everything in {place_of_database(settings)} with {file}?")
@@ -54,8 +52,7 @@ def restore(
 
     print(f"Restored {file} to {place_of_database(settings)}.")
     if working := [key for key in keys if key.revoked_at is None]:
-        advice = "" if replacing else " Revoke again any that you have revoked since the backup."
-        print(f"These keys work.{advice}")
+        print("These keys work. Revoke any that should not, with `roost keys revoke`.")
         print_keys(working)
     else:
         print("No stored key works. Make one with `roost keys create`.")
@@ -69,10 +66,9 @@ def _open(file: Path) -> IO[bytes]:
 
 
 async def _refuse_another_panel(database: Database, settings: Settings) -> None:
-    """A database that is too old or too damaged to say whose it is may still be replaced."""
-    if await stored_revision(database) == known_revisions()[0]:
-        with suppress(TryLater):
-            await refuse_another_panels_database(database, settings)
+    """A database that is too damaged to say whose it is may still be replaced."""
+    with suppress(TryLater):
+        await refuse_another_panels_database(database, settings)
 
 
 def _confirm(question: str) -> None:

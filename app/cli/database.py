@@ -54,19 +54,11 @@ def located_database(settings: Settings, *, create: bool = False) -> Iterator[st
         else embedded_cluster(_data_dir(settings))
     ) as url:
         try:
-            if not create and run_on(url, stored_revision) is None:
+            if run_on(url, stored_revision) is None and not create:
                 raise NoDatabase(settings)
             yield url
         except DatabaseUnavailable as error:
             raise SetupError(_diagnosis(error.__cause__)) from None
-
-
-@contextmanager
-def migrated_database(settings: Settings, *, create: bool = False) -> Iterator[str]:
-    """As `located_database`, with the schema brought up to date."""
-    with located_database(settings, create=create) as url:
-        asyncio.run(migrate(url))
-        yield url
 
 
 @contextmanager
@@ -126,16 +118,13 @@ def run_with_database(
     create: bool = False,
     any_panel: bool = False,
 ) -> T:
-    """Do a command's work. Without `any_panel`, another panel's database is refused."""
-
-    async def checked_work(database: Database) -> T:
-        if not any_panel:
-            await refuse_another_panels_database(database, settings)
-        return await work(database)
-
+    """Migrate, then do the work. Without `any_panel`, another panel's database is refused."""
     is_new = _cluster_is_missing(settings)
-    with migrated_database(settings, create=create) as url:
-        result = run_on(url, checked_work)
+    with located_database(settings, create=create) as url:
+        if not any_panel:
+            run_on(url, lambda database: refuse_another_panels_database(database, settings))
+        asyncio.run(migrate(url))
+        result = run_on(url, work)
     made = f"ROOST_DATABASE_URL is not set, so a new database was made in {_data_dir(settings)}."
     for note in [*settings.warnings(), *([made] if is_new else [])]:
         print(f"roost: {note}", file=sys.stderr)

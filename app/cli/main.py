@@ -1,5 +1,6 @@
 """The commands. Those that serve import the web stack themselves, which keeps cron's quick."""
 
+import asyncio
 import logging
 import signal
 import sys
@@ -9,10 +10,11 @@ from typing import Annotated
 import typer
 
 from app.cli import backup, fleet, gateway, keys, policy
-from app.cli.database import migrated_database, restarting_embedded_cluster, run_with_database
+from app.cli.database import located_database, restarting_embedded_cluster, run_with_database
 from app.cli.output import count, printable, show_progress
 from app.cli.panel_guard import may_serve, stopping_for_another_panel, wait_until_may_serve
 from app.db.engine import Database
+from app.db.migrate import migrate as apply_migrations
 from app.errors import Refusal, SetupError
 from app.inventory.summary import Summary, summarise
 from app.logs import configure_logging
@@ -52,12 +54,13 @@ def serve(
     notifiers(settings)
     with ExitStack() as stack:
         listener = stack.enter_context(serving.bind(host, port))
-        database_url = stack.enter_context(migrated_database(settings, create=True))
+        database_url = stack.enter_context(located_database(settings, create=True))
         stack.enter_context(restarting_embedded_cluster(settings))
         if not may_serve(settings, database_url):
             listener.close()  # The wait may be long, and callers would hang on an open port.
             wait_until_may_serve(settings, database_url)
             listener = stack.enter_context(serving.bind(host, port))
+        asyncio.run(apply_migrations(database_url))
         with stopping_for_another_panel(settings, database_url):
             serving.serve(settings, database_url, listener, workers)
 
@@ -78,7 +81,7 @@ def demo(
 @roost.command()
 def migrate() -> None:
     """Bring the database's schema up to date."""
-    run_with_database(Settings.load(), Database.now, create=True, any_panel=True)
+    run_with_database(Settings.load(), Database.now, create=True)
     print("The database is up to date.")
 
 
@@ -100,7 +103,7 @@ def sync(
         )
         return await summarise(database)
 
-    summary = run_with_database(settings, read, create=True, any_panel=True)
+    summary = run_with_database(settings, read, create=True, any_panel=adopt)
     print(
         f"Read {str(summary.kind).capitalize()}: "
         f"{count(summary.nodes, 'node')} and {count(summary.servers, 'server')}."

@@ -12,10 +12,10 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from app.db.engine import Database
-from app.db.tables import nodes, panel_state
+from app.db.tables import nodes
 from app.errors import SetupError
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError, TimedOut
@@ -61,8 +61,11 @@ class MirroredPanel:
 
 
 async def mirrored_panel(database: Database) -> MirroredPanel:
-    async with database.snapshot() as connection:
-        url = await connection.scalar(select(panel_state.c.panel_url))
+    """Works on any release's schema, so that another Roost is refused before it migrates."""
+    async with database.autocommit() as connection:
+        if not await connection.scalar(text("SELECT to_regclass('panel_state') IS NOT NULL")):
+            return MirroredPanel(None, frozenset())
+        url = await connection.scalar(text("SELECT to_jsonb(s)->>'panel_url' FROM panel_state s"))
         uuids = await connection.scalars(select(nodes.c.uuid).where(nodes.c.uuid != ""))
     return MirroredPanel(url, frozenset(uuids))
 
@@ -81,6 +84,6 @@ async def refuse_another_panels_database(database: Database, settings: Settings)
     """For a command that needs no panel, and so goes ahead if that is unset or does not answer."""
     if settings.panel_url and settings.panel_key:
         mirrored = await mirrored_panel(database)
-        if mirrored.was_elsewhere(settings):
+        if mirrored.url != settings.panel_url:
             with suppress(PanelError):
                 await mirrored.verify(settings, BRIEF_SECONDS)

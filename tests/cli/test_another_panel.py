@@ -3,6 +3,8 @@
 import pytest
 
 from app.demo.panel import SimulatedPanel
+from tests.release.releases import RELEASES
+from tests.release.test_database import Release
 from tests.support.client import ok
 from tests.support.processes import is_listening
 from tests.support.replica import eventually
@@ -38,6 +40,17 @@ def test_staging_neither_serves_nor_changes_the_live_database(
         assert REFUSED in roost.complaint(*command.split(), **staging)
 
     assert database.everything() == before
+
+
+def test_an_older_releases_database_is_refused_before_it_is_migrated(roost, empty, other, staging):
+    Release(RELEASES[0]).restore(empty)
+    other.add_node()
+    before = empty.everything()
+
+    for command in ("serve --port 0", "sync"):
+        assert REFUSED in roost.complaint(*command.split(), database_url=empty.url, **staging)
+
+    assert empty.everything() == before
 
 
 def test_a_new_address_is_not_served_until_it_answers(roost, node, panel, other, staging):
