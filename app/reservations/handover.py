@@ -27,7 +27,7 @@ def hand_over(ledger: Ledger, external_key: str) -> None:
             ledger.save(replace(hold, shortfall=None), "changed", SYSTEM, resolved=hold.shortfall)
         elif found:
             fulfil(ledger, hold, found, SYSTEM)
-        elif hold.is_live and mismatched != hold.mismatched_server_id:
+        elif mismatched != hold.mismatched_server_id:
             noted = replace(hold, mismatched_server_id=mismatched)
             ledger.save(noted, "changed", SYSTEM, mismatched_server_id=mismatched)
 

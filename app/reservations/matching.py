@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from app.inventory.machines import Whereabouts
 from app.reservations.facts import Facts
-from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall, Status
+from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall
 
 MEMORY_TOLERANCE = 0.1
 
@@ -75,7 +75,7 @@ def _is_another_orders(facts: Facts, hold: Reservation, found: Whereabouts, has_
         return True
     elsewhere = found.location_id not in (hold.ordered_location_id, hold.location_id)
     resized = abs(server.memory - hold.size.memory) > hold.size.memory * MEMORY_TOLERANCE
-    if elsewhere and resized and (hold.status is Status.CONFIRMED or hold.shortfall):
+    if elsewhere and resized and hold.paid_at:
         return True
     # One server takes over one hold's room. A shop's lapsed hold for the same order has none.
     return hold.client != GATEWAY and any(

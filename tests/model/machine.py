@@ -1,6 +1,6 @@
 """Every call, against two replicas and the plain model, with the panel and the clock moving."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -11,9 +11,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from tests.model.plain import CPU_THREADS, RESOURCES, Hold, Model, size_of
 from tests.model.ports import count_of, satisfies
 from tests.support.client import at_once, ok, ports_of, refusal
+from tests.support.orders import order_alerts
 
 NO_CAPACITY = (409, "no_capacity")
 INVALID_STATE = (409, "invalid_state")
+ID_IN_USE = (409, "external_id_in_use")
 LOCATIONS = (1, 2)
 
 # Time passes in whole thousands and deadlines fall between them, so real seconds do not matter.
@@ -75,11 +77,12 @@ class Shop:
                 self.panel.delete_node(node)
             for location_id, memory in [(1, 4096), (1, 6144), (1, 4096), (2, 6144)]:
                 self.add_node(location_id, memory)
-            self.panel.add_server(self.nodes()[1], memory=1024, cpu=100, disk=1000)
+            self.panel.add_server(self.nodes()[1], 1024, 1000, 100, external_id="from before")
         self.replicas[0].sync()
 
-    def add_node(self, location_id, memory):
-        node = self.panel.add_node(memory, 10000, self.panel.locations[location_id], [1, 2, 4, 5])
+    def add_node(self, location_id, memory, **fields):
+        location = self.panel.locations[location_id]
+        node = self.panel.add_node(memory, 10000, location, [1, 2, 4, 5], **fields)
         self.panel.add_ports(node, [3, 4, 6], ip=f"2001:db8::{node.id:x}")
 
     def nodes(self):
@@ -105,6 +108,8 @@ class Checkout(RuleBasedStateMachine):
         self.api, self.other = shop.replicas
         self.numbers = count()
         self.requests = []  # (how to send it to a replica, the holds that it made)
+        self.refunded = set()
+        self.failed_on = defaultdict(set)  # the nodes that have failed each hold
         self.recorded = {}  # what each reservation's latest event says
 
     def saw(self, outcome):
@@ -133,15 +138,17 @@ class Checkout(RuleBasedStateMachine):
             node = self.panel.nodes[reply["node_id"]]
             assert self.model.may_give(node, hold.ports, reply["allocations"])
         hold.node_id, hold.allocations = reply["node_id"], reply["allocations"]
+        hold.node_is_gone, hold.short = False, hold.borrowed_name
 
     def admit(self, hold, reply):
         self.place(hold, reply, self.model.candidates(hold))
-        hold.id = reply["id"]
+        hold.id, hold.older_servers = reply["id"], list(self.panel.servers.values())
         self.model.holds.append(hold)
 
     def place_again(self, hold, reply, candidates):
         """On the same node and ports, if they will do."""
-        stays, earlier = hold.node_id in candidates, hold.allocations
+        candidates = set(candidates) - self.failed_on[hold.id] or candidates
+        stays, earlier = hold.node_id in candidates and not hold.node_is_gone, hold.allocations
         with self.model.without(hold):
             if stays and self.model.may_give(self.panel.nodes[hold.node_id], hold.ports, earlier):
                 assert reply["allocations"] == earlier
@@ -158,12 +165,13 @@ class Checkout(RuleBasedStateMachine):
 
     @initialize(orders=st.lists(st.tuples(sizes, port_requests), min_size=3, max_size=3))
     def open_for_business(self, orders):
-        """With something for each rule to work on: an upgrade, an install and a lapsed hold."""
+        """With something for each rule to work on: an upgrade, an install, a clash and a lapse."""
         self.upgrade(0, {"memory": 2048, "cpu": 100, "disk": 2000}, 1500)
         for (size, ports), ttl in zip(orders, (500, 1500, 3500), strict=True):
             self.hold(1, size, ports, ttl, named=True)
         self.browse(1, orders[0][0], 0)
         self.a_holds_server_appears(0, None, "installing")
+        self.confirm_with_an_id_in_use(orders[0][0], 1, of_a_server=False)
         self.wait(1000, sweep=False)
 
     @rule(location=locations, size=sizes, ports=port_requests, ttl=ttls, named=st.booleans())
@@ -225,45 +233,83 @@ class Checkout(RuleBasedStateMachine):
 
     def homeless(self):
         expired = [hold for hold in self.model.holds if self.model.status(hold) == "expired"]
-        return expired + [
-            hold for hold in self.model.live() if hold.node_id not in self.panel.nodes
-        ]
+        return expired + [hold for hold in self.model.live() if hold.node_is_gone]
 
     @precondition(homeless)
     @rule(number=picks)
     def confirm_late(self, number):
         self.pay_for(pick(self.homeless(), number))
 
+    def cancelled(self):
+        return [hold for hold in self.model.holds if hold.cancelled]
+
+    @precondition(cancelled)
+    @rule(number=picks)
+    def confirm_after_cancelling(self, number):
+        self.pay_for(pick(self.cancelled(), number))
+
+    @rule(size=sizes, number=picks, of_a_server=st.booleans())
+    def confirm_with_an_id_in_use(self, size, number, of_a_server):
+        """A new order gets the id of an old server, or of another live hold."""
+        names = [server.external_id for server in self.panel.servers.values()]
+        if not of_a_server:
+            names = [hold.name for hold in self.model.live() if hold.named]
+        held = len(self.model.holds)
+        self.hold(1 + number % 2, size | {"memory": 1024}, {}, 1500, named=False)
+        if any(names) and len(self.model.holds) > held:
+            self.model.holds[-1].name = pick(filter(None, names), number)
+            self.pay_for(self.model.holds[-1])
+
     def pay_for(self, hold):
         model, status = self.model, self.model.status(hold)
         response = self.api.confirm(ref(hold), external_id=hold.name)
         if status == "cancelled":
+            if not hold.charged:
+                self.fell_short(hold, response, INVALID_STATE, "payment after a cancellation")
+                if hold.fulfilled_by and model.exists(hold.fulfilled_by):
+                    hold.short = False
+                model.settle()
             return self.refused(response, INVALID_STATE, "confirm")
         if hold.upgrades:
             if status == "expired":
-                if hold.upgrades.id not in self.panel.servers or model.upgrade_of(hold.upgrades):
-                    return self.refused(response, INVALID_STATE, "confirm")
+                if not model.exists(hold.upgrades) or model.upgrade_of(hold.upgrades):
+                    return self.fell_short(hold, response, INVALID_STATE, "shortfall")
                 if not model.can_grow(hold):
-                    return self.fell_short(hold, response)
+                    return self.fell_short(hold, response, NO_CAPACITY, "shortfall")
                 self.saw("late upgrade")
         elif status != "fulfilled":
-            if server := self.panel.find_server(hold.name):
+            if server := model.server_for(hold, paying=True):
                 model.fulfil(hold, server)
-            elif status == "expired" or hold.node_id not in self.panel.nodes:
+            elif self.finds_its_id_taken(hold):
+                hold.borrowed_name = True
+                return self.fell_short(hold, response, ID_IN_USE, "id in use")
+            elif status == "expired" or hold.node_is_gone:
+                hold.borrowed_name = False
                 if not (candidates := model.candidates(hold)):
-                    return self.fell_short(hold, response)
+                    return self.fell_short(hold, response, NO_CAPACITY, "shortfall")
                 self.place_again(hold, ok(response), candidates)
                 self.saw("late confirm")
             hold.named = True
-        hold.paid = True
+        hold.paid = hold.charged = True
+        hold.short = hold.borrowed_name = False
         model.settle()
-        assert (ok(response)["status"], ok(response)["shortfall_at"]) == (model.status(hold), None)
-        return self.saw("confirm")
+        answer = ok(response)["status"], ok(response)["shortfall_at"]
+        assert answer == (model.status(hold), None), "promise 9 is broken by this answer"
+        return self.saw("mismatch" if model.is_mismatched(hold) else "confirm")
 
-    def fell_short(self, hold, response):
-        assert refusal(response) == NO_CAPACITY
-        assert self.other.get(ref(hold))["shortfall_at"]
-        self.saw("shortfall")
+    def finds_its_id_taken(self, hold):
+        rivals = self.model.rivals_of(hold)
+        if self.model.is_live(hold) and hold.named:
+            return hold.borrowed_name and not all(rival.borrowed_name for rival in rivals)
+        return bool(rivals)
+
+    def fell_short(self, hold, response, expected, outcome):
+        """The payment and its id are kept, and so is any room that the hold has."""
+        assert refusal(response) == expected
+        hold.paid |= self.model.is_live(hold)
+        hold.charged = hold.short = True
+        hold.named = not hold.upgrades
+        self.saw(outcome)
 
     @has_live_holds
     @rule(number=picks, ttl=ttls)
@@ -278,8 +324,13 @@ class Checkout(RuleBasedStateMachine):
     @precondition(lambda self: len(self.model.live()) > 2)
     @rule(number=picks)
     def cancel(self, number):
-        hold = self.a_hold(number)
-        hold.cancelled = True
+        self.cancel_it(self.a_hold(number))
+
+    def cancel_it(self, hold):
+        hold.cancelled |= not hold.delivered
+        hold.short = False
+        if hold.charged:
+            self.refunded.add(hold.id)
         assert ok(self.api.cancel(ref(hold)))["status"] == self.model.status(hold)
         self.saw("cancel")
 
@@ -294,6 +345,9 @@ class Checkout(RuleBasedStateMachine):
             return None
         edited = replace(hold, size=size, ports=hold.ports if ports is None else ports)
         smaller = all(model.charge(edited)[name] <= model.charge(hold)[name] for name in RESOURCES)
+        if not hold.upgrades and (server := model.server_for(edited)):  # It mends a mismatch.
+            hold.size = size
+            return model.fulfil(hold, server)
         with model.without(hold):
             room = model.can_grow(edited) if hold.upgrades else model.candidates(edited)
         if smaller and (ports is None or self.only_gave_up_ports(hold, ports, response)):
@@ -333,9 +387,11 @@ class Checkout(RuleBasedStateMachine):
             return None
         if hold.upgrades:
             return self.refused(response, INVALID_STATE, "move")
-        if not (others := set(self.model.candidates(hold)) - {hold.node_id}):
+        own = set() if hold.node_is_gone else {hold.node_id}
+        self.failed_on[hold.id] |= own if failed else set()
+        if not (others := set(self.model.candidates(hold)) - own):
             return self.refused(response, NO_CAPACITY, "move")
-        self.place(hold, ok(response), others)
+        self.place(hold, ok(response), others - self.failed_on[hold.id] or others)
         return self.saw("move")
 
     @has_servers
@@ -402,10 +458,11 @@ class Checkout(RuleBasedStateMachine):
         self.api.sync()
         self.model.settle()
         for hold in self.model.owed_back():
-            server, hold.fulfilled_by = hold.fulfilled_by, None
-            reply = self.api.get(ref(hold))
+            server, reply = hold.fulfilled_by, self.api.get(ref(hold))
+            self.model.give_back(hold)
             assert reply["node_id"] in (hold.node_id, server.node_id)
             hold.node_id, hold.allocations = reply["node_id"], reply["allocations"]
+            hold.node_is_gone = reply["at_risk"] == "node_gone"
             self.saw("given back")
         self.saw(change)
 
@@ -421,7 +478,7 @@ class Checkout(RuleBasedStateMachine):
     @rule(number=picks, elsewhere=st.none() | picks, status=st.sampled_from(["installing", None]))
     def a_holds_server_appears(self, number, elsewhere, status):
         hold = pick(self.awaited(), number)
-        node = self.panel.nodes.get(hold.node_id)
+        node = self.model.node_of(hold)
         ports = [allocation["id"] for allocation in hold.allocations]
         if node is None or elsewhere is not None:
             node, ports = pick(self.shop.nodes(), elsewhere or 0), []
@@ -438,18 +495,30 @@ class Checkout(RuleBasedStateMachine):
         self.panel.delete_server(pick(self.panel.servers.values(), number))
         self.read_the_panel("server deleted")
 
+    @has_servers
+    @rule(number=picks, memory=st.sampled_from([512, 4096]))
+    def a_servers_id_goes_to_another(self, number, memory):
+        """As after a restore of the panel. One that somebody is waiting on, if any is."""
+        growing = [hold.upgrades for hold in self.model.live() if hold.upgrades]
+        server = pick(growing or self.installing() or self.panel.servers.values(), number)
+        self.panel.delete_server(server)
+        self.panel.add_server(self.panel.nodes[server.node_id], memory, 6000, 200, id=server.id)
+        self.read_the_panel("server id reused")
+
     def installing(self):
-        return [server for server in self.panel.servers.values() if server.status == "installing"]
+        unfinished = ("installing", "install_failed")
+        return [server for server in self.panel.servers.values() if server.status in unfinished]
 
     @precondition(installing)
-    @rule(number=picks, well=st.booleans())
-    def an_install_ends(self, number, well):
+    @rule(number=picks, end=st.sampled_from(["install_failed", "deleted", None]))
+    def an_install_ends(self, number, end):
+        """Staff delete a server that has failed."""
         server = pick(self.installing(), number)
-        if well:
-            server.status = None
-        else:
+        if end == "deleted" or server.status == "install_failed":
             self.panel.delete_server(server)
-        self.read_the_panel("install ended")
+        else:
+            server.status = end
+        self.read_the_panel("install failed" if end == "install_failed" else "install ended")
 
     @has_servers
     @rule(number=picks, size=st.none() | sizes)
@@ -483,7 +552,7 @@ class Checkout(RuleBasedStateMachine):
             self.panel.add_server(pick(nodes, number), memory)
         self.read_the_panel("port taken")
 
-    @rule(number=picks, change=st.sampled_from(["maintenance", "moved", "replaced"]))
+    @rule(number=picks, change=st.sampled_from(["maintenance", "moved", "replaced", "id reused"]))
     def a_node_changes(self, number, change):
         node = self.shop.nodes()[number % len(self.shop.nodes())]
         if change == "maintenance":
@@ -491,8 +560,11 @@ class Checkout(RuleBasedStateMachine):
         elif change == "moved":
             node.location_id = sum(LOCATIONS) - node.location_id
         else:
+            for hold in self.model.holds:
+                hold.node_is_gone |= hold.node_id == node.id
             self.panel.delete_node(node)
-            self.shop.add_node(node.location_id, 2048)
+            same_id = {"id": node.id} if change == "id reused" else {}
+            self.shop.add_node(node.location_id, 2048, **same_id)
         self.read_the_panel(f"node {change}")
 
     # The promises
@@ -502,9 +574,33 @@ class Checkout(RuleBasedStateMachine):
         """Asked of the replica that did not take the call. It then takes the next."""
         self.api, self.other = self.other, self.api
         stored = {reply["id"]: reply for reply in self.api.reservations()}
+        self.no_paid_order_is_lost(stored)
         self.every_answer_is_stored_with_its_event(stored)
         self.every_sale_is_counted_once()
         self.nothing_is_oversold_in_silence(stored)
+
+    def no_paid_order_is_lost(self, stored):
+        """Promise 9: it has its server or its room, and an alert whenever it cannot go on."""
+        model, alerts = self.model, defaultdict(set)
+        for alert in order_alerts(self.api, self.shop.database):
+            alerts[alert["reservation_id"]].add(alert["type"])
+        for hold in model.holds:
+            server, reply = hold.fulfilled_by, stored[hold.id]
+            troubles = {
+                "shortfall": hold.short,
+                "order_mismatch": model.is_mismatched(hold),
+                "install_failed": model.status(hold) == "fulfilled"
+                and not hold.delivered
+                and server.status == "install_failed",
+            }
+            lost = f"promise 9 is broken for {reply}"
+            assert alerts[hold.id] & set(troubles) == {t for t in troubles if troubles[t]}, lost
+            if hold.charged and not hold.delivered and hold.id not in self.refunded:
+                has_room = reply["status"] == "confirmed" and not model.risks(hold)
+                has_server = server and model.exists(server) and reply["server_id"] == server.id
+                assert has_room or has_server or alerts[hold.id], lost
+                assert reply["paid_at"], lost
+                assert hold.upgrades or reply["external_id"] == hold.name, lost
 
     def every_answer_is_stored_with_its_event(self, stored):
         """Promises 4 and 5. No sweep runs unless a step asks for one."""

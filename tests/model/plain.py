@@ -30,7 +30,13 @@ class Hold:
     id: str | None = None
     node_id: int | None = None
     allocations: list = field(default_factory=list)
-    paid: bool = False
+    node_is_gone: bool = False
+    older_servers: list = field(default_factory=list)  # those that were there when it was made
+    charged: bool = False  # whether a `confirm` has been sent, whatever the answer
+    paid: bool = False  # whether that took its deadline away
+    short: bool = False  # whether a refused payment is still unresolved
+    borrowed_name: bool = False  # whether another live hold had that id first
+    delivered: bool = False  # whether its server has been seen installed
     cancelled: bool = False
     fulfilled_by: object = None
 
@@ -40,13 +46,13 @@ class Model:
         self.panel = panel
         self.now = 0
         self.holds = []
-        self.exclusive = {}  # server id: (node id, IP)
+        self.exclusive = {}  # server id: (server, node id, IP)
 
     def status(self, hold):
-        if hold.fulfilled_by:
-            return "fulfilled"
         if hold.cancelled:
             return "cancelled"
+        if hold.fulfilled_by:
+            return "fulfilled"
         if hold.paid:
             return "confirmed"
         return "pending" if self.now < hold.deadline else "expired"
@@ -55,8 +61,19 @@ class Model:
         return self.status(hold) in ("pending", "confirmed")
 
     def live(self, node=None):
-        here = (hold for hold in self.holds if node is None or hold.node_id == node.id)
+        here = (hold for hold in self.holds if node is None or self.node_of(hold) is node)
         return [hold for hold in here if self.is_live(hold)]
+
+    def node_of(self, hold):
+        return None if hold.node_is_gone else self.panel.nodes.get(hold.node_id)
+
+    def exists(self, server):
+        """Its id may have been given to another."""
+        return self.panel.servers.get(server.id) is server
+
+    def rivals_of(self, hold):
+        named = (other for other in self.live() if other.named and other.name == hold.name)
+        return [other for other in named if other is not hold]
 
     def upgrade_of(self, server):
         return next((hold for hold in self.live() if hold.upgrades is server), None)
@@ -101,7 +118,7 @@ class Model:
     def closed_ips(self, node):
         dedicated = (hold for hold in self.live(node) if hold.ports.get("dedicated_ip"))
         return {allocation["ip"] for hold in dedicated for allocation in hold.allocations} | {
-            ip for node_id, ip in self.exclusive.values() if node_id == node.id
+            ip for _, node_id, ip in self.exclusive.values() if node_id == node.id
         }
 
     def used_ips(self, node, but_for=None):
@@ -197,7 +214,7 @@ class Model:
     def risks(self, hold):
         if not self.is_live(hold):
             return set()
-        if (node := self.panel.nodes.get(hold.node_id)) is None:
+        if (node := self.node_of(hold)) is None:
             return {"node_gone"}
         balance = self.balance(node)
         applies = {
@@ -214,45 +231,82 @@ class Model:
 
     # The hand-over
 
-    def server_for(self, hold):
-        return self.panel.find_server(hold.name) if hold.named else None
+    def server_for(self, hold, paying=False):
+        """The server with its id, unless that is plainly another order's."""
+        server = self.panel.find_server(hold.name) if hold.named or paying else None
+        if server is None or any(server is older for older in hold.older_servers):
+            return None
+        own_node = self.node_of(hold)
+        places = hold.location_id, own_node.location_id if own_node else hold.location_id
+        elsewhere = self.panel.nodes[server.node_id].location_id not in places
+        resized = abs(server.memory - hold.size["memory"]) * 10 > hold.size["memory"]
+        sold = any(other.fulfilled_by is server and not other.upgrades for other in self.holds)
+        if (elsewhere and resized and (paying or hold.charged)) or (sold and self.is_live(hold)):
+            return None
+        return server
+
+    def is_mismatched(self, hold):
+        return self.is_live(hold) and hold.named and bool(self.panel.find_server(hold.name))
 
     def fulfil(self, hold, server):
         place = self._address_of(server)
         as_held = self.is_live(hold) and any(
             place == (hold.node_id, allocation["ip"]) for allocation in hold.allocations
         )
-        hold.fulfilled_by = server
+        hold.fulfilled_by, hold.short, hold.borrowed_name = server, False, False
         if hold.ports.get("dedicated_ip") and (as_held or self._has_its_ip_alone(server)):
-            self.exclusive[server.id] = place
+            self.exclusive[server.id] = server, *place
 
     def settle(self):
         """Draw the consequences of what the panel shows now."""
-        for server_id, (node_id, _) in list(self.exclusive.items()):
-            server = self.panel.servers.get(server_id)
-            if server is None or server.node_id != node_id:
-                del self.exclusive[server_id]
-                if server and self._has_its_ip_alone(server):
-                    self.exclusive[server_id] = self._address_of(server)
-        for hold in self.live():
-            if server := hold.upgrades:
-                hold.node_id = server.node_id
-                if server.id not in self.panel.servers:
-                    hold.cancelled = True
-                elif not any(self.charge(hold).values()):
-                    hold.fulfilled_by = server
-            elif server := self.server_for(hold):
+        for server, node_id, _ in list(self.exclusive.values()):
+            if not self.exists(server) or server.node_id != node_id:
+                del self.exclusive[server.id]
+                if self.exists(server) and self._has_its_ip_alone(server):
+                    self.exclusive[server.id] = server, *self._address_of(server)
+        waiting = [hold for hold in self.holds if self.is_live(hold) or hold.short]
+        for hold in sorted(waiting, key=self._turn_for_its_server):
+            if hold.upgrades:
+                self._follow(hold)
+            elif (server := self.server_for(hold)) and hold.cancelled:
+                hold.short = False
+            elif server:
                 self.fulfil(hold, server)
+        for hold in self.holds:
+            if (server := hold.fulfilled_by) and self.exists(server):
+                hold.delivered |= bool(hold.upgrades) or server.status is None
+
+    def _turn_for_its_server(self, hold):
+        server = self.panel.find_server(hold.name) if hold.named else None
+        difference = abs(server.memory - hold.size["memory"]) if server else 0
+        return not self.is_live(hold), not hold.charged, difference, hold.borrowed_name
+
+    def _follow(self, upgrade):
+        server = upgrade.upgrades
+        if not self.exists(server):
+            if self.is_live(upgrade):
+                upgrade.cancelled, upgrade.short = True, upgrade.charged
+            return
+        upgrade.node_id, upgrade.node_is_gone = server.node_id, False
+        if not any(self.charge(upgrade).values()):
+            upgrade.fulfilled_by, upgrade.short = server, False
 
     def owed_back(self):
-        """Holds whose server has vanished while it was installing."""
-        return [
+        """Holds whose server has vanished without ever being installed. The paid come first."""
+        owed = (
             hold
             for hold in self.holds
-            if (server := hold.fulfilled_by)
-            and not (hold.upgrades or hold.cancelled or server.id in self.panel.servers)
-            and server.status == "installing"
-        ]
+            if hold.fulfilled_by
+            and not (hold.delivered or hold.cancelled or self.exists(hold.fulfilled_by))
+        )
+        return sorted(owed, key=lambda hold: not hold.charged)
+
+    def give_back(self, hold):
+        hold.paid = hold.charged
+        if self.rivals_of(hold):
+            hold.short = hold.borrowed_name = hold.paid
+            hold.deadline = self.now
+        hold.fulfilled_by = None
 
     def _address_of(self, server):
         return server.node_id, self.panel.allocations[server.allocation_id].ip

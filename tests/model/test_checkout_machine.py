@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from app.reservations import mirroring
+from app.monitoring import alerts
 from app.sync import demands, term
 from tests.model.machine import Checkout, Shop
 
@@ -31,6 +31,7 @@ def shop(panel, database, start, monkeypatch):
     # Most of a read on demand is spent waiting for these two.
     monkeypatch.setattr(term, "LISTEN_SECONDS", 0.02)
     monkeypatch.setattr(demands, "GLANCE_SECONDS", 0.01)
+    monkeypatch.setattr(alerts, "REVIEW_SECONDS", 3600)  # The machine reviews after each step.
     return Shop(panel, database, start)
 
 
@@ -48,10 +49,34 @@ def test_the_promises_hold_through_any_checkout(shop):
     print(sorted(shop.seen.items()))  # with -s, what the run got to try
     calls = {"hold", "rush", "cart", "replay", "confirm", "extend", "cancel", "edit", "move"}
     assert shop.seen.keys() >= calls | {"upgrade", "browse", "late confirm", "given back"}
+    mishaps = {"install failed", "payment after a cancellation", "id in use", "mismatch"}
+    assert shop.seen.keys() >= mishaps | {"shortfall", "server id reused", "node id reused"}
 
 
 def test_the_machine_catches_a_missed_hand_over(shop, monkeypatch):
-    monkeypatch.setattr(mirroring, "fulfil", lambda *arguments: None)
+    monkeypatch.setattr("app.reservations.handover.fulfil", lambda *arguments: None)
 
     with pytest.raises(AssertionError, match="fulfilled"):
+        run(shop)
+
+
+MENDS = {
+    "failed installs": ("app.reservations.handover.FAILED_INSTALL", ()),
+    "refused payments": (
+        "app.reservations.commands.confirm.Confirm._is_news",
+        lambda *arguments: False,
+    ),
+    "older servers": (
+        "app.reservations.matching._is_another_orders",
+        lambda *arguments: False,
+    ),
+    "reused ids": ("app.inventory.change.Edit.reuses_id", False),
+}
+
+
+@pytest.mark.parametrize("mend", MENDS)
+def test_the_machine_catches_a_lost_order(shop, monkeypatch, mend):
+    monkeypatch.setattr(*MENDS[mend])
+
+    with pytest.raises(AssertionError, match="promise 9"):
         run(shop)

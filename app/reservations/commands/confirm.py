@@ -14,6 +14,7 @@ from app.errors import (
     PanelUnavailable,
     Refusal,
 )
+from app.inventory.machines import Whereabouts
 from app.reservations.commands.change import Change, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow
@@ -44,17 +45,25 @@ class Confirm(Change):
         return renames(hold, self.external_id)
 
     def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
-        paid = hold.paid(ledger.now)
+        paid, found = hold.paid(ledger.now), None
         if renames(hold, self.external_id):
-            paid = replace(paid, external_id=self.external_id, mismatched_server_id=None)
+            paid = replace(paid, external_id=self.external_id)
+        if hold.kind is Kind.CREATE and hold.status is not Status.FULFILLED:
+            # The server may have come before the id did.
+            found, mismatched = match(ledger.facts, paid, has_room=hold.is_live)
+            paid = replace(paid, mismatched_server_id=mismatched)
         try:
-            return self._confirm(ledger, hold, paid)
+            return self._confirm(ledger, hold, paid, found)
         except (_Unconfirmable, ExternalIdInUse, NoCapacity, PanelUnavailable) as refusal:
-            if self._is_news(hold):
+            if self._is_news(hold) and found:  # It was cancelled, but the buyer has a server.
+                ledger.save(paid, "changed", self.caller.client)
+            elif self._is_news(hold):
                 self._record_shortfall(ledger, hold, paid, refusal)
             raise
 
-    def _confirm(self, ledger: Ledger, hold: Reservation, paid: Reservation) -> Reservation:
+    def _confirm(
+        self, ledger: Ledger, hold: Reservation, paid: Reservation, found: Whereabouts | None
+    ) -> Reservation:
         if hold.status is Status.CANCELLED:
             detail = "The reservation was cancelled. Make a new one."
             raise _Unconfirmable(Shortfall.CANCELLED, detail)
@@ -68,18 +77,16 @@ class Confirm(Change):
         paid = replace(paid.without_shortfall(), confirmed_at=hold.confirmed_at or ledger.now)
         if hold.status is Status.FULFILLED:  # If the server now vanishes, it comes back confirmed.
             return self._save(ledger, hold, paid)
+        paid = paid.confirmed(ledger.now)
         if hold.kind is Kind.UPGRADE:
-            return self._confirm_upgrade(ledger, hold, paid.confirmed(ledger.now))
-        return self._confirm_creation(ledger, hold, paid.confirmed(ledger.now))
+            return self._confirm_upgrade(ledger, hold, paid)
+        if found:
+            return fulfil(ledger, paid, found, self.caller.client, after="confirmed")
+        return self._confirm_creation(ledger, hold, paid)
 
     def _confirm_creation(
         self, ledger: Ledger, hold: Reservation, paid: Reservation
     ) -> Reservation:
-        # The server may have come before the id did.
-        found, mismatched = match(ledger.facts, paid, has_room=hold.is_live)
-        if found:
-            return fulfil(ledger, paid, found, self.caller.client, after="confirmed")
-        paid = replace(paid, mismatched_server_id=mismatched)
         require_own_external_id(ledger, hold, paid)
         # While the panel is out, a payment is still taken down; the hold stays flagged.
         homeless = hold.at_risk is Risk.NODE_GONE and not ledger.freshness.stale
@@ -120,10 +127,7 @@ class Confirm(Change):
         self, ledger: Ledger, hold: Reservation, paid: Reservation, refusal: Refusal
     ) -> None:
         why = refusal.why if isinstance(refusal, _Unconfirmable) else Shortfall(refusal.code)
-        short = paid.falling_short(why, ledger.now)
-        if why is Shortfall.CANCELLED and _has_its_server(ledger, short):
-            ledger.save(paid, "changed", self.caller.client)
-        elif short != hold:
+        if (short := paid.falling_short(why, ledger.now)) != hold:
             limited_by = refusal.members.get("limited_by", [])
             ledger.save(short, "shortfall", self.caller.client, reason=why, limited_by=limited_by)
 
@@ -136,7 +140,3 @@ def _names_another_order(ledger: Ledger, hold: Reservation, paid: Reservation) -
     needs_correcting = hold.is_live and (hold.shortfall or hold.mismatched_server_id)
     settled = hold.status in (Status.CONFIRMED, Status.FULFILLED) and not needs_correcting
     return settled and hold.external_key not in (None, paid.external_key)
-
-
-def _has_its_server(ledger: Ledger, hold: Reservation) -> bool:
-    return hold.kind is Kind.CREATE and match(ledger.facts, hold, has_room=False).own is not None

@@ -52,9 +52,9 @@ class Edit(Change):
             return self._edit_upgrade(ledger, hold, resized)
 
         # The server may have come before the id did.
-        found, mismatched = match(ledger.facts, named, has_room=True)
+        found, mismatched = match(ledger.facts, resized, has_room=True)
         if found:
-            return fulfil(ledger, named, found, self.caller.client, after="changed")
+            return fulfil(ledger, resized, found, self.caller.client, after="changed")
         if self.external_id:
             require_own_external_id(ledger, hold, named)
             if hold.shortfall is Shortfall.EXTERNAL_ID_IN_USE:
