@@ -177,9 +177,10 @@ class Checkout(RuleBasedStateMachine):
     @rule(location=locations, size=sizes, ports=port_requests, ttl=ttls, named=st.booleans())
     def hold(self, location, size, ports, ttl, named):
         hold, body = self.order(location, size, ports, ttl, named)
+        key = hold.name
 
         def send(api):
-            return api.reserve(key=hold.name, **body)
+            return api.reserve(key=key, **body)
 
         if not self.model.candidates(hold):
             return self.refused(send(self.api), NO_CAPACITY, "hold")

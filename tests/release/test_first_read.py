@@ -42,6 +42,7 @@ def test_nothing_is_taken_for_gone_or_for_another_orders(folder, empty, panel, m
     # The hand-over is this test's subject, not the gateway's calls or the deadlines.
     empty.sql("UPDATE reservations SET settle_at = NULL, in_flight = NULL")
     empty.sql("UPDATE reservations SET expires_at = now() + '1 day' WHERE status = 'pending'")
+    empty.sql("UPDATE servers SET external_id = 'old', external_key = 'old' WHERE id = 5")
     put_in(panel, empty)
     before = empty.sql(SALES)
     assert any(sale["server_id"] in panel.servers for sale in before)
@@ -58,13 +59,11 @@ def test_nothing_is_taken_for_gone_or_for_another_orders(folder, empty, panel, m
         assert "order_mismatch" not in {alert["type"] for alert in order_alerts(api, empty)}
 
         # A stored hold may be older than a stored server's id. A new hold cannot be.
-        unsold = panel.servers.keys() - {sale["server_id"] for sale in before}
-        name = next(filter(None, (panel.servers[each].external_id for each in sorted(unsold))))
         new = api.hold(memory=1)
-        assert ok(api.confirm(new, external_id=name))["status"] == "confirmed"
+        assert ok(api.confirm(new, external_id="old"))["status"] == "confirmed"
         ok(api.cancel(new))
         stored = next(h for h in api.reservations(status="pending") if h["kind"] == "create")
-        named = api.admin.patch(f"/v1/reservations/{stored['id']}", json={"external_id": name})
+        named = api.admin.patch(f"/v1/reservations/{stored['id']}", json={"external_id": "old"})
         assert ok(named)["status"] == "fulfilled"
     finally:
         replica.stop()
