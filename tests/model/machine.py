@@ -163,14 +163,19 @@ class Checkout(RuleBasedStateMachine):
 
     # A shop's calls
 
-    @initialize(orders=st.lists(st.tuples(sizes, port_requests), min_size=3, max_size=3))
-    def open_for_business(self, orders):
+    @initialize(
+        orders=st.lists(st.tuples(sizes, port_requests), min_size=3, max_size=3),
+        install=st.sampled_from(["install_failed", "installing"]),
+    )
+    def open_for_business(self, orders, install):
         """With something for each rule to work on: an upgrade, an install, a clash and a lapse."""
         self.upgrade(0, {"memory": 2048, "cpu": 100, "disk": 2000}, 1500)
         for (size, ports), ttl in zip(orders, (500, 1500, 3500), strict=True):
             self.hold(1, size, ports, ttl, named=True)
         self.browse(1, orders[0][0], 0)
         self.a_holds_server_appears(0, None, "installing")
+        if install == "install_failed":
+            self.an_install_ends(0, install)
         self.confirm_with_an_id_in_use(orders[0][0], 1, of_a_server=False)
         self.wait(1000, sweep=False)
 

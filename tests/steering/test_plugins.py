@@ -1,14 +1,19 @@
 """Plug-ins from entry points: listed, configured, obeyed, and survived."""
 
+import json
 import shutil
 
 import pytest
 from structlog.testing import capture_logs
 
+from app.keys.keyring import Keyring
+from app.keys.roles import Role
+from app.settings import Settings
 from tests.steering.calls import by_node, choice, decision, explain, nodes_of, reasons, scores
 from tests.steering.installing import register
 from tests.steering.trial_plugins import MISTAKES
-from tests.support.client import invalid_fields, limited_by, ok
+from tests.support.client import bearer, invalid_fields, limited_by, ok
+from tests.support.database import with_database
 
 TRIAL = "tests.steering.trial_plugins"
 WORKING = {
@@ -94,6 +99,18 @@ def test_a_plugin_is_switched_on_by_name_and_validates_its_settings(api):
     assert invalid_fields(api.try_policy({"placement": {"filters": ["newest"]}})) == [
         "placement.filters.0"
     ]
+
+
+def test_a_plugins_settings_are_shown_only_to_an_admin(api, database):
+    name, settings = "unused", {"token": "secret"}
+    database.sql(
+        "INSERT INTO policies (version, document, actor, created_at) VALUES (1, $1, 'cli', now())",
+        json.dumps({"plugins": {name: settings}}),
+    )
+    viewer = with_database(database, lambda db: Keyring(db, Settings()).create(Role.VIEWER, "v"))
+
+    assert ok(api.admin.get("/v1/admin/policy")) == {"plugins": {name: settings}}
+    assert ok(api.admin.get("/v1/admin/policy", headers=bearer(viewer))) == {"plugins": {name: {}}}
 
 
 def test_a_slider_never_offers_what_a_plugin_would_refuse(api):

@@ -7,6 +7,7 @@ from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.api.problems import problems
 from app.errors import PolicyChanged
+from app.keys.roles import Role
 from app.placement.policy import Policy
 from app.policy.store import StoredPolicy, current_policy
 from app.reservations.policy_change import replace_policy
@@ -21,9 +22,15 @@ _EXAMPLE = {
 
 @router.get("/policy", responses=problems())
 async def get_policy(caller: CanWatch, roost: Roost, response: Response) -> dict[str, Any]:
-    """The keys that have been set, with the version in `ETag`."""
+    """The keys that have been set, with the version in `ETag`.
+
+    Plug-ins' settings may be secret, so only an `admin` key is shown them.
+    """
     async with roost.database.autocommit() as connection:
-        return _tagged(await current_policy(connection), response)
+        document = _tagged(await current_policy(connection), response)
+    if caller.role is not Role.ADMIN and document.get("plugins"):
+        return document | {"plugins": {name: {} for name in document["plugins"]}}
+    return document
 
 
 @router.put("/policy", responses=problems(PolicyChanged))
