@@ -7,10 +7,7 @@ from functools import partial
 
 from fastapi import FastAPI
 
-from app.api.admission import TrafficClasses
 from app.api.application import build_api
-from app.api.problems import render
-from app.api.services import Services
 from app.dashboard.routes import mount
 from app.db.engine import Database
 from app.gateway.enforcer import Enforcer
@@ -19,9 +16,12 @@ from app.gateway.routes import ROOT as GATEWAY_ROOT
 from app.gateway.routes import gateway_router, refusal_as_the_panels
 from app.gateway.upstream import Upstream
 from app.monitoring.jobs import monitor
+from app.services import Services
 from app.settings import Settings
 from app.sync.leader import keep_in_sync
 from app.sync.upkeep import TIDY_SECONDS, every, tidy
+from app.web.admission import TrafficClasses
+from app.web.problems import render
 
 
 def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> FastAPI:

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from app.api.services import Services
 from app.errors import Forbidden, Unauthenticated
 from app.keys.roles import Caller, Role
+from app.services import Services
 
 
 async def _services(request: Request) -> Services:

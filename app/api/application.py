@@ -10,8 +10,6 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
-from app.api.admission import Admission, TrafficClasses
-from app.api.problems import Problem, answer_errors_as_problems, render
 from app.api.routes import (
     admin,
     availability,
@@ -23,8 +21,10 @@ from app.api.routes import (
     reservations,
     rules,
 )
-from app.api.services import Services
-from app.api.tracing import Tracing
+from app.services import Services
+from app.web.admission import Admission, TrafficClasses
+from app.web.problems import Problem, answer_errors_as_problems, render
+from app.web.tracing import Tracing
 
 BROWSING = ("/v1/locations", "/v1/quotes")
 DESCRIPTION = """

@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 
 from app.api.access import KeyCheck
-from app.api.bodies import json_body
+from app.web.bodies import json_body
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 

@@ -21,13 +21,13 @@ from multiprocessing.context import SpawnProcess
 import structlog
 import uvicorn
 
-from app.api.protocol import BoundedHttp
-from app.cli.draining import GracefulServer
 from app.errors import SetupError
 from app.logs import configure_logging
 from app.main import create_app
 from app.monitoring.metrics import SHARED_FOLDER
 from app.settings import Settings
+from app.web.protocol import BoundedHttp
+from app.web.shutdown import GracefulServer
 
 BACKLOG = 2048
 RESTART_SECONDS = 1

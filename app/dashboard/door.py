@@ -10,7 +10,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
-from app.api.services import Services
 from app.dashboard import guards
 from app.dashboard.forms import posted_fields
 from app.dashboard.links import ROOT, amended, link, safe_address
@@ -22,6 +21,7 @@ from app.inventory.freshness import Freshness, read_panel_state
 from app.keys.roles import Caller, Role
 from app.keys.sessions import Sessions
 from app.reservations.view import LocationView
+from app.services import Services
 
 COOKIE = "roost_session"
 

@@ -7,11 +7,11 @@ from urllib.parse import parse_qsl
 from fastapi import Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from app.api.bodies import LARGEST_BODY, bounded_body
 from app.documents import reasons_by_field
 from app.errors import InvalidRequest, MalformedRequest
 from app.monitoring.statistics import PERIODS
 from app.values import Textual
+from app.web.bodies import LARGEST_BODY, bounded_body
 
 MOST_FIELDS = 20
 

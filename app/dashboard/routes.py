@@ -4,13 +4,13 @@ from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from app.api.services import Services
 from app.dashboard import actions, guards, signing
 from app.dashboard.door import Site, Visitor, page_router
 from app.dashboard.links import link
 from app.dashboard.pages import demand, explain, location, overview, reservations
 from app.errors import RouteNotFound
 from app.keys.sessions import Sessions
+from app.services import Services
 
 _not_found = page_router()
 

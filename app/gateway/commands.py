@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from app.api.services import Services
 from app.errors import (
     ExternalIdInUse,
     InvalidRequest,
@@ -22,6 +21,7 @@ from app.reservations.commands.pinning import Pinned, PortsTaken
 from app.reservations.commands.provision import Deploy, Provision
 from app.reservations.commands.upgrade import ServerReference, Upgrade, location_of
 from app.reservations.model import GATEWAY
+from app.services import Services
 
 
 class UnknownPort(PortsTaken):

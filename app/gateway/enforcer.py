@@ -9,8 +9,6 @@ from urllib.parse import quote
 
 import structlog
 
-from app.api.bodies import LARGEST_BODY
-from app.api.services import Services
 from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
 from app.gateway.commands import (
     UnknownPort,
@@ -39,6 +37,8 @@ from app.reservations.commands.forwarding import Conclude, Forwarded
 from app.reservations.commands.provision import ServerMayExist
 from app.reservations.commands.upgrade import ServerReference
 from app.reservations.sightings import note_gone, note_ports_taken, note_server
+from app.services import Services
+from app.web.bodies import LARGEST_BODY
 
 NO_NODE = "NoViableNodeException"
 NO_ROOM_TO_GROW = "DisplayException"

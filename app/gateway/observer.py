@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import structlog
 
-from app.api.services import Services
 from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
 from app.gateway.commands import locate, only_shrinks, provision_for, resize_for
 from app.gateway.deployable import Offer, read_offer
@@ -19,6 +18,7 @@ from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size
 from app.reservations.rehearsal import Rehearsed, lift_shadow, rehearse
 from app.reservations.sightings import note_server
+from app.services import Services
 
 LONGEST_DELAY = 0.75  # seconds, before a call and again after it; WHMCS allows five in all
 

@@ -6,11 +6,11 @@ from urllib.parse import quote_from_bytes
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.bodies import bounded_body
 from app.errors import Refusal
 from app.gateway.messages import Call, Rejection, Reply
 from app.panel.transport import LOOP_CODE, LOOP_HEADER, LOOP_MESSAGE
 from app.values import MAX_ID
+from app.web.bodies import bounded_body
 
 ROOT = "/api/application"
 LONGEST_QUERY = 32_768

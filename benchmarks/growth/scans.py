@@ -16,7 +16,6 @@ from urllib.parse import urlsplit
 import asyncpg
 import httpx
 
-from app.api.services import Services
 from app.db.paging import cursor_for
 from app.events.trail import Event
 from app.main import create_app
@@ -26,6 +25,7 @@ from app.monitoring.outbox import Channel, Courier
 from app.monitoring.retention import prune
 from app.monitoring.rollup import roll_up
 from app.monitoring.statistics import PERIODS
+from app.services import Services
 from app.settings import Settings
 from app.sync.upkeep import tidy
 from benchmarks.rig import bearer

@@ -2,9 +2,9 @@
 
 import pytest
 
-from app.api.throttle import Throttle
 from app.errors import RateLimited
 from app.keys.keyring import Keyring
+from app.keys.rate_limit import Throttle
 from app.keys.roles import Caller, Role
 from app.settings import Settings
 from tests.support.client import ADMIN_KEY, bearer, ok, order, refusal

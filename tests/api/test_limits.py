@@ -11,12 +11,12 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from app.api import admission, protocol
 from app.errors import SetupError
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
 from app.policy.files import read_policy_file
 from app.settings import Settings
+from app.web import admission, protocol
 from tests.manual.pages import page
 from tests.support.client import STORE_KEY, at_once, bearer, invalid_fields, order, refusal
 from tests.support.database import with_database

@@ -9,7 +9,7 @@ import asyncpg
 import httpx
 import pytest
 
-from app.api import admission
+from app.web import admission
 from tests.support.client import STORE_KEY, bearer, order, refusal
 from tests.support.replica import eventually
 

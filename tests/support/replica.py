@@ -8,9 +8,9 @@ from concurrent.futures import Future
 
 import uvicorn
 
-from app.api.protocol import BoundedHttp
 from app.main import create_app
 from app.settings import Settings
+from app.web.protocol import BoundedHttp
 from tests.support.client import ADMIN_KEY, STORE_KEY, Api
 
 # Nothing happens in the background unless a test asks for it.

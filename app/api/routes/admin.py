@@ -9,7 +9,6 @@ from app.api import admin_replies as admin
 from app.api import replies
 from app.api.access import CanAdminister, CanWatch, Roost, wait_for_poll
 from app.api.json_route import JsonRoute
-from app.api.problems import problems
 from app.api.queries import (
     AdminReservationQuery,
     EventQuery,
@@ -20,6 +19,7 @@ from app.api.queries import (
 from app.db.paging import cursor_for
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
 from app.inventory.summary import summarise
+from app.web.problems import problems
 
 LONGEST_HISTORY = 1000
 

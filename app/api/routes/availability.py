@@ -8,7 +8,6 @@ from app.api import replies
 from app.api.access import CanBrowse, Roost, wait_for_poll
 from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
-from app.api.problems import problems
 from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath
 from app.api.requests import QuoteRequest
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
@@ -17,6 +16,7 @@ from app.keys.roles import Caller, Role
 from app.placement.availability import availability, has_capacity
 from app.placement.survey import Survey
 from app.reservations.view import LocationView
+from app.web.problems import problems
 
 router = APIRouter(prefix="/v1", tags=["Availability"], route_class=JsonRoute)
 fast_router = APIRouter(prefix="/v1", tags=["Availability"], route_class=FastRoute)

@@ -10,14 +10,14 @@ from app.api import replies
 from app.api.access import CanReserve, Roost, wait_for_poll
 from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
-from app.api.problems import problems
 from app.api.queries import FreshQuery
 from app.api.requests import NewBatch, NewReservation, NewUpgrade
-from app.api.services import Services
 from app.keys.roles import Caller
 from app.reservations.commands.hold import Hold
 from app.reservations.commands.once import Made
 from app.reservations.idempotency import Attempt
+from app.services import Services
+from app.web.problems import problems
 
 LONGEST_KEY = 255
 

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from app.api.access import Roost
 from app.api.json_route import JsonRoute
-from app.api.problems import problems
 from app.errors import PanelUnavailable
 from app.inventory.freshness import Freshness, read_panel_state
 from app.keys.roles import Role
+from app.web.problems import problems
 
 WITHHELD = "The last read of the panel failed. Send a viewer or admin key to see why."
 

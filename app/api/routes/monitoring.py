@@ -9,13 +9,13 @@ from pydantic import BaseModel, ConfigDict
 
 from app.api.access import CanWatch, Roost
 from app.api.json_route import JsonRoute
-from app.api.problems import problems
 from app.api.queries import Parameters
 from app.api.requests import LocationName
 from app.errors import LocationNotFound, PanelUnavailable
 from app.monitoring.alerts import open_alerts
 from app.monitoring.forecast import Forecast, forecast
 from app.monitoring.statistics import PERIODS, Statistics, statistics
+from app.web.problems import problems
 
 router = APIRouter(tags=["Monitoring"], route_class=JsonRoute)
 

@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.admin_replies import Dated
 from app.api.json_route import JsonRoute
-from app.api.problems import problems
 from app.api.requests import LoadReport, NewReservation
 from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable
 from app.inventory.health import report_load
@@ -18,6 +17,7 @@ from app.placement.health import LOAD_LIFE
 from app.placement.survey import Survey
 from app.policy.catalogue import catalogue
 from app.values import Id
+from app.web.problems import problems
 
 router = APIRouter(prefix="/v1/admin", tags=["Placement"], route_class=JsonRoute)
 

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field
 
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
-from app.api.problems import problems
 from app.errors import InvalidRequest, NodeNotFound, RuleConflict, RuleNotFound
 from app.policy.rules import RuleDocument
 from app.reservations.rulekeeper import Standing
 from app.values import Name
+from app.web.problems import problems
 
 router = APIRouter(prefix="/v1/admin", tags=["Rules"], route_class=JsonRoute)
 

@@ -1,9 +1,9 @@
 """The services that the API, the gateway and the dashboard share. Each process builds one set."""
 
-from app.api.throttle import Throttle
 from app.db.engine import Database
 from app.events.trail import Feed
 from app.keys.keyring import Keyring
+from app.keys.rate_limit import Throttle
 from app.monitoring.metrics import Metrics
 from app.reservations.books import Books
 from app.reservations.rulekeeper import RuleKeeper

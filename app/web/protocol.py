@@ -4,8 +4,8 @@ import asyncio
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from app.api.problems import render
 from app.errors import HeadersTooLarge, MalformedRequest, Refusal, RequestTimeout
+from app.web.problems import render
 
 LARGEST_HEAD = 48 * 1024  # bytes of the URL and of the headers' names and values
 MOST_HEADERS = 100

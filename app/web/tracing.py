@@ -9,9 +9,9 @@ import structlog
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.problems import render
 from app.errors import InternalError
 from app.monitoring.metrics import Metrics
+from app.web.problems import render
 
 _USABLE_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 _NOT_LOGGED = {"/healthz", "/readyz", "/metrics"}

@@ -1,0 +1,1 @@
+"""What every HTTP route is served through: limits, tracing, errors and shutdown."""
