@@ -8,7 +8,7 @@ from fastapi import Path, Response
 
 from app.api.queries import ReservationPath
 from app.api.requests import DEFAULT_TTL_SECONDS, LocationName, Ttl
-from app.dashboard.door import Admin, page_router
+from app.dashboard.context import Admin, page_router
 from app.dashboard.forms import Form, ShortText
 from app.db.engine import now
 from app.events.trail import Event, record

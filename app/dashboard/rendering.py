@@ -6,7 +6,7 @@ from fastapi import Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.dashboard import wording
+from app.dashboard import formatting
 from app.dashboard.links import amended, link
 from app.monitoring.statistics import PERIODS
 from app.placement.sizes import RESOURCES
@@ -21,7 +21,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(link=link, amended=amended, PERIODS=PERIODS, RESOURCES=RESOURCES)
-_templates.filters.update(wording.FILTERS)
+_templates.filters.update(formatting.FILTERS)
 
 
 def render(template: str, status: int, /, **values: Any) -> Response:

@@ -4,8 +4,8 @@ from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from app.dashboard import actions, guards, signing
-from app.dashboard.door import Site, Visitor, page_router
+from app.dashboard import actions, guards, login
+from app.dashboard.context import Site, Visitor, page_router
 from app.dashboard.links import link
 from app.dashboard.pages import demand, explain, location, overview, reservations
 from app.errors import RouteNotFound
@@ -32,6 +32,6 @@ class _StaticFiles(StaticFiles):
 def mount(app: FastAPI, services: Services, *, demo: bool) -> None:
     app.state.dashboard = Site(services, Sessions(services.database, services.keyring), demo)
     app.mount(link("static"), _StaticFiles(packages=[("app.dashboard", "static")]))
-    parts = (signing, overview, location, reservations, demand, explain, actions)
+    parts = (login, overview, location, reservations, demand, explain, actions)
     for router in (*(part.router for part in parts), _not_found):
         app.include_router(router, include_in_schema=False)

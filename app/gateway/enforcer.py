@@ -19,6 +19,7 @@ from app.gateway.commands import (
     resize_for,
 )
 from app.gateway.deployable import read_offer, size_asked
+from app.gateway.events import describe, record_event
 from app.gateway.messages import Call, Rejection, Reply
 from app.gateway.orders import (
     CreateOrder,
@@ -28,7 +29,6 @@ from app.gateway.orders import (
     read_new_overhead,
     with_allocation,
 )
-from app.gateway.records import describe, record_event
 from app.gateway.upstream import NeverSent, NoAnswer, Upstream
 from app.panel.records import PanelServer
 from app.panel.transport import LOOP_CODE

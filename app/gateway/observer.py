@@ -10,9 +10,9 @@ import structlog
 from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
 from app.gateway.commands import locate, only_shrinks, provision_for, resize_for
 from app.gateway.deployable import Offer, read_offer
+from app.gateway.events import describe, record_event
 from app.gateway.messages import Call, Rejection, Reply
 from app.gateway.orders import read_build, read_create, read_new_overhead
-from app.gateway.records import describe, record_event
 from app.gateway.upstream import Upstream
 from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from app.dashboard.wording import amount, portion
+from app.dashboard.formatting import amount, portion
 from app.monitoring.alerts import review_alerts
 from app.reservations.views import Views
 from tests.support.client import ok

@@ -13,7 +13,7 @@ from itertools import product
 import asyncpg
 import pytest
 
-from app.dashboard.door import COOKIE
+from app.dashboard.context import COOKIE
 from app.db.migrate import migrate
 from tests.monitoring.receiver import Receiver
 from tests.release.dump import WEBHOOK_SECRET

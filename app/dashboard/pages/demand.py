@@ -4,7 +4,7 @@ from fastapi import Response
 
 from app.api.requests import LocationName
 from app.dashboard.charts import columns
-from app.dashboard.door import Visitor, names_of, page_router
+from app.dashboard.context import Visitor, names_of, page_router
 from app.dashboard.forms import Form, Period
 from app.monitoring.statistics import PERIODS, statistics
 

@@ -7,7 +7,7 @@ from fastapi import Response
 from pydantic import Field
 
 from app.api.requests import NewReservation
-from app.dashboard.door import Visit, Visitor, names_of, page_router
+from app.dashboard.context import Visit, Visitor, names_of, page_router
 from app.dashboard.forms import Form, ShortText, checked
 from app.errors import InvalidRequest, LocationNotFound
 from app.placement.explanation import Explanation, explain

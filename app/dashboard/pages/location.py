@@ -8,7 +8,7 @@ from fastapi import Response
 from app.api.queries import LocationPath
 from app.dashboard.bars import bars_of
 from app.dashboard.charts import trends
-from app.dashboard.door import Visitor, page_router
+from app.dashboard.context import Visitor, page_router
 from app.dashboard.forms import Form, Period, ShortText
 from app.dashboard.summaries import summaries
 from app.monitoring.history import usage_history

@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from app.dashboard.door import Visitor, page_router
+from app.dashboard.context import Visitor, page_router
 from app.dashboard.summaries import summaries
 from app.monitoring.alerts import Alert, open_alerts
 from app.monitoring.statistics import PERIODS, statistics

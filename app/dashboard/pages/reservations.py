@@ -7,7 +7,7 @@ from fastapi import Response
 from app.api.queries import Cursor, ReservationPath
 from app.api.requests import LocationName
 from app.api.routes.admin import LONGEST_HISTORY
-from app.dashboard.door import Visitor, names_of, page_router
+from app.dashboard.context import Visitor, names_of, page_router
 from app.dashboard.forms import Form, ShortText
 from app.db.paging import cursor_for, position_in
 from app.reservations.model import Status

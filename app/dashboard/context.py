@@ -11,10 +11,10 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
 from app.dashboard import guards
+from app.dashboard.formatting import NOTICES
 from app.dashboard.forms import posted_fields
 from app.dashboard.links import ROOT, amended, link, safe_address
 from app.dashboard.rendering import render
-from app.dashboard.wording import NOTICES
 from app.documents import reasons_by_field
 from app.errors import Forbidden, InvalidRequest, PanelUnavailable, Refusal, Unauthenticated
 from app.inventory.freshness import Freshness, read_panel_state

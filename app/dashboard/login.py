@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from app.dashboard.door import COOKIE, Visitor, page_router, see_other, site_of
+from app.dashboard.context import COOKIE, Visitor, page_router, see_other, site_of
 from app.dashboard.forms import posted_fields
 from app.dashboard.guards import is_https
 from app.dashboard.links import ROOT, link, safe_address
