@@ -1,12 +1,12 @@
 """The services that the API, the gateway and the dashboard share. Each process builds one set."""
 
+from app.admin.rules import RuleKeeper
 from app.db.engine import Database
 from app.events.trail import Feed
 from app.keys.keyring import Keyring
 from app.keys.rate_limit import Throttle
 from app.monitoring.metrics import Metrics
 from app.reservations.books import Books
-from app.reservations.rulekeeper import RuleKeeper
 from app.reservations.sales import Sales
 from app.reservations.search import Search
 from app.reservations.views import Views

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 
 from pydantic import SecretStr
 
+from app.admin.policy import replace_policy
 from app.cli.serving import address_of, bind, serve
 from app.db.embedded import throwaway_cluster
 from app.db.engine import Database
@@ -18,7 +19,6 @@ from app.demo.panel import SimulatedPanel
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
 from app.reservations.books import Books
-from app.reservations.policy_change import replace_policy
 from app.reservations.views import Views
 from app.settings import Settings
 from app.sync.leader import sync_once

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app.admin.policy import Preview, Replacement, preview_policy, replace_policy
 from app.cli.database import has_database, run_with_database
 from app.cli.output import AsJson, count, print_table
 from app.db.engine import Database
@@ -16,7 +17,6 @@ from app.policy.differences import differences
 from app.policy.files import as_json, as_toml, read_policy_file
 from app.policy.store import StoredPolicy, checked_policy, current_policy
 from app.reservations.books import Books
-from app.reservations.policy_change import Preview, Replacement, preview_policy, replace_policy
 from app.reservations.view import LocationView
 from app.reservations.views import Views
 from app.settings import Settings

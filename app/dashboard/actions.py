@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Path, Response
 
+from app.admin.policy import set_drain
 from app.api.queries import ReservationPath
 from app.api.requests import DEFAULT_TTL_SECONDS, LocationName, Ttl
 from app.dashboard.context import Admin, page_router
@@ -14,7 +15,6 @@ from app.db.engine import now
 from app.events.trail import Event, record
 from app.reservations.commands.deadline import Cancel, Extend
 from app.reservations.commands.edit import Move
-from app.reservations.draining import set_drain
 from app.values import Amount, Id
 
 SYNC_PATIENCE = 10  # seconds; a longer read goes on without the page

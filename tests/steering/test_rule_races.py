@@ -12,8 +12,9 @@ from threading import Barrier, BrokenBarrierError
 
 import pytest
 
+from app.admin import rules
 from app.inventory import locations
-from app.reservations import books, facts, mirroring, rulekeeper
+from app.reservations import books, facts, mirroring
 from tests.steering.calls import rule, try_rule
 from tests.support.client import at_once
 
@@ -58,7 +59,7 @@ def race(protected, monkeypatch, linger_after, database):
                 patch.setattr(facts, "acquire", no_mutex)
                 patch.setattr(mirroring, "acquire", no_mutex)
                 patch.setattr(books, "lock_locations", merely_name)
-                patch.setattr(rulekeeper, "lock_locations", merely_name)
+                patch.setattr(rules, "lock_locations", merely_name)
             stop_lingering = linger_after(*deciding)
             answers = at_once(calls)
             stop_lingering()
@@ -111,7 +112,7 @@ def test_separated_members_arriving_at_once_and_rules_saved_at_once(race, protec
     saved = race(
         partial(try_rule, first, "with", "together", "xy"),
         partial(try_rule, second, "without", "separate", "xy"),
-        deciding=(rulekeeper, "_require_satisfiable"),
+        deciding=(rules, "_require_satisfiable"),
     )
 
     assert held == {"done": 2}

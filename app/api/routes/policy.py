@@ -3,13 +3,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Header, Request, Response
 
+from app.admin.policy import replace_policy
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.errors import PolicyChanged
 from app.keys.roles import Role
 from app.placement.policy import Policy
 from app.policy.store import StoredPolicy, current_policy
-from app.reservations.policy_change import replace_policy
 from app.web.problems import problems
 
 router = APIRouter(prefix="/v1/admin", tags=["Policy"], route_class=JsonRoute)

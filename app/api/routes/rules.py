@@ -5,11 +5,11 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Body, Path
 from pydantic import BaseModel, Field
 
+from app.admin.rules import Standing
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.errors import InvalidRequest, NodeNotFound, RuleConflict, RuleNotFound
 from app.policy.rules import RuleDocument
-from app.reservations.rulekeeper import Standing
 from app.values import Name
 from app.web.problems import problems
 

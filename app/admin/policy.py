@@ -1,18 +1,18 @@
 """Replacing the policy, or seeing what replacing it would do."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.errors import PolicyChanged
+from app.errors import NodeNotFound, PolicyChanged
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import compare_tags
 from app.inventory.freshness import read_panel_state
 from app.inventory.locations import namings
 from app.panel.records import PanelKind
-from app.policy.replacement import succeeding
+from app.policy.replacement import succeeding, with_drain
 from app.policy.store import StoredPolicy, checked_policy, current_policy, save_policy
 from app.reservations.books import Books, Transaction
 from app.reservations.mirroring import apply_change, mirror_transaction
@@ -95,3 +95,23 @@ async def _replace(
     new = succeeding(old, document or {}, policy, await namings(connection))
     await put_in_force(transaction, new, after=old, actor=actor)
     return Replacement(old, await current_policy(connection))
+
+
+async def set_drain(
+    books: Books, view: LocationView, node_id: int, *, drain: bool, actor: str, version: int
+) -> None:
+    """Edit this version of the policy. A drain made here outlasts policies that do not end it."""
+    location = view.location
+    if view.node(node_id) is None:
+        raise NodeNotFound(f"There is no node {node_id} in {location.name}.")
+    async with mirror_transaction(books) as transaction:
+        current = await policy_to_edit(transaction.connection, {version})
+        document = with_drain(current.document, node_id, drain=None)
+        inherited = replace(current, document=document).policy
+        if drain or inherited.for_node(node_id, location.id, location.name).drain:
+            document = with_drain(current.document, node_id, drain=drain)
+        others = set(current.bindings.dashboard_drains) - {node_id}
+        drains = sorted({*others, node_id} if drain else others)
+        bindings = current.bindings.model_copy(update={"dashboard_drains": drains})
+        edited = StoredPolicy(current.version + 1, document, bindings)
+        await put_in_force(transaction, edited, after=current, actor=actor)

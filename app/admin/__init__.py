@@ -1,0 +1,1 @@
+"""Changes to the policy and the rules, shared by the API, the dashboard and the CLI."""
