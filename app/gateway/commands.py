@@ -16,9 +16,9 @@ from app.inventory.machines import Whereabouts, locate_allocations, locate_serve
 from app.panel.records import PanelKind
 from app.placement.sizes import Size
 from app.placement.want import label_set
-from app.reservations.commands.forwarding import Resize
-from app.reservations.commands.pinning import Pinned, PortsTaken
-from app.reservations.commands.provision import Deploy, Provision
+from app.provisioning.create_server import Deploy, Provision
+from app.provisioning.in_flight import Resize
+from app.provisioning.named_ports import Pinned, PortsTaken
 from app.reservations.commands.upgrade import ServerReference, Upgrade, location_of
 from app.reservations.model import GATEWAY
 from app.services import Services

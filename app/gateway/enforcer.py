@@ -33,8 +33,8 @@ from app.gateway.upstream import NeverSent, NoAnswer, Upstream
 from app.panel.records import PanelServer
 from app.panel.transport import LOOP_CODE
 from app.placement.sizes import Size
-from app.reservations.commands.forwarding import Conclude, Forwarded
-from app.reservations.commands.provision import ServerMayExist
+from app.provisioning.create_server import ServerMayExist
+from app.provisioning.in_flight import Conclude, Forwarded
 from app.reservations.commands.upgrade import ServerReference
 from app.reservations.sightings import note_gone, note_ports_taken, note_server
 from app.services import Services

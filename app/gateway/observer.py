@@ -16,7 +16,7 @@ from app.gateway.orders import read_build, read_create, read_new_overhead
 from app.gateway.upstream import Upstream
 from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size
-from app.reservations.rehearsal import Rehearsed, lift_shadow, rehearse
+from app.provisioning.dry_run import Rehearsed, lift_shadow, rehearse
 from app.reservations.sightings import note_server
 from app.services import Services
 

@@ -41,8 +41,8 @@ from app.db.tables import (
 from app.inventory.freshness import CLOCK_TOLERANCE
 from app.inventory.locations import Touched, new_version
 from app.panel.transport import LONGEST_PAUSE
+from app.provisioning.in_flight import LONGEST_CALL
 from app.reservations.books import Books
-from app.reservations.commands.forwarding import LONGEST_CALL
 from app.reservations.mirroring import mirror_transaction
 from app.reservations.model import LONGEST_LIFE
 

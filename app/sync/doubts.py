@@ -9,9 +9,9 @@ from app.db.tables import reservations
 from app.errors import Busy
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError
+from app.provisioning.in_flight import Conclude
 from app.reservations import storage
 from app.reservations.books import Books
-from app.reservations.commands.forwarding import Conclude
 from app.reservations.desk import Desk
 from app.sync.nodes import NodeReader
 

@@ -14,8 +14,8 @@ from app.db.engine import among
 from app.db.tables import gateway_shadows, servers
 from app.placement.ports import Allocation, PortRequest
 from app.placement.sizes import Size
+from app.provisioning.in_flight import LONGEST_CALL, Forwarded
 from app.reservations.books import Books
-from app.reservations.commands.forwarding import LONGEST_CALL, Forwarded
 from app.reservations.desk import Command
 from app.reservations.facts import Needs, NeedsLocation
 from app.reservations.ledger import Ledger

@@ -9,9 +9,9 @@ from app.placement.port_keys import Ports
 from app.placement.ports import PortRequest
 from app.placement.sizes import Size
 from app.placement.want import Ask
-from app.reservations.commands.forwarding import Forwarded, forward
-from app.reservations.commands.pinning import Pinned, pin
-from app.reservations.commands.seats import Seated, best_of, covers
+from app.provisioning.find_node import Seated, best_of, covers
+from app.provisioning.in_flight import Forwarded, forward
+from app.provisioning.named_ports import Pinned, pin
 from app.reservations.facts import Needs
 from app.reservations.ledger import Ledger
 from app.reservations.matching import by_priority

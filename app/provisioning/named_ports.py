@@ -11,7 +11,7 @@ from app.errors import NoCapacity, Refusal
 from app.placement.choice import place
 from app.placement.ports import Allocation, PortRequest
 from app.placement.survey import Survey
-from app.reservations.commands.seats import Seated, best_of, covers
+from app.provisioning.find_node import Seated, best_of, covers
 from app.reservations.ledger import Ledger
 from app.reservations.model import GATEWAY, Reservation, oldest_first
 
