@@ -14,8 +14,8 @@ from app.inventory.locations import namings
 from app.panel.records import PanelKind
 from app.policy.replacement import succeeding, with_drain
 from app.policy.store import StoredPolicy, checked_policy, current_policy, save_policy
+from app.reconcile.apply import apply_change, mirror_transaction
 from app.reservations.books import Books, Transaction
-from app.reservations.mirroring import apply_change, mirror_transaction
 from app.reservations.model import Reservation, oldest_first
 from app.reservations.view import LocationView
 from app.reservations.views import Views

@@ -14,10 +14,10 @@ from app.inventory.machines import locate_servers
 from app.placement.conflicts import conflicts
 from app.placement.rules import UNBOUND, Bounds, Rule, RuleBook, Seats
 from app.policy.rules import RuleDocument, delete_rule, read_rules, rules_reaching, save_rule
+from app.reconcile.apply import mirror_transaction
 from app.reservations import storage
 from app.reservations.books import Books
 from app.reservations.facts import Facts, Needs
-from app.reservations.mirroring import mirror_transaction
 from app.reservations.seating import seats_of
 from app.values import external_key
 

@@ -35,8 +35,8 @@ from app.panel.transport import LOOP_CODE
 from app.placement.sizes import Size
 from app.provisioning.create_server import ServerMayExist
 from app.provisioning.in_flight import Conclude, Forwarded
+from app.reconcile.gateway_replies import note_gone, note_ports_taken, note_server
 from app.reservations.commands.upgrade import ServerReference
-from app.reservations.sightings import note_gone, note_ports_taken, note_server
 from app.services import Services
 from app.web.bodies import LARGEST_BODY
 

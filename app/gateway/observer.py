@@ -17,7 +17,7 @@ from app.gateway.upstream import Upstream
 from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size
 from app.provisioning.dry_run import Rehearsed, lift_shadow, rehearse
-from app.reservations.sightings import note_server
+from app.reconcile.gateway_replies import note_server
 from app.services import Services
 
 LONGEST_DELAY = 0.75  # seconds, before a call and again after it; WHMCS allows five in all

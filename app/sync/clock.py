@@ -42,8 +42,8 @@ from app.inventory.freshness import CLOCK_TOLERANCE
 from app.inventory.locations import Touched, new_version
 from app.panel.transport import LONGEST_PAUSE
 from app.provisioning.in_flight import LONGEST_CALL
+from app.reconcile.apply import mirror_transaction
 from app.reservations.books import Books
-from app.reservations.mirroring import mirror_transaction
 from app.reservations.model import LONGEST_LIFE
 
 _NOW = select(CLOCK).scalar_subquery()  # read once, so that an index can be used against it

@@ -25,8 +25,8 @@ from app.inventory.rows import count_servers, read_nodes, read_servers
 from app.inventory.stock import Stock, take_stock
 from app.panel.records import NodeReport, PanelServer
 from app.policy.store import current_policy
+from app.reconcile.apply import apply_change, mirror_transaction
 from app.reservations.books import Books, Transaction
-from app.reservations.mirroring import apply_change, mirror_transaction
 from app.sync.lease import Lease
 from app.sync.tasks import to_the_end
 

@@ -14,7 +14,8 @@ import pytest
 
 from app.admin import rules
 from app.inventory import locations
-from app.reservations import books, facts, mirroring
+from app.reconcile import apply
+from app.reservations import books, facts
 from tests.steering.calls import rule, try_rule
 from tests.support.client import at_once
 
@@ -57,7 +58,7 @@ def race(protected, monkeypatch, linger_after, database):
         with monkeypatch.context() as patch:
             if not protected:
                 patch.setattr(facts, "acquire", no_mutex)
-                patch.setattr(mirroring, "acquire", no_mutex)
+                patch.setattr(apply, "acquire", no_mutex)
                 patch.setattr(books, "lock_locations", merely_name)
                 patch.setattr(rules, "lock_locations", merely_name)
             stop_lingering = linger_after(*deciding)

@@ -14,8 +14,8 @@ from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_
 from app.panel.records import PanelServer
 from app.placement.ports import Allocation
 from app.placement.sizes import Size
+from app.reconcile.apply import apply_change, mirror_transaction
 from app.reservations.books import Books
-from app.reservations.mirroring import apply_change, mirror_transaction
 
 
 async def note_server(
