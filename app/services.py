@@ -6,10 +6,10 @@ from app.events.trail import Feed
 from app.keys.keyring import Keyring
 from app.keys.rate_limit import Throttle
 from app.monitoring.metrics import Metrics
-from app.reservations.books import Books
-from app.reservations.sales import Sales
 from app.reservations.search import Search
-from app.reservations.views import Views
+from app.reservations.service import Sales
+from app.reservations.view_cache import Views
+from app.reservations.writer import Books
 from app.settings import Settings
 from app.sync.demands import Demands
 

@@ -15,10 +15,10 @@ from app.panel.records import PanelKind
 from app.policy.replacement import succeeding, with_drain
 from app.policy.store import StoredPolicy, checked_policy, current_policy, save_policy
 from app.reconcile.apply import apply_change, mirror_transaction
-from app.reservations.books import Books, Transaction
+from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, oldest_first
-from app.reservations.view import LocationView
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
+from app.reservations.writer import Books, Transaction
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,9 +16,8 @@ from app.placement.rules import UNBOUND, Bounds, Rule, RuleBook, Seats
 from app.policy.rules import RuleDocument, delete_rule, read_rules, rules_reaching, save_rule
 from app.reconcile.apply import mirror_transaction
 from app.reservations import storage
-from app.reservations.books import Books
-from app.reservations.facts import Facts, Needs
-from app.reservations.seating import seats_of
+from app.reservations.prefetch import Facts, Needs, seats_of
+from app.reservations.writer import Books
 from app.values import external_key
 
 

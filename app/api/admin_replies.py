@@ -10,7 +10,7 @@ from app.events import trail
 from app.placement import node as placement
 from app.placement.ports import count_free
 from app.placement.sizes import RESOURCES, Limits, Size, largest_limits, total, total_limits
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 
 
 class Amounts(BaseModel):

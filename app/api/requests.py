@@ -20,7 +20,7 @@ from app.placement.port_keys import Ports
 from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
 from app.placement.want import Ask
-from app.reservations.commands.hold import Hold, Order
+from app.reservations.commands.create import Hold, Order
 from app.reservations.commands.upgrade import ServerReference, Upgrade
 from app.reservations.model import DEFAULT_TTL, LONGEST_LIFE, Colocation
 from app.values import (

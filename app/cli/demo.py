@@ -18,8 +18,8 @@ from app.demo.history import make_up_history
 from app.demo.panel import SimulatedPanel
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
-from app.reservations.books import Books
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
+from app.reservations.writer import Books
 from app.settings import Settings
 from app.sync.leader import sync_once
 

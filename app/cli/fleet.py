@@ -18,9 +18,9 @@ from app.monitoring.doctor import Finding, examine_fleet, examine_panel
 from app.monitoring.obstacles import obstacles
 from app.placement.node import Node
 from app.placement.sizes import RESOURCES
-from app.reservations.books import Books
-from app.reservations.view import LocationView
-from app.reservations.views import Views
+from app.reservations.location_view import LocationView
+from app.reservations.view_cache import Views
+from app.reservations.writer import Books
 from app.settings import Settings
 from app.sync.leader import sync_once
 from app.sync.panel_identity import require_own_panel

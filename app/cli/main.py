@@ -18,8 +18,8 @@ from app.db.migrate import migrate as apply_migrations
 from app.errors import Refusal, SetupError
 from app.inventory.summary import Summary, summarise
 from app.logs import configure_logging
-from app.reservations.books import Books
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
+from app.reservations.writer import Books
 from app.settings import Settings
 from app.sync.leader import sync_once
 from app.sync.panel_identity import require_own_panel

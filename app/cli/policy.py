@@ -16,9 +16,9 @@ from app.policy.bindings import replaced_nodes
 from app.policy.differences import differences
 from app.policy.files import as_json, as_toml, read_policy_file
 from app.policy.store import StoredPolicy, checked_policy, current_policy
-from app.reservations.books import Books
-from app.reservations.view import LocationView
-from app.reservations.views import Views
+from app.reservations.location_view import LocationView
+from app.reservations.view_cache import Views
+from app.reservations.writer import Books
 from app.settings import Settings
 
 MOST_HOLDS_LISTED = 20

@@ -13,8 +13,8 @@ from app.dashboard.context import Admin, page_router
 from app.dashboard.forms import Form, ShortText
 from app.db.engine import now
 from app.events.trail import Event, record
-from app.reservations.commands.deadline import Cancel, Extend
-from app.reservations.commands.edit import Move
+from app.reservations.commands.edit_move import Move
+from app.reservations.commands.extend_cancel import Cancel, Extend
 from app.values import Amount, Id
 
 SYNC_PATIENCE = 10  # seconds; a longer read goes on without the page

@@ -20,7 +20,7 @@ from app.errors import Forbidden, InvalidRequest, PanelUnavailable, Refusal, Una
 from app.inventory.freshness import Freshness, read_panel_state
 from app.keys.roles import Caller, Role
 from app.keys.sessions import Sessions
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 from app.services import Services
 
 COOKIE = "roost_session"

@@ -10,7 +10,7 @@ from app.monitoring.forecast import Forecast, forecast
 from app.monitoring.obstacles import obstacles
 from app.placement.ports import count_free
 from app.placement.sizes import Limits, largest_limits, total_limits
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 
 
 @dataclass(frozen=True, slots=True)

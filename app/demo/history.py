@@ -22,10 +22,10 @@ from app.placement.sizes import Size
 from app.placement.survey import Survey
 from app.placement.want import Want
 from app.reservations import storage
+from app.reservations.location_view import LocationView
 from app.reservations.model import DEFAULT_TTL, Reservation, Status
-from app.reservations.refusals import Refused, count_refusals
-from app.reservations.view import LocationView
-from app.reservations.views import Views
+from app.reservations.refusal_counts import Refused, count_refusals
+from app.reservations.view_cache import Views
 from app.times import hour_of
 
 CLIENT = "made-up"

@@ -18,7 +18,7 @@ from app.placement.ranking import Ranking
 from app.placement.sizes import RESOURCES, Size
 from app.placement.survey import Survey
 from app.placement.want import Want, label_set
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 from app.values import MAX_AMOUNT, whole_number
 
 

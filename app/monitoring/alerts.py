@@ -11,8 +11,8 @@ from app.db.engine import Database, Mutex
 from app.db.tables import alerts
 from app.events.trail import Event, record
 from app.monitoring.conditions import conditions
-from app.reservations.ledger import SYSTEM
-from app.reservations.views import Views
+from app.reservations.unit_of_work import SYSTEM
+from app.reservations.view_cache import Views
 
 REVIEW_SECONDS = 3
 

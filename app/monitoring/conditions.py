@@ -15,8 +15,8 @@ from app.inventory.rows import Server, read_nodes
 from app.monitoring.fullness import fullness
 from app.monitoring.troubled_orders import troubled_orders
 from app.placement.sizes import RESOURCES
+from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation
-from app.reservations.view import LocationView
 from app.values import external_key
 
 HYSTERESIS = 5  # percentage points below its threshold at which a capacity alert clears

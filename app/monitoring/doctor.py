@@ -12,7 +12,7 @@ from app.panel.errors import Denied, PanelError
 from app.panel.records import PanelKind
 from app.panel.transport import LOOP_CODE, LOOP_HEADER, Transport, Unmetered, open_http
 from app.proxies import bypass_proxy_if_loopback
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 from app.settings import Settings
 
 GATEWAY_ROUTES = (("POST", "/servers"), ("PATCH", "/servers/0/build"), ("GET", "/nodes/deployable"))

@@ -11,7 +11,7 @@ from app.db.engine import Database
 from app.monitoring.fullness import MEASURES, fullness
 from app.monitoring.history import Sample, usage_history
 from app.placement.sizes import total_limits
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 
 LOOK_BACK = timedelta(days=30)
 LEAST_SPAN = timedelta(days=3)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from app.placement.sizes import RESOURCES, total_limits
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 
 MEASURES = (*RESOURCES, "ports")
 

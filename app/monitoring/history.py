@@ -10,8 +10,8 @@ from sqlalchemy.dialects.postgresql import insert
 from app.db.engine import Database, among
 from app.db.tables import usage_samples
 from app.placement.sizes import Limits, Size, total, total_limits
-from app.reservations.view import LocationView
-from app.reservations.views import Views
+from app.reservations.location_view import LocationView
+from app.reservations.view_cache import Views
 from app.times import hour_of
 
 

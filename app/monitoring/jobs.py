@@ -8,7 +8,7 @@ from app.monitoring.channels import channels
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune
 from app.monitoring.rollup import roll_up
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
 from app.settings import Settings
 from app.sync.tasks import first_to_end
 from app.sync.upkeep import every

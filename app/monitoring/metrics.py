@@ -18,7 +18,7 @@ from app.monitoring.fullness import fullness
 from app.monitoring.history import Sample
 from app.placement.sizes import RESOURCES
 from app.reservations.model import Status
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # set for workers, which count into files there
 

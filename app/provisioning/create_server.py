@@ -12,10 +12,10 @@ from app.placement.want import Ask
 from app.provisioning.find_node import Seated, best_of, covers
 from app.provisioning.in_flight import Forwarded, forward
 from app.provisioning.named_ports import Pinned, pin
-from app.reservations.facts import Needs
-from app.reservations.ledger import Ledger
 from app.reservations.matching import by_priority
 from app.reservations.model import GATEWAY, UNPLACED, Forwarding, Reservation, Risk, Status
+from app.reservations.prefetch import Needs
+from app.reservations.unit_of_work import Ledger
 from app.values import external_key
 
 

@@ -15,11 +15,10 @@ from app.db.tables import gateway_shadows, servers
 from app.placement.ports import Allocation, PortRequest
 from app.placement.sizes import Size
 from app.provisioning.in_flight import LONGEST_CALL, Forwarded
-from app.reservations.books import Books
-from app.reservations.desk import Command
-from app.reservations.facts import Needs, NeedsLocation
-from app.reservations.ledger import Ledger
 from app.reservations.model import GATEWAY, Reservation
+from app.reservations.prefetch import Needs, NeedsLocation
+from app.reservations.unit_of_work import Ledger
+from app.reservations.writer import Books, Command
 
 _shadow = gateway_shadows.c
 

@@ -7,9 +7,9 @@ from typing import Any
 from app.placement.choice import Placement, no_capacity, place
 from app.placement.survey import Survey
 from app.placement.want import Want
-from app.reservations.commands.change import breaks_a_rule
-from app.reservations.ledger import Ledger
+from app.reservations.commands.base import breaks_a_rule
 from app.reservations.model import Reservation
+from app.reservations.unit_of_work import Ledger
 
 Seated = tuple[Reservation, dict[str, Any] | None]  # and the decision, if it was placed anew
 

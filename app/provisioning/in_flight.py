@@ -7,9 +7,9 @@ from typing import Any
 from app.errors import InvalidState
 from app.placement.sizes import NOTHING, Size
 from app.reservations.commands.upgrade import Upgrade, require_room_to_grow
-from app.reservations.facts import Needs
-from app.reservations.ledger import Ledger
 from app.reservations.model import GATEWAY, Forwarding, Reservation
+from app.reservations.prefetch import Needs
+from app.reservations.unit_of_work import Ledger
 
 # The panel may wait 30 seconds on Wings. If Roost dies meanwhile, the look-up comes after this.
 LONGEST_CALL = timedelta(seconds=45)

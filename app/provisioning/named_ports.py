@@ -12,8 +12,8 @@ from app.placement.choice import place
 from app.placement.ports import Allocation, PortRequest
 from app.placement.survey import Survey
 from app.provisioning.find_node import Seated, best_of, covers
-from app.reservations.ledger import Ledger
 from app.reservations.model import GATEWAY, Reservation, oldest_first
+from app.reservations.unit_of_work import Ledger
 
 NO_PORTS = PortRequest(count=0)
 

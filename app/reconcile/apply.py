@@ -16,8 +16,6 @@ from app.inventory.rows import NodeRow
 from app.inventory.twins import follow_twins
 from app.placement.ports import Allocation
 from app.policy.following import follow_panel
-from app.reservations.books import Books, Transaction
-from app.reservations.facts import Needs
 from app.reservations.handover import (
     following,
     fulfil,
@@ -28,8 +26,10 @@ from app.reservations.handover import (
     ip_to_keep,
     is_installed,
 )
-from app.reservations.ledger import SYSTEM, Ledger
 from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall, Status, oldest_first
+from app.reservations.prefetch import Needs
+from app.reservations.unit_of_work import SYSTEM, Ledger
+from app.reservations.writer import Books, Transaction
 
 _hold = reservations.c
 

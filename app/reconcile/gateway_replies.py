@@ -15,7 +15,7 @@ from app.panel.records import PanelServer
 from app.placement.ports import Allocation
 from app.placement.sizes import Size
 from app.reconcile.apply import apply_change, mirror_transaction
-from app.reservations.books import Books
+from app.reservations.writer import Books
 
 
 async def note_server(

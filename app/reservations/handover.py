@@ -8,9 +8,9 @@ from app.inventory.machines import Whereabouts
 from app.inventory.rows import Server
 from app.placement.node import Node
 from app.placement.sizes import NOTHING
-from app.reservations.ledger import SYSTEM, Ledger
 from app.reservations.matching import by_priority, differences, match
 from app.reservations.model import GATEWAY, Fallback, Reservation, Shortfall, Status
+from app.reservations.unit_of_work import SYSTEM, Ledger
 
 # A second try at a first install is a reinstall to the panel.
 FAILED_INSTALL = ("install_failed", "reinstall_failed")

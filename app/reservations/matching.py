@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from app.inventory.machines import Whereabouts
-from app.reservations.facts import Facts
 from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall
+from app.reservations.prefetch import Facts
 
 MEMORY_TOLERANCE = 0.1
 

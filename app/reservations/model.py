@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
-from app.placement.node import Claim
+from app.placement.node import Claim, Node
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortRequest
 from app.placement.rules import RuleKind
@@ -243,3 +243,24 @@ class Reservation:
 def oldest_first(holds: Iterable[Reservation]) -> list[Reservation]:
     """A view keeps its holds in no order, which must not show in events or decide a tie."""
     return sorted(holds, key=lambda hold: (hold.created_at, hold.id))
+
+
+def risk_to(hold: Reservation, node: Node | None) -> Risk | None:
+    """The gravest risk. `node` must already count the hold."""
+    if not hold.is_live:
+        return None
+    if node is None or hold.node_is_gone:
+        return Risk.NODE_GONE
+    # An upgrade belongs on its server's node, wherever that is and whether or not it sells.
+    if hold.kind is Kind.CREATE:
+        if hold.location_id != hold.ordered_location_id:
+            return Risk.NODE_MOVED
+        if node.machine.maintenance_mode:
+            return Risk.NODE_IN_MAINTENANCE
+    claim = hold.claim(node.policy)
+    if node.overfull_in(claim.size):
+        return Risk.NODE_OVERFULL
+    short_of_ports = len(claim.allocations) < hold.ports.count
+    if short_of_ports or not node.ports.intact(claim.allocations, claim.dedicated_ip):
+        return Risk.PORTS_LOST
+    return None

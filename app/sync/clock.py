@@ -43,8 +43,8 @@ from app.inventory.locations import Touched, new_version
 from app.panel.transport import LONGEST_PAUSE
 from app.provisioning.in_flight import LONGEST_CALL
 from app.reconcile.apply import mirror_transaction
-from app.reservations.books import Books
 from app.reservations.model import LONGEST_LIFE
+from app.reservations.writer import Books
 
 _NOW = select(CLOCK).scalar_subquery()  # read once, so that an index can be used against it
 _LONGEST_WAIT = timedelta(seconds=LONGEST_PAUSE)  # for the panel, and more than for a delivery

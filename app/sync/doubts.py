@@ -11,8 +11,7 @@ from app.panel.client import PanelClient
 from app.panel.errors import PanelError
 from app.provisioning.in_flight import Conclude
 from app.reservations import storage
-from app.reservations.books import Books
-from app.reservations.desk import Desk
+from app.reservations.writer import Books, Desk
 from app.sync.nodes import NodeReader
 
 CHECK_SECONDS = 0.5

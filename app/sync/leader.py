@@ -9,7 +9,7 @@ from app.db.engine import Database
 from app.errors import SetupError, TryLater
 from app.panel.errors import PanelError
 from app.panel.transport import open_http
-from app.reservations.books import Books
+from app.reservations.writer import Books
 from app.settings import Settings
 from app.sync.clock import ClockSetBack, ClockWatch, distrust_stored_times
 from app.sync.full_read import Progress

@@ -26,7 +26,7 @@ from app.inventory.stock import Stock, take_stock
 from app.panel.records import NodeReport, PanelServer
 from app.policy.store import current_policy
 from app.reconcile.apply import apply_change, mirror_transaction
-from app.reservations.books import Books, Transaction
+from app.reservations.writer import Books, Transaction
 from app.sync.lease import Lease
 from app.sync.tasks import to_the_end
 

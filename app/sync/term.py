@@ -11,7 +11,7 @@ from app.db.engine import Database
 from app.inventory.freshness import PanelState, is_ahead
 from app.panel.client import PanelClient
 from app.panel.transport import Transport
-from app.reservations.books import Books
+from app.reservations.writer import Books
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
 from app.sync.clock import ClockSetBack, ClockWatch

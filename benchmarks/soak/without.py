@@ -37,7 +37,7 @@ def _remember_nothing(*arguments: Any) -> None:
 
 
 _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
-    Protection.LOCK: (Promise.NO_OVERSELL, "app.reservations.books.lock_locations", _lock_nothing),
+    Protection.LOCK: (Promise.NO_OVERSELL, "app.reservations.writer.lock_locations", _lock_nothing),
     Protection.HAND_OVER: (
         Promise.COUNTED_ONCE,
         "app.reservations.handover.fulfil",
@@ -45,7 +45,7 @@ _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
     ),
     Protection.IDEMPOTENCY: (
         Promise.STORED,
-        "app.reservations.ledger.Ledger.remember",
+        "app.reservations.unit_of_work.Ledger.remember",
         _remember_nothing,
     ),
 }

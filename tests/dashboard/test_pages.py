@@ -7,7 +7,7 @@ import pytest
 
 from app.dashboard.formatting import amount, portion
 from app.monitoring.alerts import review_alerts
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
 from tests.support.client import ok
 from tests.support.database import with_database
 

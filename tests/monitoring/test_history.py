@@ -8,7 +8,7 @@ import pytest
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune
 from app.monitoring.rollup import roll_up
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
 from tests.support.client import invalid_fields, limited_by, ok, refusal
 from tests.support.database import with_database
 

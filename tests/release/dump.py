@@ -22,7 +22,7 @@ from app.keys.sessions import Sessions
 from app.monitoring.alerts import review_alerts
 from app.monitoring.history import take_samples
 from app.monitoring.rollup import roll_up
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
 from app.settings import Settings
 from tests.monitoring.receiver import Receiver
 from tests.release.releases import store

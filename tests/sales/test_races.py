@@ -14,9 +14,9 @@ from threading import Barrier, BrokenBarrierError, Event
 import pytest
 
 from app.inventory import locations
-from app.reservations import books
+from app.reservations import writer
 from app.reservations.commands.confirm import Confirm
-from app.reservations.ledger import Ledger
+from app.reservations.unit_of_work import Ledger
 from tests.support.client import at_once, ok, refusal
 from tests.support.replica import eventually
 
@@ -43,7 +43,7 @@ def race(monkeypatch):
 @pytest.fixture
 def locks(protected, monkeypatch, database):
     if not protected:
-        monkeypatch.setattr(books, "lock_locations", merely_name)
+        monkeypatch.setattr(writer, "lock_locations", merely_name)
         for table in ("held_ports", "idempotency_keys", "location_changes"):
             database.allow_duplicates_in(table)
 

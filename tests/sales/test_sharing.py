@@ -7,8 +7,8 @@ from threading import Event
 import pytest
 
 from app.db.shared_reads import SharedReads
-from app.reservations import books, view, views
-from app.reservations.desk import Desk
+from app.reservations import location_view, view_cache, writer
+from app.reservations.writer import Desk
 from tests.support.client import at_once, ok
 from tests.support.replica import eventually
 
@@ -40,7 +40,7 @@ def test_a_read_that_is_under_way_is_not_shared_but_the_next_is():
 def test_a_hold_is_not_decided_by_a_clock_read_before_it_came(panel, start, monkeypatch):
     panel.add_node()
     api, clock_was_read, queued = start(), Event(), Event()
-    read, enqueue = books.read_locations, Desk._enqueue
+    read, enqueue = writer.read_locations, Desk._enqueue
 
     async def read_then_wait(*arguments):
         found = await read(*arguments)
@@ -53,7 +53,7 @@ def test_a_hold_is_not_decided_by_a_clock_read_before_it_came(panel, start, monk
             queued.set()
         return enqueue(*arguments)
 
-    monkeypatch.setattr(books, "read_locations", read_then_wait)
+    monkeypatch.setattr(writer, "read_locations", read_then_wait)
     monkeypatch.setattr(Desk, "_enqueue", enqueue_and_tell)
 
     first, second = at_once([api.hold, lambda: clock_was_read.wait(20) and api.hold()])
@@ -65,7 +65,7 @@ def test_a_hold_is_not_decided_by_a_clock_read_before_it_came(panel, start, monk
 def test_a_hold_lapses_on_time_within_the_look_ahead_and_past_it(
     panel, start, monkeypatch, look_ahead
 ):
-    monkeypatch.setattr(view, "LOOK_AHEAD", timedelta(seconds=look_ahead))
+    monkeypatch.setattr(location_view, "LOOK_AHEAD", timedelta(seconds=look_ahead))
     node = panel.add_node()
     writer, reader = start(), start()
     extended, paid = writer.hold(ttl_seconds=3), writer.hold(ttl_seconds=3)
@@ -94,7 +94,7 @@ def test_a_reader_whom_a_writer_overtakes_reads_only_what_changed(panel, start, 
     node = panel.add_node()
     api, other = start(), start()
     api.hold()
-    read, overtakers = views.read_locations, [api.hold]
+    read, overtakers = view_cache.read_locations, [api.hold]
 
     async def read_then_be_overtaken(*arguments):
         found = await read(*arguments)
@@ -103,8 +103,8 @@ def test_a_reader_whom_a_writer_overtakes_reads_only_what_changed(panel, start, 
         return found
 
     other.hold()
-    monkeypatch.setattr(views, "read_locations", read_then_be_overtaken)
-    monkeypatch.delattr(views.Views, "_read_whole")
+    monkeypatch.setattr(view_cache, "read_locations", read_then_be_overtaken)
+    monkeypatch.delattr(view_cache.Views, "_read_whole")
 
     assert api.try_availability().status_code == 200
     assert api.memory_on(node) == (0, 3072)

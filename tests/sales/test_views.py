@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.reservations.ledger import Ledger
+from app.reservations.unit_of_work import Ledger
 from app.sync.upkeep import tidy
 from tests.support.client import ok, refusal
 from tests.support.database import with_database

@@ -84,7 +84,7 @@ def test_a_hold_keeps_its_decision_until_it_is_placed_again(panel, start):
 
 
 def test_holds_are_drawn_but_explain_names_the_first(panel, start, monkeypatch):
-    monkeypatch.setattr("app.reservations.ledger._CHANCE", Random(1))
+    monkeypatch.setattr("app.reservations.unit_of_work._CHANCE", Random(1))
     for _ in range(3):
         panel.add_node()
     api = start()

@@ -15,7 +15,7 @@ import pytest
 from app.admin import rules
 from app.inventory import locations
 from app.reconcile import apply
-from app.reservations import books, facts
+from app.reservations import prefetch, writer
 from tests.steering.calls import rule, try_rule
 from tests.support.client import at_once
 
@@ -54,12 +54,12 @@ def race(protected, monkeypatch, linger_after, database):
     if not protected:  # Or the journal's key might stop one of them, and have it run again.
         database.allow_duplicates_in("location_changes")
 
-    def race(*calls, deciding=(facts.Facts, "fetch")):
+    def race(*calls, deciding=(prefetch.Facts, "fetch")):
         with monkeypatch.context() as patch:
             if not protected:
-                patch.setattr(facts, "acquire", no_mutex)
+                patch.setattr(prefetch, "acquire", no_mutex)
                 patch.setattr(apply, "acquire", no_mutex)
-                patch.setattr(books, "lock_locations", merely_name)
+                patch.setattr(writer, "lock_locations", merely_name)
                 patch.setattr(rules, "lock_locations", merely_name)
             stop_lingering = linger_after(*deciding)
             answers = at_once(calls)
@@ -80,8 +80,8 @@ def test_members_arriving_at_once_in_different_locations(
     rule(replicas[0], "xy", "together", "xy")
     unnamed = [replicas[0].hold(location=name) for name in ("eu", "us")]
     if not protected:
-        monkeypatch.setattr(facts, "acquire", no_mutex)
-    linger_after(facts.Facts, "fetch")
+        monkeypatch.setattr(prefetch, "acquire", no_mutex)
+    linger_after(prefetch.Facts, "fetch")
 
     holds = at_once(
         [

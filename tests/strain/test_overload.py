@@ -65,7 +65,7 @@ def test_the_overflow_is_refused_while_the_rest_wait_and_are_served(api, databas
 
 def test_a_request_that_has_queued_too_long_is_refused(api, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("app.reservations.desk.LONGEST_WAIT", -1)
+        patch.setattr("app.reservations.writer.LONGEST_WAIT", -1)
         assert refusal(api.reserve(key="k")) == (503, "busy")
 
     assert api.reservations() == []

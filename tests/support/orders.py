@@ -1,7 +1,7 @@
 """An order's server, and the alerts about orders."""
 
 from app.monitoring.alerts import review_alerts
-from app.reservations.views import Views
+from app.reservations.view_cache import Views
 from tests.support.client import ok
 from tests.support.database import with_database
 

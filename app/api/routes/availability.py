@@ -15,7 +15,7 @@ from app.inventory.freshness import Freshness
 from app.keys.roles import Caller, Role
 from app.placement.availability import availability, has_capacity
 from app.placement.survey import Survey
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 from app.web.problems import problems
 
 router = APIRouter(prefix="/v1", tags=["Availability"], route_class=JsonRoute)

@@ -13,9 +13,9 @@ from app.api.json_route import JsonRoute
 from app.api.queries import FreshQuery
 from app.api.requests import NewBatch, NewReservation, NewUpgrade
 from app.keys.roles import Caller
-from app.reservations.commands.hold import Hold
-from app.reservations.commands.once import Made
+from app.reservations.commands.create import Hold
 from app.reservations.idempotency import Attempt
+from app.reservations.service import Made
 from app.services import Services
 from app.web.problems import problems
 

@@ -11,8 +11,8 @@ from app.api.json_route import JsonRoute
 from app.api.queries import ReservationPath, ReservationQuery, ServerQuery
 from app.api.requests import Amendment, Cancellation, Confirmation, Extension, Relocation
 from app.reservations.commands.confirm import Confirm
-from app.reservations.commands.deadline import Cancel, Extend
-from app.reservations.commands.edit import Edit, Move
+from app.reservations.commands.edit_move import Edit, Move
+from app.reservations.commands.extend_cancel import Cancel, Extend
 from app.web.problems import problems
 
 router = APIRouter(prefix="/v1", tags=["Reservations"], route_class=JsonRoute)

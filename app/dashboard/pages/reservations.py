@@ -10,9 +10,9 @@ from app.api.routes.admin import LONGEST_HISTORY
 from app.dashboard.context import Visitor, names_of, page_router
 from app.dashboard.forms import Form, ShortText
 from app.db.paging import cursor_for, position_in
+from app.reservations.location_view import LocationView
 from app.reservations.model import Status
 from app.reservations.search import TEXT_REACH, Filters
-from app.reservations.view import LocationView
 from app.values import Id
 
 PAGE_SIZE = 50

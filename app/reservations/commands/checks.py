@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from app.errors import ExternalIdInUse, InvalidState, ReservationExpired, TooManyHolds
-from app.reservations.ledger import Ledger
+from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, Shortfall, Status
-from app.reservations.view import LocationView
+from app.reservations.unit_of_work import Ledger
 
 
 def require_live(hold: Reservation) -> None:

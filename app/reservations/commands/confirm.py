@@ -15,14 +15,14 @@ from app.errors import (
     Refusal,
 )
 from app.inventory.machines import Whereabouts
-from app.reservations.commands.change import Change, breaks_a_rule, placed_again, renames
+from app.reservations.commands.base import Change, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow
-from app.reservations.facts import Needs
 from app.reservations.handover import following, fulfil, fulfil_if_grown
-from app.reservations.ledger import Ledger
 from app.reservations.matching import match
 from app.reservations.model import Kind, Reservation, Risk, Shortfall, Status
+from app.reservations.prefetch import Needs
+from app.reservations.unit_of_work import Ledger
 from app.values import external_key
 
 

@@ -12,12 +12,12 @@ from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.sizes import NOTHING, Limits, Size
 from app.reservations.commands.checks import require_no_hoarding
-from app.reservations.facts import Needs
 from app.reservations.handover import fulfil_if_grown
-from app.reservations.ledger import Ledger
+from app.reservations.location_view import LocationView
 from app.reservations.matching import sales_in
 from app.reservations.model import DEFAULT_TTL, Kind, Reservation
-from app.reservations.view import LocationView
+from app.reservations.prefetch import Needs
+from app.reservations.unit_of_work import Ledger
 from app.values import external_key
 
 

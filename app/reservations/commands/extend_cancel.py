@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from app.reservations.commands.change import Change
+from app.reservations.commands.base import Change
 from app.reservations.commands.checks import require_live
-from app.reservations.ledger import Ledger
 from app.reservations.model import DEFAULT_TTL, LONGEST_LIFE, Reservation, Status
+from app.reservations.unit_of_work import Ledger
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from app.inventory.locations import (
 from app.inventory.machines import read_machines
 from app.policy.store import current_policy
 from app.reservations import storage
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
 
 _OCCUPIES = or_(IS_LIVE, reservations.c.kept_ip.is_not(None))
 

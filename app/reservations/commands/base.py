@@ -8,9 +8,9 @@ from app.errors import Busy
 from app.keys.roles import Caller
 from app.placement.choice import place
 from app.placement.survey import Survey
-from app.reservations.facts import Needs
-from app.reservations.ledger import Ledger
 from app.reservations.model import Reservation, Shortfall
+from app.reservations.prefetch import Needs
+from app.reservations.unit_of_work import Ledger
 from app.values import external_key
 
 

@@ -1,5 +1,6 @@
 """What one transaction has looked up beyond its views: reservations, servers, rules and keys."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,12 +12,11 @@ from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
 from app.inventory.machines import Whereabouts, locate_servers
 from app.inventory.rows import Server
-from app.placement.rules import Rule, RuleBook, Ties
+from app.placement.rules import Rule, RuleBook, Seats, Ties
 from app.policy.rules import rules_reaching
 from app.reservations import storage
 from app.reservations.idempotency import Attempt, Receipt, read_receipts
-from app.reservations.model import Reservation
-from app.reservations.seating import cart_rules, seats_of
+from app.reservations.model import Kind, Reservation
 
 _column = reservations.c
 _UNTIED = Ties()
@@ -167,3 +167,32 @@ class Facts:
 
 def _keys_of(holds: Collection[Reservation]) -> set[str]:
     return {hold.external_key for hold in holds if hold.external_key}
+
+
+def cart_rules(holds: Iterable[Reservation]) -> list[Rule]:
+    """A cart's `colocation` is a rule like any other, on the cart's items."""
+    carts = defaultdict(set)
+    for hold in holds:
+        if hold.colocation and (hold.is_live or hold.present_server_id):
+            carts[hold.colocation].add(hold.member)
+    return [
+        Rule(cart.cart_id, cart.kind, frozenset(names), strict=cart.strict, of_cart=True)
+        for cart, names in carts.items()
+    ]
+
+
+def seats_of(holds: Collection[Reservation], servers: Iterable[Whereabouts]) -> Seats:
+    """A member sits where its server is, or else its live hold."""
+    homes = {found.server.id: found.server for found in servers}
+    seats = {
+        hold.member: hold.node_id
+        for hold in holds
+        if hold.is_live and hold.kind is Kind.CREATE and not hold.node_is_gone
+    }
+    # An item stays bound to its cart even if the panel has since changed its server's id.
+    seats |= {
+        hold.member: homes[server_id].node_id
+        for hold in holds
+        if hold.colocation and (server_id := hold.present_server_id) in homes
+    }
+    return seats | {s.external_key: s.node_id for s in homes.values() if s.external_key}

@@ -21,12 +21,11 @@ from app.inventory.freshness import Freshness
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
 from app.reservations import storage
-from app.reservations.facts import Facts, NeedsLocation
 from app.reservations.idempotency import Attempt, Receipt
-from app.reservations.model import Reservation, oldest_first
-from app.reservations.refusals import Refused, count_refusals
-from app.reservations.risk import risk_to
-from app.reservations.view import LocationView
+from app.reservations.location_view import LocationView
+from app.reservations.model import Reservation, oldest_first, risk_to
+from app.reservations.prefetch import Facts, NeedsLocation
+from app.reservations.refusal_counts import Refused, count_refusals
 from app.times import rfc3339
 
 SYSTEM = "roost"  # the actor of what no client asked for

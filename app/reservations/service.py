@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 from app.db.engine import Database
 from app.errors import LocationNotFound
@@ -12,11 +13,8 @@ from app.inventory.machines import Whereabouts, locate_servers
 from app.keys.roles import Caller
 from app.placement.sizes import Limits
 from app.reservations import storage
-from app.reservations.books import Books
-from app.reservations.commands.change import Change, InDoubt
-from app.reservations.commands.hold import Hold
-from app.reservations.commands.once import Made, Once
-from app.reservations.commands.recalled import Recalled
+from app.reservations.commands.base import Change, InDoubt
+from app.reservations.commands.create import Hold
 from app.reservations.commands.upgrade import (
     ServerReference,
     Upgrade,
@@ -24,11 +22,13 @@ from app.reservations.commands.upgrade import (
     largest_totals,
     location_of,
 )
-from app.reservations.desk import Command, Desk, Result
 from app.reservations.idempotency import Attempt, read_receipts
 from app.reservations.model import Reservation
+from app.reservations.prefetch import Needs
 from app.reservations.search import Search
-from app.reservations.views import Views
+from app.reservations.unit_of_work import Ledger
+from app.reservations.view_cache import Views
+from app.reservations.writer import Books, Command, Desk, Result
 
 # Seconds. The panel has usually committed a server by then, even if Wings keeps its reply waiting.
 DOUBT_PATIENCE = 6.0
@@ -101,3 +101,44 @@ class Sales:
         async with self._database.autocommit() as connection:
             found = await locate_servers(connection, server.ids, server.external_keys)
         return found[0] if found else None
+
+
+@dataclass(frozen=True, slots=True)
+class Made:
+    reservations: list[Reservation]
+    replayed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Once:
+    command: Command[list[Reservation]]
+    attempt: Attempt | None
+
+    def declare(self, needs: Needs) -> None:
+        self.command.declare(needs)
+        if self.attempt:
+            needs.attempts.add(self.attempt)
+
+    def apply(self, ledger: Ledger) -> Made:
+        if self.attempt and (earlier := ledger.facts.replay(self.attempt)):
+            return Made(earlier, replayed=True)
+        made = self.command.apply(ledger)
+        if self.attempt:
+            ledger.remember(self.attempt, made)
+        return Made(made)
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    command: Once
+    location_ids: Mapping[str, str]  # by what the caller calls them
+
+    def declare(self, needs: Needs) -> None:
+        self.command.declare(needs)
+
+    def apply(self, ledger: Ledger) -> Made:
+        for reference, location_id in self.location_ids.items():
+            view = ledger.views.get(location_id)
+            if view is None or not view.is_surely(reference):
+                raise LocationNotFound(f"{reference!r} has to be looked up again.")
+        return self.command.apply(ledger)

@@ -13,9 +13,9 @@ from app.placement.ranking import ABOVE_LOOSE_RULES
 from app.placement.rules import Ties
 from app.placement.want import Ask
 from app.reservations.commands.checks import require_no_hoarding
-from app.reservations.facts import Needs
-from app.reservations.ledger import Ledger
 from app.reservations.model import DEFAULT_TTL, UNPLACED, Colocation, Reservation
+from app.reservations.prefetch import Needs
+from app.reservations.unit_of_work import Ledger
 from app.values import external_key
 
 

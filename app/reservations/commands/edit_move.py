@@ -8,18 +8,18 @@ from app.errors import InvalidRequest, InvalidState, NoCapacity
 from app.placement.port_keys import Ports
 from app.placement.ports import Allocation, PortRequest
 from app.placement.want import Ask
-from app.reservations.commands.change import Change, breaks_a_rule, placed_again, renames
+from app.reservations.commands.base import Change, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import (
     require_live,
     require_no_hoarding,
     require_own_external_id,
 )
 from app.reservations.commands.upgrade import require_room_to_grow
-from app.reservations.facts import Needs
 from app.reservations.handover import fulfil, fulfil_if_grown
-from app.reservations.ledger import Ledger
 from app.reservations.matching import match
 from app.reservations.model import Kind, Reservation, Risk, Shortfall
+from app.reservations.prefetch import Needs
+from app.reservations.unit_of_work import Ledger
 from app.values import external_key
 
 
