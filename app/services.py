@@ -11,7 +11,7 @@ from app.reservations.service import Sales
 from app.reservations.view_cache import Views
 from app.reservations.writer import Books
 from app.settings import Settings
-from app.sync.demands import Demands
+from app.sync.refresh import Demands
 
 
 class Services:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from app.background import first_to_end
 from app.db.engine import Database
 from app.monitoring import alerts, outbox
 from app.monitoring.channels import channels
@@ -10,7 +11,6 @@ from app.monitoring.retention import prune
 from app.monitoring.rollup import roll_up
 from app.reservations.view_cache import Views
 from app.settings import Settings
-from app.sync.tasks import first_to_end
 from app.sync.upkeep import every
 
 SAMPLE_SECONDS = 60

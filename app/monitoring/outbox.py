@@ -13,10 +13,10 @@ import structlog
 from sqlalchemy import delete, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
+from app.background import to_the_end
 from app.db.engine import CLOCK, Database, among
 from app.db.tables import events, feed_cursors, outbox
 from app.events.trail import EVENT_COLUMNS, LAST_POSITION, Event, Feed
-from app.sync.tasks import to_the_end
 
 CHECK_SECONDS = 0.5
 AT_ONCE = 20

@@ -12,7 +12,7 @@ from app.panel.client import NodeList, PanelClient
 from app.panel.errors import Denied, Overloaded, PanelError, Throttled, TimedOut, Unreachable
 from app.panel.parsing import Garbled
 from app.panel.records import NodeReport
-from app.sync.mirror import Mirror
+from app.sync.mirror_writer import Mirror
 from app.sync.nodes import NodeReader
 
 PAGE_SIZE = 16  # nodes; PHP's default memory runs out at about 3,600 servers in one reply

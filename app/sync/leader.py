@@ -1,20 +1,33 @@
 """Standing for the lease: every process does, and one at a time reads the panel."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
+import httpx
 import structlog
 
+from app.background import first_to_end
 from app.db.engine import Database
 from app.errors import SetupError, TryLater
+from app.inventory.freshness import PanelState, is_ahead
+from app.panel.client import PanelClient
 from app.panel.errors import PanelError
-from app.panel.transport import open_http
+from app.panel.transport import Transport, open_http
 from app.reservations.writer import Books
 from app.settings import Settings
+from app.sync.budget import Budget, Purpose
 from app.sync.clock import ClockSetBack, ClockWatch, distrust_stored_times
+from app.sync.error_log import Complaints
 from app.sync.full_read import Progress
+from app.sync.full_read_schedule import FullReader
 from app.sync.lease import Lease, LeaseLost
-from app.sync.term import Term
+from app.sync.mirror_writer import Mirror
+from app.sync.nodes import NodeReader
+from app.sync.polls import Poller
+from app.sync.rereads import Rereads
+from app.sync.unresolved_calls import settle_doubts
 
 STAND_SECONDS = 0.5
 NO_DATABASE = "The database does not answer: check Postgres, and ROOST_DATABASE_URL if it is set."
@@ -93,3 +106,71 @@ async def _despite_clock_steps(
             log.warning("The database's clock was set back, so the panel is read afresh.")
             await distrust_stored_times(books, settings.max_staleness)
             clock.start_afresh()
+
+
+LISTEN_SECONDS = 0.1  # how often it looks for a replica's request for a read
+
+
+class Term:
+    def __init__(
+        self,
+        database: Database,
+        books: Books,
+        lease: Lease,
+        clock: ClockWatch,
+        http: httpx.AsyncClient,
+        settings: Settings,
+        *,
+        adopt: bool = False,
+        progress: Progress | None = None,
+    ) -> None:
+        self._database, self._books, self._lease = database, books, lease
+        self._clock = clock
+        self._budget = budget = Budget(database, lease, settings)
+        self._mirror = mirror = Mirror(database, books, lease)
+        self._reader = reader = NodeReader(mirror)
+        panels = {each: PanelClient(Transport(http, budget.gate(each))) for each in Purpose}
+        self._eager, thrifty = panels[Purpose.REREAD], panels[Purpose.FULL_READ]
+        complaints = Complaints()
+        self._rereads = Rereads(reader, budget, eager=self._eager, thrifty=thrifty)
+        self._poller = Poller(
+            panels, mirror, self._rereads, budget, complaints, clock, settings, adopt=adopt
+        )
+        self._full_reader = FullReader(
+            thrifty, mirror, reader, self._poller, budget, complaints, progress
+        )
+
+    async def serve(self) -> None:
+        """Keep the mirror up to date. Ends only by raising, as when the lease is lost."""
+        await self._alongside_polls(self._full_reader.read_for_ever)
+
+    async def read_once(self) -> None:
+        await self._alongside_polls(self._full_reader.read)
+
+    async def _alongside_polls(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        # Every term opens with a full read, which answers whatever was asked before it.
+        answered = await self._mirror.state()
+        self._budget.before_first_read = answered.full_read_at is None
+        await first_to_end(
+            work(),
+            self._lease.keep(),
+            self._rereads.run(),
+            settle_doubts(self._database, self._books, self._reader, self._eager),
+            self._poller.poll_routinely(),
+            self._poller.poll_on_demand(),
+            self._listen(answered),
+        )
+
+    async def _listen(self, seen: PanelState) -> None:
+        while True:
+            await asyncio.sleep(LISTEN_SECONDS)
+            asked_at = time.monotonic()
+            state = await self._mirror.state()
+            if is_ahead(state.polled_at, state.now):
+                raise ClockSetBack
+            jumped_forward = self._clock.compare(state.now, asked_at)
+            if jumped_forward or state.poll_wanted_at != seen.poll_wanted_at:
+                self._poller.wanted.set()
+            if state.full_read_wanted_at != seen.full_read_wanted_at:
+                self._full_reader.wanted.set()
+            seen = state

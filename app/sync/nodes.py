@@ -9,7 +9,7 @@ from app.inventory.comparison import Reading
 from app.panel.client import SERVER_PAGE, PanelClient
 from app.panel.errors import Denied, PanelError
 from app.panel.records import Discrepancy, NodeReport, PanelServer
-from app.sync.mirror import Mirror
+from app.sync.mirror_writer import Mirror
 
 FEW_LOOK_UPS = 3
 

@@ -16,10 +16,10 @@ from app.panel.records import PanelKind
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
 from app.sync.clock import ClockWatch
-from app.sync.complaints import Complaints
-from app.sync.demands import poll_is_awaited
+from app.sync.error_log import Complaints
 from app.sync.full_read import PAGE_SIZE
-from app.sync.mirror import Mirror
+from app.sync.mirror_writer import Mirror
+from app.sync.refresh import poll_is_awaited
 from app.sync.rereads import Rereads
 
 # How long a poll waits for changed nodes to be re-read before it charges them their polled sums,

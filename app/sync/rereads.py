@@ -8,12 +8,12 @@ from datetime import datetime
 
 import structlog
 
+from app.background import first_to_end
 from app.errors import Busy
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError
 from app.sync.budget import Budget
 from app.sync.nodes import NodeReader
-from app.sync.tasks import first_to_end
 
 WORKERS = 4  # so that a node whose read hangs does not hold up the rest
 LONGEST_REST_POLLS = 16

@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 from sqlalchemy import delete
 
+from app.background import to_the_end
 from app.db.engine import CLOCK, Database
 from app.db.tables import gone_servers
 from app.errors import TryLater
@@ -15,7 +16,6 @@ from app.events.trail import Feed
 from app.inventory.health import forget_old_health
 from app.inventory.locations import trim_journal
 from app.reservations.idempotency import forget_old_receipts
-from app.sync.tasks import to_the_end
 
 TIDY_SECONDS = 30
 LONGEST_READ = timedelta(hours=1)

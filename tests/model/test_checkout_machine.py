@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from app.monitoring import alerts
-from app.sync import demands, term
+from app.sync import leader, refresh
 from tests.model.machine import Checkout, Shop
 
 LONGER = int(os.environ.get("MODEL_EXAMPLES", "0"))
@@ -29,8 +29,8 @@ QUICK = settings(
 @pytest.fixture
 def shop(panel, database, start, monkeypatch):
     # Most of a read on demand is spent waiting for these two.
-    monkeypatch.setattr(term, "LISTEN_SECONDS", 0.02)
-    monkeypatch.setattr(demands, "GLANCE_SECONDS", 0.01)
+    monkeypatch.setattr(leader, "LISTEN_SECONDS", 0.02)
+    monkeypatch.setattr(refresh, "GLANCE_SECONDS", 0.01)
     monkeypatch.setattr(alerts, "REVIEW_SECONDS", 3600)  # The machine reviews after each step.
     return Shop(panel, database, start)
 

@@ -201,7 +201,7 @@ class Host:
         self.api.poll()
         answers = iter([Reply(429, b"", {"Retry-After": "0"})])
         self.panel.interceptor = lambda call, reply: next(answers, Reply(401))
-        with patch("app.sync.demands.POLL_PATIENCE", 2):
+        with patch("app.sync.refresh.POLL_PATIENCE", 2):
             assert not self.api.admin.get("/v1/admin/capacity?fresh=true").is_success
         assert not self.api.try_sync().is_success
 

@@ -67,7 +67,7 @@ def test_a_step_too_small_to_show_in_any_stored_time_is_noticed(
     api.hold()
 
     ahead = SimpleNamespace(monotonic=lambda: time.monotonic() + 120)
-    monkeypatch.setattr("app.sync.term.time", ahead)
+    monkeypatch.setattr("app.sync.leader.time", ahead)
     monkeypatch.setattr("app.sync.clock.time", ahead)
 
     eventually(lambda: api.try_availability().status_code == 503)

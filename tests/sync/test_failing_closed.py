@@ -85,7 +85,7 @@ def test_nothing_is_sold_before_the_first_full_read(node, panel, start):
 
 
 def test_past_max_staleness_only_live_holds_are_served(api, panel, node, database, monkeypatch):
-    monkeypatch.setattr("app.sync.demands.POLL_PATIENCE", 0.3)
+    monkeypatch.setattr("app.sync.refresh.POLL_PATIENCE", 0.3)
     paid, dropped = api.hold(memory=512), api.hold(memory=256)
     panel.stop()
     assert refusal(api.try_availability(fresh="true")) == UNAVAILABLE

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Select, or_, select, update
 
+from app.background import to_the_end
 from app.db.engine import Database, among, now
 from app.db.tables import IS_CONFIRMED, locations, nodes, panel_state, reservations, servers
 from app.inventory.change import MirrorChange
@@ -28,7 +29,6 @@ from app.policy.store import current_policy
 from app.reconcile.apply import apply_change, mirror_transaction
 from app.reservations.writer import Books, Transaction
 from app.sync.lease import Lease
-from app.sync.tasks import to_the_end
 
 T = TypeVar("T")
 

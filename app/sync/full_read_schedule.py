@@ -4,16 +4,16 @@ import asyncio
 
 import structlog
 
+from app.background import first_to_end
 from app.errors import Busy
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError
 from app.sync.budget import Budget, Purpose
-from app.sync.complaints import Complaints
+from app.sync.error_log import Complaints
 from app.sync.full_read import FullRead, Progress
-from app.sync.mirror import Mirror
+from app.sync.mirror_writer import Mirror
 from app.sync.nodes import NodeReader
 from app.sync.polls import Poller
-from app.sync.tasks import first_to_end
 
 LONGEST_RETRY_SECONDS = 15
 
