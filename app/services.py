@@ -2,7 +2,7 @@
 
 from app.admin.rules import RuleKeeper
 from app.db.engine import Database
-from app.events.trail import Feed
+from app.events.feed import Feed
 from app.keys.keyring import Keyring
 from app.keys.rate_limit import Throttle
 from app.monitoring.metrics import Metrics

@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Database, among, now
 from app.db.tables import IS_LIVE, nodes, reservations, rules
 from app.errors import NodeNotFound, RuleConflict, RuleNotFound
-from app.events.trail import Event, record
+from app.events.feed import Event, record
 from app.inventory.locations import lock_locations
 from app.inventory.machines import locate_servers
 from app.placement.conflicts import conflicts

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from app.api.replies import Reservation
-from app.events import trail
+from app.events import feed
 from app.placement import node as placement
 from app.placement.ports import count_free
 from app.placement.sizes import RESOURCES, Limits, Size, largest_limits, total, total_limits
@@ -156,7 +156,7 @@ class Event(BaseModel):
     data: dict[str, Any]
 
     @classmethod
-    def of(cls, event: trail.Event) -> Self:
+    def of(cls, event: feed.Event) -> Self:
         fields = cls.model_fields.keys() - {"id"}
         return cls(id=event.position, **{name: getattr(event, name) for name in fields})
 

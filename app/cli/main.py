@@ -46,7 +46,7 @@ def serve(
     """Migrate, then serve the API and keep the mirror of the panel up to date."""
     _exit_cleanly_on_signals()
     from app.cli import serving
-    from app.monitoring.channels import notifiers
+    from app.events.channels import notifiers
 
     configure_logging()
     settings = Settings.load()

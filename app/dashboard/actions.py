@@ -12,7 +12,7 @@ from app.api.requests import DEFAULT_TTL_SECONDS, LocationName, Ttl
 from app.dashboard.context import Admin, page_router
 from app.dashboard.forms import Form, ShortText
 from app.db.engine import now
-from app.events.trail import Event, record
+from app.events.feed import Event, record
 from app.reservations.commands.edit_move import Move
 from app.reservations.commands.extend_cancel import Cancel, Extend
 from app.values import Amount, Id

@@ -14,7 +14,7 @@ from sqlalchemy import insert
 from app.db.engine import Database
 from app.db.tables import reservations, usage_samples
 from app.demo.buyers import PLANS
-from app.events.trail import Event, record
+from app.events.feed import Event, record
 from app.monitoring.history import Sample
 from app.placement.choice import place
 from app.placement.ports import PortRequest

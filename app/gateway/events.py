@@ -1,7 +1,7 @@
 """The gateway's events. They name an order by its id and size, and keep nothing else of it."""
 
 from app.db.engine import Database, now
-from app.events.trail import Event, record
+from app.events.feed import Event, record
 from app.placement.sizes import RESOURCES, Size
 from app.reservations.model import GATEWAY
 

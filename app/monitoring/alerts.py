@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database, Mutex
 from app.db.tables import alerts
-from app.events.trail import Event, record
+from app.events.feed import Event, record
 from app.monitoring.conditions import conditions
 from app.reservations.unit_of_work import SYSTEM
 from app.reservations.view_cache import Views

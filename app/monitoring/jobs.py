@@ -4,8 +4,9 @@ from functools import partial
 
 from app.background import first_to_end
 from app.db.engine import Database
-from app.monitoring import alerts, outbox
-from app.monitoring.channels import channels
+from app.events import outbox
+from app.events.channels import channels
+from app.monitoring import alerts
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune
 from app.monitoring.rollup import roll_up

@@ -17,7 +17,7 @@ from app.db.tables import (
     reservations,
     usage_samples,
 )
-from app.events.trail import LAST_POSITION
+from app.events.feed import LAST_POSITION
 from app.reservations.model import Kind, Status
 
 HISTORY = timedelta(days=180)

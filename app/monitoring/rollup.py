@@ -34,7 +34,7 @@ from app.db.tables import (
     hourly_holds,
     reservations,
 )
-from app.events.trail import LAST_POSITION
+from app.events.feed import LAST_POSITION
 from app.placement.sizes import RESOURCES
 from app.reservations.model import Status
 from app.times import hour_of

@@ -12,7 +12,7 @@ from app.db.engine import now
 from app.db.tables import policies
 from app.documents import reasons_by_field
 from app.errors import InvalidRequest
-from app.events.trail import Event, record
+from app.events.feed import Event, record
 from app.placement.policy import Policy
 from app.policy.bindings import Bindings, replaced_nodes
 from app.policy.differences import differences

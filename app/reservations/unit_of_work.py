@@ -16,7 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.bulk import Inserts
 from app.db.tables import events, held_ports, idempotency_keys, node_failures, reservations
 from app.errors import NoCapacity, ReservationNotFound
-from app.events import trail
+from app.events import feed
 from app.inventory.freshness import Freshness
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
@@ -45,7 +45,7 @@ class Ledger:
         self._new_receipts: list[Receipt] = []
         self._refused: Counter[Refused] = Counter()
         self._failed_nodes: list[int] = []
-        self._events: list[trail.Event] = []
+        self._events: list[feed.Event] = []
         self._touched: dict[str, Touched] = defaultdict(Touched)
 
         lapsed = [hold for view in self.views.values() for hold in view.advance(self.now)]
@@ -179,7 +179,7 @@ class Ledger:
             "expires_at": hold.expires_at and rfc3339(hold.expires_at),
         }
         self._events.append(
-            trail.Event(f"reservation.{event}", self.now, actor, hold.id, state | details)
+            feed.Event(f"reservation.{event}", self.now, actor, hold.id, state | details)
         )
 
     async def write(self, connection: AsyncConnection) -> None:

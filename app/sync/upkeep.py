@@ -12,7 +12,7 @@ from app.background import to_the_end
 from app.db.engine import CLOCK, Database
 from app.db.tables import gone_servers
 from app.errors import TryLater
-from app.events.trail import Feed
+from app.events.feed import Feed
 from app.inventory.health import forget_old_health
 from app.inventory.locations import trim_journal
 from app.reservations.idempotency import forget_old_receipts

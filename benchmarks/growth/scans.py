@@ -17,11 +17,11 @@ import asyncpg
 import httpx
 
 from app.db.paging import cursor_for
-from app.events.trail import Event
+from app.events.feed import Event
+from app.events.outbox import Channel, Courier
 from app.main import create_app
 from app.monitoring.alerts import review_alerts
 from app.monitoring.history import take_samples
-from app.monitoring.outbox import Channel, Courier
 from app.monitoring.retention import prune
 from app.monitoring.rollup import roll_up
 from app.monitoring.statistics import PERIODS

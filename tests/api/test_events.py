@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from app.events.trail import Event, Feed, record
+from app.events.feed import Event, Feed, record
 from tests.support.client import at_once, ok
 from tests.support.database import with_database
 

@@ -6,7 +6,7 @@ from tests.monitoring.receiver import Receiver
 @pytest.fixture
 def quick(monkeypatch):
     monkeypatch.setattr("app.monitoring.alerts.REVIEW_SECONDS", 0.03)
-    monkeypatch.setattr("app.monitoring.outbox.CHECK_SECONDS", 0.05)
+    monkeypatch.setattr("app.events.outbox.CHECK_SECONDS", 0.05)
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from app.errors import SetupError
-from app.monitoring.channels import notifiers
+from app.events.channels import notifiers
 from app.settings import Settings
 from tests.monitoring.receiver import TOKEN, Receiver
 from tests.support.client import ok
@@ -50,7 +50,7 @@ def test_two_replicas_post_each_event_once_and_signed(node, start, receiver, dat
 
 
 def test_sales_go_on_while_the_receivers_hang(node, start, receiver, monkeypatch):
-    monkeypatch.setattr("app.monitoring.channels.WEBHOOK_SECONDS", 3600)
+    monkeypatch.setattr("app.events.channels.WEBHOOK_SECONDS", 3600)
     receiver.answering.clear()
     with Receiver() as chat:
         chat.answering.clear()

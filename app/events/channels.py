@@ -15,8 +15,8 @@ from apprise.utils.parse import parse_urls
 from standardwebhooks import Webhook
 
 from app.errors import SetupError
-from app.events.trail import Event
-from app.monitoring.outbox import Channel, Undelivered
+from app.events.feed import Event
+from app.events.outbox import Channel, Undelivered
 from app.proxies import bypass_proxy_if_loopback
 from app.settings import Settings
 from app.times import rfc3339

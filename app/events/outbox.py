@@ -16,7 +16,7 @@ from sqlalchemy.dialects.postgresql import insert
 from app.background import to_the_end
 from app.db.engine import CLOCK, Database, among
 from app.db.tables import events, feed_cursors, outbox
-from app.events.trail import EVENT_COLUMNS, LAST_POSITION, Event, Feed
+from app.events.feed import EVENT_COLUMNS, LAST_POSITION, Event, Feed
 
 CHECK_SECONDS = 0.5
 AT_ONCE = 20
