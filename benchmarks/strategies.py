@@ -13,13 +13,13 @@ from random import Random
 from statistics import fmean
 
 from app.placement.choice import place
+from app.placement.filtering import Survey
 from app.placement.fleet import Fleet
 from app.placement.node import Claim, Machine, Node
 from app.placement.policy import Policy
 from app.placement.ports import Address, PortPool
+from app.placement.request import Want
 from app.placement.sizes import NOTHING, Limits, Size
-from app.placement.survey import Survey
-from app.placement.want import Want
 from app.policy.plugins import strategy_for
 
 GIB = 1024

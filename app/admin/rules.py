@@ -10,7 +10,7 @@ from app.db.tables import IS_LIVE, nodes, reservations, rules
 from app.errors import NodeNotFound, RuleConflict, RuleNotFound
 from app.events.feed import Event, record
 from app.inventory.locations import lock_locations
-from app.inventory.machines import locate_servers
+from app.inventory.queries import locate_servers
 from app.placement.conflicts import conflicts
 from app.placement.rules import UNBOUND, Bounds, Rule, RuleBook, Seats
 from app.policy.rules import RuleDocument, delete_rule, read_rules, rules_reaching, save_rule

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field, ValidationError, WrapValidator, mode
 from app.api.requests import LocationName, ServerSelector
 from app.db.paging import position_in
 from app.documents import Document
+from app.placement.request import Ask
 from app.placement.sizes import Size
-from app.placement.want import Ask
 from app.reservations.model import Risk, Status
 from app.reservations.search import Filters
 from app.values import Amount, Id, Name, PositiveAmount, Whole, scrubbed

@@ -16,10 +16,10 @@ from app.documents import Document
 from app.errors import FieldConflict
 from app.keys.roles import Caller
 from app.placement.policy import LoadPercent
-from app.placement.port_keys import Ports
+from app.placement.port_options import Ports
+from app.placement.request import Ask
 from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
-from app.placement.want import Ask
 from app.reservations.commands.create import Hold, Order
 from app.reservations.commands.upgrade import ServerReference, Upgrade
 from app.reservations.model import DEFAULT_TTL, LONGEST_LIFE, Colocation

@@ -16,7 +16,7 @@ from app.cli.panel_guard import may_serve, stopping_for_another_panel, wait_unti
 from app.db.engine import Database
 from app.db.migrate import migrate as apply_migrations
 from app.errors import Refusal, SetupError
-from app.inventory.summary import Summary, summarise
+from app.inventory.queries import Summary, summarise
 from app.logs import configure_logging
 from app.reservations.view_cache import Views
 from app.reservations.writer import Books

@@ -17,10 +17,10 @@ from app.demo.buyers import PLANS
 from app.events.feed import Event, record
 from app.monitoring.history import Sample
 from app.placement.choice import place
+from app.placement.filtering import Survey
 from app.placement.ports import PortRequest
+from app.placement.request import Want
 from app.placement.sizes import Size
-from app.placement.survey import Survey
-from app.placement.want import Want
 from app.reservations import storage
 from app.reservations.location_view import LocationView
 from app.reservations.model import DEFAULT_TTL, Reservation, Status

@@ -12,10 +12,10 @@ from app.errors import (
 from app.gateway.messages import Rejection
 from app.gateway.orders import CreateOrder, Deployment
 from app.inventory.freshness import Freshness, read_panel_state
-from app.inventory.machines import Whereabouts, locate_allocations, locate_servers
+from app.inventory.queries import Whereabouts, locate_allocations, locate_servers
 from app.panel.records import PanelKind
+from app.placement.request import label_set
 from app.placement.sizes import Size
-from app.placement.want import label_set
 from app.provisioning.create_server import Deploy, Provision
 from app.provisioning.in_flight import Resize
 from app.provisioning.named_ports import Pinned, PortsTaken

@@ -12,12 +12,12 @@ import numpy as np
 from app.gateway.messages import Call, Reply
 from app.inventory.freshness import Freshness
 from app.placement.choice import no_capacity
+from app.placement.filtering import Survey
 from app.placement.node import Node
 from app.placement.ports import Allocation
 from app.placement.ranking import Ranking
+from app.placement.request import Want, label_set
 from app.placement.sizes import RESOURCES, Size
-from app.placement.survey import Survey
-from app.placement.want import Want, label_set
 from app.reservations.location_view import LocationView
 from app.values import MAX_AMOUNT, whole_number
 

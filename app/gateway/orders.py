@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.gateway.messages import Rejection
-from app.placement.port_keys import MOST_PORTS, Ports
+from app.placement.port_options import MOST_PORTS, Ports
 from app.placement.ports import Allocation, PortRange
 from app.placement.sizes import RESOURCES, Size
 from app.values import MAX_AMOUNT, MAX_ID, number, text_or_number, whole_number

@@ -11,8 +11,8 @@ from app.db.engine import among
 from app.db.tables import allocations, gone_servers, held_ports, nodes, reservations, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
+from app.inventory.poll_check import Stock
 from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
-from app.inventory.stock import Stock
 from app.inventory.warnings import warnings_about
 from app.panel.records import (
     Census,

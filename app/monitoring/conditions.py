@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.tables import events, nodes, panel_state
 from app.inventory.freshness import Freshness, read_panel_state
-from app.inventory.machines import locate_servers
+from app.inventory.queries import locate_servers
 from app.inventory.rows import Server, read_nodes
 from app.monitoring.fullness import fullness
 from app.monitoring.troubled_orders import troubled_orders

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from app.placement.filtering import Survey
 from app.placement.fleet import Fleet
+from app.placement.request import Want
 from app.placement.sizes import RESOURCES, Limits, Size
-from app.placement.survey import Survey
-from app.placement.want import Want
 
 A_LITTLE = Want(Size(1, 1, 1))
 

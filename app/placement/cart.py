@@ -7,10 +7,10 @@ from random import Random
 from app.errors import NoCapacity
 from app.placement.cart_search import CartSearch, Seat
 from app.placement.choice import Placement, place
+from app.placement.filtering import Survey
 from app.placement.fleet import Fleet
+from app.placement.request import Want
 from app.placement.rules import Ties
-from app.placement.survey import Survey
-from app.placement.want import Want
 
 
 def place_cart(

@@ -7,14 +7,14 @@ from contextlib import suppress
 from itertools import permutations
 
 from app.placement.choice import no_capacity
+from app.placement.filtering import Survey
 from app.placement.fleet import Fleet
 from app.placement.node import Node
 from app.placement.port_sharing import share_ports
 from app.placement.ports import Allocation
 from app.placement.ranking import Ranking
+from app.placement.request import Want
 from app.placement.rules import Ties
-from app.placement.survey import Survey
-from app.placement.want import Want
 
 # A step is one look at a node, an IP or a port. The search runs under the location's lock, so it
 # must end; trying 6 items on 4 nodes in every way takes 5,460 looks at a node.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from app.errors import NoCapacity
+from app.placement.filtering import Survey
 from app.placement.ports import Allocation
 from app.placement.ranking import Ranking
 from app.placement.sizes import RESOURCES, UNITS, Limits, Size, largest_limits
-from app.placement.survey import Survey
 
 STORED_CANDIDATES = 3
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from app.placement.filtering import Survey
 from app.placement.node import Node
 from app.placement.ranking import Ranking
 from app.placement.sizes import RESOURCES, UNITS
 from app.placement.strategy import Failure, is_exclusion
-from app.placement.survey import Survey
 from app.plugins import Demote
 from app.values import scrubbed
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from app.placement.health import Health
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortPool
+from app.placement.request import Want, label_set
 from app.placement.sizes import NOTHING, RESOURCES, Limits, Size, total
-from app.placement.want import Want, label_set
 
 UNCHECKED_OVERALLOCATE = -1
 LARGEST_LIMIT = 2**53  # keeps a fleet's sums exact in NumPy and in JavaScript

@@ -14,7 +14,7 @@ from pydantic import (
 
 from app.documents import Document, reasons_by_field
 from app.errors import FieldConflict
-from app.placement.port_keys import Ports
+from app.placement.port_options import Ports
 from app.placement.sizes import RESOURCES, Size
 from app.values import (
     MAX_AMOUNT,

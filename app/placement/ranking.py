@@ -6,10 +6,10 @@ from random import Random
 import numpy as np
 
 from app.placement import scorers
+from app.placement.filtering import Survey
 from app.placement.fleet import Columns, Figures, Mask
 from app.placement.rules import UNBOUND
 from app.placement.strategy import Failure
-from app.placement.survey import Survey
 from app.plugins import Demote
 
 ABOVE_LOOSE_RULES = 2  # preferences: demotion, and the priority from node rules

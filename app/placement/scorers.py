@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from app.placement.filtering import Survey
 from app.placement.fleet import Figures, Mask
-from app.placement.survey import Survey
 
 
 def headroom(survey: Survey, candidates: Mask) -> Figures:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from app import plugins
 from app.placement.node import Node
 from app.placement.policy import PlacementPolicy
-from app.placement.want import Want
+from app.placement.request import Want
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from app.errors import Busy, ExternalIdInUse, NoCapacity
-from app.placement.port_keys import Ports
+from app.placement.port_options import Ports
 from app.placement.ports import PortRequest
+from app.placement.request import Ask
 from app.placement.sizes import Size
-from app.placement.want import Ask
 from app.provisioning.find_node import Seated, best_of, covers
 from app.provisioning.in_flight import Forwarded, forward
 from app.provisioning.named_ports import Pinned, pin

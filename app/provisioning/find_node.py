@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from app.placement.choice import Placement, no_capacity, place
-from app.placement.survey import Survey
-from app.placement.want import Want
+from app.placement.filtering import Survey
+from app.placement.request import Want
 from app.reservations.commands.base import breaks_a_rule
 from app.reservations.model import Reservation
 from app.reservations.unit_of_work import Ledger

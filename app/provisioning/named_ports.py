@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 from app.errors import NoCapacity, Refusal
 from app.placement.choice import place
+from app.placement.filtering import Survey
 from app.placement.ports import Allocation, PortRequest
-from app.placement.survey import Survey
 from app.provisioning.find_node import Seated, best_of, covers
 from app.reservations.model import GATEWAY, Reservation, oldest_first
 from app.reservations.unit_of_work import Ledger

@@ -11,7 +11,7 @@ from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
 from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
-from app.inventory.machines import Whereabouts
+from app.inventory.queries import Whereabouts
 from app.inventory.rows import NodeRow
 from app.inventory.twins import follow_twins
 from app.placement.ports import Allocation

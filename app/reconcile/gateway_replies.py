@@ -9,7 +9,7 @@ from sqlalchemy import insert
 from app.db.engine import CLOCK, now
 from app.db.tables import gone_servers, nodes, servers
 from app.inventory.change import MirrorChange, Port
-from app.inventory.machines import locate_servers
+from app.inventory.queries import locate_servers
 from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
 from app.panel.records import PanelServer
 from app.placement.ports import Allocation

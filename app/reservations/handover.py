@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from app.inventory.machines import Whereabouts
+from app.inventory.queries import Whereabouts
 from app.inventory.rows import Server
 from app.placement.node import Node
 from app.placement.sizes import NOTHING

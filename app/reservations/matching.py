@@ -9,7 +9,7 @@ left to count by itself, and any lesser difference is accepted and noted in the 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from app.inventory.machines import Whereabouts
+from app.inventory.queries import Whereabouts
 from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall
 from app.reservations.prefetch import Facts
 

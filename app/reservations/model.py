@@ -10,9 +10,9 @@ from typing import Any
 from app.placement.node import Claim, Node
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortRequest
+from app.placement.request import Want
 from app.placement.rules import RuleKind
 from app.placement.sizes import NOTHING, Size
-from app.placement.want import Want
 from app.values import external_key
 
 DEFAULT_TTL = timedelta(minutes=15)

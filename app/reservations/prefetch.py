@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
-from app.inventory.machines import Whereabouts, locate_servers
+from app.inventory.queries import Whereabouts, locate_servers
 from app.inventory.rows import Server
 from app.placement.rules import Rule, RuleBook, Seats, Ties
 from app.policy.rules import rules_reaching

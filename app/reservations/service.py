@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from app.db.engine import Database
 from app.errors import LocationNotFound
 from app.inventory.freshness import Freshness, read_panel_state
-from app.inventory.machines import Whereabouts, locate_servers
+from app.inventory.queries import Whereabouts, locate_servers
 from app.keys.roles import Caller
 from app.placement.sizes import Limits
 from app.reservations import storage

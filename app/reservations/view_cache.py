@@ -17,7 +17,7 @@ from app.inventory.locations import (
     read_locations,
     touched_since,
 )
-from app.inventory.machines import read_machines
+from app.inventory.queries import read_machines
 from app.policy.store import current_policy
 from app.reservations import storage
 from app.reservations.location_view import LocationView

@@ -22,8 +22,8 @@ from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
 from app.inventory.freshness import PanelState, read_panel_state
 from app.inventory.locations import namings
+from app.inventory.poll_check import Stock, take_stock
 from app.inventory.rows import count_servers, read_nodes, read_servers
-from app.inventory.stock import Stock, take_stock
 from app.panel.records import NodeReport, PanelServer
 from app.policy.store import current_policy
 from app.reconcile.apply import apply_change, mirror_transaction

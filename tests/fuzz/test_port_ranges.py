@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from app.documents import reasons_by_field
-from app.placement.port_keys import Ports
+from app.placement.port_options import Ports
 from tests.support.damage import any_text, mistyped
 from tests.support.fuzzing import fuzz
 

@@ -6,11 +6,11 @@ from random import Random
 from app.errors import NoCapacity
 from app.placement.availability import availability
 from app.placement.cart import place_cart
+from app.placement.filtering import Survey
 from app.placement.fleet import Fleet
 from app.placement.node import Claim
+from app.placement.request import Want
 from app.placement.sizes import RESOURCES, Size
-from app.placement.survey import Survey
-from app.placement.want import Want
 from tests.model.fleets import node_of, random_addresses, random_ports, request_of
 
 HUGE = 10**9

@@ -9,8 +9,8 @@ import pytest
 from app.errors import NoCapacity
 from app.placement.cart import place_cart
 from app.placement.fleet import Fleet
+from app.placement.request import Want
 from app.placement.sizes import Size
-from app.placement.want import Want
 from tests.model.fleets import node_of, random_addresses, random_ranges, request_of
 from tests.model.ports import count_of, satisfies, ways
 

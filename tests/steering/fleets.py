@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 
 from app.errors import NoCapacity
 from app.placement.choice import place
+from app.placement.filtering import Survey
 from app.placement.fleet import Fleet
 from app.placement.health import Health
 from app.placement.node import Machine, Node
 from app.placement.policy import Policy
 from app.placement.ports import Address, PortPool
+from app.placement.request import Want, label_set
 from app.placement.rules import UNBOUND, Rule, RuleKind
 from app.placement.sizes import NOTHING, Limits, Size
-from app.placement.survey import Survey
-from app.placement.want import Want, label_set
 from app.policy.plugins import strategy_for
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -11,10 +11,10 @@ from app.errors import NoCapacity
 from app.placement.cart import Ties, place_cart
 from app.placement.conflicts import conflicts
 from app.placement.explanation import explain as explain_survey
+from app.placement.filtering import Survey
 from app.placement.rules import RuleBook
 from app.placement.scorers import BUILT_IN
 from app.placement.sizes import RESOURCES
-from app.placement.survey import Survey
 from tests.steering.calls import choice, report_load
 from tests.steering.fleets import chosen, fleet, health, machine, rule_from, want
 

@@ -7,10 +7,10 @@ import pytest
 from pydantic import ValidationError
 
 from app.placement.conflicts import conflicts
+from app.placement.filtering import Survey
 from app.placement.ranking import Ranking
 from app.placement.rules import RuleBook
 from app.placement.sizes import Size
-from app.placement.survey import Survey
 from app.policy.rules import RuleDocument
 from tests.steering.calls import by_node, explain
 from tests.steering.fleets import chosen, fleet, machine, rule_from, want

@@ -3,8 +3,8 @@
 import pytest
 
 from app.placement.explanation import explain
+from app.placement.filtering import Survey
 from app.placement.sizes import Size
-from app.placement.survey import Survey
 from tests.steering.fleets import chosen, fleet, health, machine, want
 
 UNCHECKED_MEMORY = Size(memory=-1)

@@ -18,7 +18,7 @@ from app.api.queries import (
 )
 from app.db.paging import cursor_for
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
-from app.inventory.summary import summarise
+from app.inventory.queries import summarise
 from app.web.problems import problems
 
 LONGEST_HISTORY = 1000

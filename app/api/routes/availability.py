@@ -14,7 +14,7 @@ from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
 from app.inventory.freshness import Freshness
 from app.keys.roles import Caller, Role
 from app.placement.availability import availability, has_capacity
-from app.placement.survey import Survey
+from app.placement.filtering import Survey
 from app.reservations.location_view import LocationView
 from app.web.problems import problems
 

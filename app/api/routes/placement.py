@@ -13,9 +13,9 @@ from app.api.requests import LoadReport, NewReservation
 from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable
 from app.inventory.health import report_load
 from app.placement.explanation import NodeExplanation, explain
+from app.placement.filtering import Survey
 from app.placement.health import LOAD_LIFE
-from app.placement.survey import Survey
-from app.policy.catalogue import catalogue
+from app.policy.installed import catalogue
 from app.values import Id
 from app.web.problems import problems
 

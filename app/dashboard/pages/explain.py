@@ -11,7 +11,7 @@ from app.dashboard.context import Visit, Visitor, names_of, page_router
 from app.dashboard.forms import Form, ShortText, checked
 from app.errors import InvalidRequest, LocationNotFound
 from app.placement.explanation import Explanation, explain
-from app.placement.survey import Survey
+from app.placement.filtering import Survey
 from app.values import MAX_AMOUNT, Number
 
 NODES_SHOWN = 20

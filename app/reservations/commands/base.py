@@ -7,7 +7,7 @@ from typing import Any
 from app.errors import Busy
 from app.keys.roles import Caller
 from app.placement.choice import place
-from app.placement.survey import Survey
+from app.placement.filtering import Survey
 from app.reservations.model import Reservation, Shortfall
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import Ledger

@@ -14,7 +14,7 @@ from app.errors import (
     PanelUnavailable,
     Refusal,
 )
-from app.inventory.machines import Whereabouts
+from app.inventory.queries import Whereabouts
 from app.reservations.commands.base import Change, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow

@@ -10,8 +10,8 @@ from app.errors import ExternalIdInUse, NoCapacity
 from app.placement.cart import place_cart
 from app.placement.choice import Placement
 from app.placement.ranking import ABOVE_LOOSE_RULES
+from app.placement.request import Ask
 from app.placement.rules import Ties
-from app.placement.want import Ask
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.model import DEFAULT_TTL, UNPLACED, Colocation, Reservation
 from app.reservations.prefetch import Needs

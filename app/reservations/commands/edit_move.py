@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from app.errors import InvalidRequest, InvalidState, NoCapacity
-from app.placement.port_keys import Ports
+from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
-from app.placement.want import Ask
+from app.placement.request import Ask
 from app.reservations.commands.base import Change, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import (
     require_live,

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from app.errors import InvalidState, PanelUnavailable, ServerNotFound
-from app.inventory.machines import Whereabouts
+from app.inventory.queries import Whereabouts
 from app.placement.choice import refusal
 from app.placement.node import Node
 from app.placement.ports import PortRequest

@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import exists, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import among
+from app.db.engine import Database, among
 from app.db.prepared import Prepared, among_given
 from app.db.tables import allocations, nodes, servers
+from app.inventory.freshness import read_panel_state
 from app.inventory.health import read_health
-from app.inventory.rows import NodeRow, Server, Tally, read_nodes, tally_servers
+from app.inventory.rows import NodeRow, Server, Tally, count_servers, read_nodes, tally_servers
 from app.inventory.twins import TWINS, own, read_twins, twin
 from app.placement.health import Health
 from app.placement.node import Machine
@@ -169,3 +171,21 @@ async def locate_allocations(
         .where(among(port.id, ids), nodes.c.location_id.is_not(None))
     )
     return {row.id: PlacedPort(row.location_id, row.node_id, Allocation(*row[2:])) for row in rows}
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    kind: str | None
+    as_of: datetime | None
+    nodes: int
+    servers: int
+    unreadable_nodes: list[int]
+
+
+async def summarise(database: Database) -> Summary:
+    async with database.snapshot() as connection:
+        state = await read_panel_state(connection)
+        nodes = await read_nodes(connection)
+        count = await count_servers(connection)
+    unreadable = sorted(node.id for node in nodes.values() if node.problem)
+    return Summary(state.kind, state.polled_at, len(nodes), count, unreadable)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from app.errors import FieldConflict, InvalidRequest
 from app.placement.policy import EggPolicy, Policy
-from app.placement.port_keys import Ports
+from app.placement.port_options import Ports
 from app.placement.ports import PortRequest
 from app.placement.sizes import Size
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from app.placement.fleet import Figures, Fleet, Mask
 from app.placement.node import Claim, Node
+from app.placement.request import Want
 from app.placement.rules import UNBOUND, Bounds
 from app.placement.sizes import RESOURCES, Limits
 from app.placement.strategy import Verdict, is_exclusion
-from app.placement.want import Want
 from app.values import MAX_AMOUNT
 
 MOST_REMAINING = 100
