@@ -33,12 +33,12 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         jobs = [
-            keep_in_sync(database, services.books, settings),
+            keep_in_sync(database, services.writer, settings),
             monitor(database, services.views, settings),
             every(TIDY_SECONDS, partial(tidy, database)),
         ]
         if settings.sweep_interval:
-            jobs.append(every(settings.sweep_interval, services.books.expire))
+            jobs.append(every(settings.sweep_interval, services.writer.expire))
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             yield

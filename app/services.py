@@ -1,29 +1,29 @@
 """The services that the API, the gateway and the dashboard share. Each process builds one set."""
 
-from app.admin.rules import RuleKeeper
+from app.admin.rules import RuleService
 from app.db.engine import Database
 from app.events.feed import Feed
 from app.keys.keyring import Keyring
-from app.keys.rate_limit import Throttle
+from app.keys.rate_limit import RateLimiter
 from app.monitoring.metrics import Metrics
 from app.reservations.search import Search
-from app.reservations.service import Sales
-from app.reservations.view_cache import Views
-from app.reservations.writer import Books
+from app.reservations.service import ReservationService
+from app.reservations.view_cache import ViewCache
+from app.reservations.writer import Writer
 from app.settings import Settings
-from app.sync.refresh import Demands
+from app.sync.refresh import RefreshRequests
 
 
 class Services:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.database = database
         self.keyring = Keyring(database, settings)
-        self.throttle = Throttle(settings)
-        self.views = Views(database, settings.max_staleness)
-        self.books = Books(database, self.views)
-        self.sales = Sales(database, self.views, self.books)
-        self.rules = RuleKeeper(database, self.books)
+        self.rate_limiter = RateLimiter(settings)
+        self.views = ViewCache(database, settings.max_staleness)
+        self.writer = Writer(database, self.views)
+        self.reservations = ReservationService(database, self.views, self.writer)
+        self.rules = RuleService(database, self.writer)
         self.search = Search(database)
-        self.demands = Demands(database)
+        self.refresh = RefreshRequests(database)
         self.metrics = Metrics(database, self.views)
         self.feed = Feed(database)

@@ -13,12 +13,12 @@ from random import Random
 from statistics import fmean
 
 from app.placement.choice import place
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.fleet import Fleet
-from app.placement.node import Claim, Machine, Node
+from app.placement.node import MirroredNode, Node, Usage
 from app.placement.policy import Policy
 from app.placement.ports import Address, PortPool
-from app.placement.request import Want
+from app.placement.request import PlacementRequest
 from app.placement.sizes import NOTHING, Limits, Size
 from app.policy.plugins import strategy_for
 
@@ -87,7 +87,7 @@ def empty_fleet(strategy: str) -> Fleet:
     nodes = []
     for node_id, gib in enumerate(NODE_GIB, 1):
         ports = ((node_id * 1000 + n, 25565 + n, False) for n in range(PORTS_PER_NODE))
-        machine = Machine(
+        machine = MirroredNode(
             id=node_id,
             name=f"node-{node_id}",
             fqdn=f"node{node_id}.example.com",
@@ -101,7 +101,7 @@ def empty_fleet(strategy: str) -> Fleet:
     return Fleet(nodes, strategy_for(policy, "1", "eu"))
 
 
-def as_the_panel_would(survey: Survey, random: Random) -> int:
+def as_the_panel_would(survey: FilterResult, random: Random) -> int:
     """It draws one free allocation, so a node's chance follows its number of free ports."""
     free_ports = survey.fleet.free_ports * survey.eligible
     return random.choices(survey.fleet.nodes, free_ports.tolist())[0].id
@@ -110,7 +110,7 @@ def as_the_panel_would(survey: Survey, random: Random) -> int:
 def replay(strategy: str, orders: Sequence[Order], random: Random) -> Outcome:
     fleet = empty_fleet(strategy)
     nodes = {node.id: node for node in fleet}
-    running: list[tuple[float, int, Claim]] = []
+    running: list[tuple[float, int, Usage]] = []
     sold: list[Size] = []
     refused: list[Size] = []
     fullest, empty = [], []
@@ -119,12 +119,12 @@ def replay(strategy: str, orders: Sequence[Order], random: Random) -> Outcome:
             _, node_id, claim = heapq.heappop(running)
             nodes[node_id] = nodes[node_id].releasing(claim)
             fleet = fleet.replacing(nodes[node_id])
-        survey = Survey(fleet, Want(order.size))
+        survey = FilterResult(fleet, PlacementRequest(order.size))
         if survey.fits:
             drawn = as_the_panel_would(survey, random) if strategy == "panel" else None
             placement = place(survey, prefer=drawn)
             node = nodes[placement.node_id]
-            claim = node.claim(survey.want, placement.allocations)
+            claim = node.usage(survey.request, placement.allocations)
             nodes[node.id] = node.holding(claim)
             fleet = fleet.replacing(nodes[node.id])
             heapq.heappush(running, (order.cancelled_at, node.id, claim))

@@ -17,8 +17,8 @@ from app.policy.store import StoredPolicy, checked_policy, current_policy, save_
 from app.reconcile.apply import apply_change, mirror_transaction
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, oldest_first
-from app.reservations.view_cache import Views
-from app.reservations.writer import Books, Transaction
+from app.reservations.view_cache import ViewCache
+from app.reservations.writer import Transaction, Writer
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,21 +47,21 @@ class _OnlyLooking(Exception):
 
 
 async def replace_policy(
-    books: Books, document: Any, *, actor: str, expected_versions: set[int] | None = None
+    writer: Writer, document: Any, *, actor: str, expected_versions: set[int] | None = None
 ) -> Replacement:
-    async with mirror_transaction(books) as transaction:
+    async with mirror_transaction(writer) as transaction:
         return await _replace(transaction, document, actor, expected_versions)
 
 
-async def preview_policy(books: Books, views: Views, document: Any) -> Preview:
+async def preview_policy(writer: Writer, views: ViewCache, document: Any) -> Preview:
     """Make the change and roll it back, so that the preview cannot differ from the real thing."""
     before, _ = await views.all()
     after: dict[str, LocationView] = {}
     with suppress(_OnlyLooking):
-        async with mirror_transaction(books) as transaction:
+        async with mirror_transaction(writer) as transaction:
             replacement = await _replace(transaction, document, "preview", None)
-            assert transaction.ledger is not None
-            after = transaction.ledger.views
+            assert transaction.work is not None
+            after = transaction.work.views
             raise _OnlyLooking
     return Preview(replacement, {view.location.id: view for view in before}, after)
 
@@ -98,13 +98,13 @@ async def _replace(
 
 
 async def set_drain(
-    books: Books, view: LocationView, node_id: int, *, drain: bool, actor: str, version: int
+    writer: Writer, view: LocationView, node_id: int, *, drain: bool, actor: str, version: int
 ) -> None:
     """Edit this version of the policy. A drain made here outlasts policies that do not end it."""
     location = view.location
     if view.node(node_id) is None:
         raise NodeNotFound(f"There is no node {node_id} in {location.name}.")
-    async with mirror_transaction(books) as transaction:
+    async with mirror_transaction(writer) as transaction:
         current = await policy_to_edit(transaction.connection, {version})
         document = with_drain(current.document, node_id, drain=None)
         inherited = replace(current, document=document).policy

@@ -12,36 +12,36 @@ from app.events.feed import Event, record
 from app.inventory.locations import lock_locations
 from app.inventory.queries import locate_servers
 from app.placement.conflicts import conflicts
-from app.placement.rules import UNBOUND, Bounds, Rule, RuleBook, Seats
+from app.placement.rules import UNCONSTRAINED, Constraints, MemberNodes, Rule, RuleBook
 from app.policy.rules import RuleDocument, delete_rule, read_rules, rules_reaching, save_rule
 from app.reconcile.apply import mirror_transaction
 from app.reservations import storage
-from app.reservations.prefetch import Facts, Needs, seats_of
-from app.reservations.writer import Books
+from app.reservations.prefetch import Needs, Prefetched, member_nodes_of
+from app.reservations.writer import Writer
 from app.values import external_key
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class RuleStatus:
     id: str
     rule: RuleDocument
     violations: list[str]
 
 
-class RuleKeeper:
-    def __init__(self, database: Database, books: Books) -> None:
-        self._database, self._books = database, books
+class RuleService:
+    def __init__(self, database: Database, writer: Writer) -> None:
+        self._database, self._writer = database, writer
 
-    async def save(self, rule_id: str, rule: RuleDocument, actor: str) -> Standing:
-        async with mirror_transaction(self._books) as transaction:
+    async def save(self, rule_id: str, rule: RuleDocument, actor: str) -> RuleStatus:
+        async with mirror_transaction(self._writer) as transaction:
             connection = transaction.connection
             # So that every hold comes wholly before the rule, or sees it.
             await lock_locations(connection, None)
             await save_rule(connection, rule_id, rule)
             await _require_satisfiable(connection, rule_id, rule)
             await _record(connection, actor, rule_id, rule)
-            [standing] = await _standings(connection, {rule_id: rule})
-        return standing
+            [status] = await _statuses(connection, {rule_id: rule})
+        return status
 
     async def delete(self, rule_id: str, actor: str) -> None:
         async with self._database.transaction() as connection:
@@ -49,30 +49,32 @@ class RuleKeeper:
                 raise _not_found(rule_id)
             await _record(connection, actor, rule_id, None)
 
-    async def one(self, rule_id: str) -> Standing:
+    async def one(self, rule_id: str) -> RuleStatus:
         async with self._database.snapshot() as connection:
             if not (found := await read_rules(connection, rules.c.id == rule_id)):
                 raise _not_found(rule_id)
-            return (await _standings(connection, found))[0]
+            return (await _statuses(connection, found))[0]
 
-    async def all(self) -> list[Standing]:
+    async def all(self) -> list[RuleStatus]:
         async with self._database.snapshot() as connection:
-            return await _standings(connection, await read_rules(connection))
+            return await _statuses(connection, await read_rules(connection))
 
-    async def bounds(self, external_id: str | None) -> Bounds:
+    async def constraints(self, external_id: str | None) -> Constraints:
         """What the rules would leave open to a hold with this id."""
         if external_id is None:
-            return UNBOUND
+            return UNCONSTRAINED
         member = external_key(external_id)
         # The facts that a hold is decided on, since a rule can lead to a cart and its own rule.
         async with self._database.transaction() as connection:
             at = await now(connection)
-            facts = Facts(at)
-            await facts.fetch(connection, Needs(external_keys={member}))
-        for hold in list(facts.reservations.values()):
-            facts.note(hold.as_of(at))  # A reader cannot record expiry, and must not count on it.
-        ties = facts.ties([])
-        return ties.book.bounds(member, ties.seats)
+            prefetched = Prefetched(at)
+            await prefetched.fetch(connection, Needs(external_keys={member}))
+        for hold in list(prefetched.reservations.values()):
+            prefetched.note(
+                hold.as_of(at)
+            )  # A reader cannot record expiry, and must not count on it.
+        rule_context = prefetched.rule_context([])
+        return rule_context.book.constraints(member, rule_context.member_nodes)
 
 
 async def _require_satisfiable(
@@ -94,27 +96,29 @@ async def _require_satisfiable(
         raise RuleConflict(found[0].detail, conflicts=rule_ids)
 
 
-async def _standings(
+async def _statuses(
     connection: AsyncConnection, stored: dict[str, RuleDocument]
-) -> list[Standing]:
+) -> list[RuleStatus]:
     members = {key for rule in stored.values() for key in rule.member_keys}
     reaching = await rules_reaching(connection, members)
-    book, seats = RuleBook(reaching), await _seats(connection, reaching)
+    book, member_nodes = RuleBook(reaching), await _member_nodes(connection, reaching)
     enabled = {rule.id: rule for rule in reaching}
-    standings = []
+    statuses = []
     for rule_id, rule in stored.items():
-        against = book.violations(enabled[rule_id], seats) if rule.enabled else set()
+        against = book.violations(enabled[rule_id], member_nodes) if rule.enabled else set()
         violations = [member for member in rule.members if external_key(member) in against]
-        standings.append(Standing(rule_id, rule, violations))
-    return standings
+        statuses.append(RuleStatus(rule_id, rule, violations))
+    return statuses
 
 
-async def _seats(connection: AsyncConnection, reaching: list[Rule]) -> Seats:
+async def _member_nodes(connection: AsyncConnection, reaching: list[Rule]) -> MemberNodes:
     if not (keys := {member for rule in reaching for member in rule.members}):
         return {}
     at = await now(connection)
     holds = await storage.read(connection, IS_LIVE, among(reservations.c.external_key, keys))
-    return seats_of([hold.as_of(at) for hold in holds], await locate_servers(connection, (), keys))
+    return member_nodes_of(
+        [hold.as_of(at) for hold in holds], await locate_servers(connection, (), keys)
+    )
 
 
 async def _record(

@@ -43,7 +43,7 @@ class KeyCheck(HTTPBearer):
         if (caller := await services.keyring.identify(bearer.credentials)) is None:
             raise Unauthenticated("The key is unknown, or has been revoked.")
         address, _ = request.scope.get("client") or ("", 0)
-        services.throttle.count(caller, address)
+        services.rate_limiter.count(caller, address)
         return caller
 
 
@@ -63,4 +63,4 @@ async def wait_for_poll(services: Services, caller: Caller, *, fresh: bool) -> N
         return
     if caller.role is Role.PUBLIC:
         raise Forbidden("A public key may not ask for `fresh`.")
-    await services.demands.poll()
+    await services.refresh.poll()

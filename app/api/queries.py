@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, ValidationError, WrapValidator, mode
 from app.api.requests import LocationName, ServerSelector
 from app.db.paging import position_in
 from app.documents import Document
-from app.placement.request import Ask
+from app.placement.request import RequestedServer
 from app.placement.sizes import Size
 from app.reservations.model import Risk, Status
 from app.reservations.search import Filters
@@ -56,10 +56,10 @@ class AvailabilityQuery(FreshQuery):
     labels: Name | None = Field(None, description="Comma-separated; as in a hold.")
     egg: Id | None = None
 
-    def to_ask(self) -> Ask:
+    def to_requested(self) -> RequestedServer:
         size = Size(self.memory or 1, self.cpu or 0, 1 if self.disk is None else self.disk)
         labels = list(filter(str.strip, (self.labels or "").split(",")))
-        return Ask(size, labels=labels, egg=self.egg)
+        return RequestedServer(size, labels=labels, egg=self.egg)
 
 
 class ServerQuery(Parameters, ServerSelector):

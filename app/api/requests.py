@@ -17,10 +17,10 @@ from app.errors import FieldConflict
 from app.keys.roles import Caller
 from app.placement.policy import LoadPercent
 from app.placement.port_options import Ports
-from app.placement.request import Ask
+from app.placement.request import RequestedServer
 from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
-from app.reservations.commands.create import Hold, Order
+from app.reservations.commands.create import CreateHolds, Order
 from app.reservations.commands.upgrade import ServerReference, Upgrade
 from app.reservations.model import DEFAULT_TTL, LONGEST_LIFE, Colocation
 from app.values import (
@@ -87,9 +87,9 @@ class Sized(Body):
         """Add which keys of `ports` were given: with an egg, the others come from the policy."""
         return super().normalized(), sorted(self.ports.model_fields_set if self.egg else ())
 
-    def to_ask(self) -> Ask:
+    def to_requested(self) -> RequestedServer:
         size = Size(self.memory, self.cpu, self.disk)
-        return Ask(size, self.ports, self.labels, self.prefer_labels, self.egg)
+        return RequestedServer(size, self.ports, self.labels, self.prefer_labels, self.egg)
 
 
 def _example(**fields: object) -> ConfigDict:
@@ -108,7 +108,7 @@ class NewReservation(Sized):
     def to_order(self) -> Order:
         ttl = timedelta(seconds=self.ttl_seconds)
         return Order(
-            self.location, self.to_ask(), ttl, self.external_id, self.customer, self.metadata
+            self.location, self.to_requested(), ttl, self.external_id, self.customer, self.metadata
         )
 
 
@@ -133,10 +133,10 @@ class NewBatch(Body):
     def normalized(self) -> object:
         return super().normalized(), [item.normalized() for item in self.items]
 
-    def to_command(self, client: str) -> Hold:
+    def to_command(self, client: str) -> CreateHolds:
         rule = self.colocation
         colocation = Colocation(RuleKind(rule.kind), rule.strict) if rule else None
-        return Hold(client, [item.to_order() for item in self.items], colocation)
+        return CreateHolds(client, [item.to_order() for item in self.items], colocation)
 
 
 class Plan(Sized):

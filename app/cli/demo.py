@@ -18,8 +18,8 @@ from app.demo.history import make_up_history
 from app.demo.panel import SimulatedPanel
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
-from app.reservations.view_cache import Views
-from app.reservations.writer import Books
+from app.reservations.view_cache import ViewCache
+from app.reservations.writer import Writer
 from app.settings import Settings
 from app.sync.leader import sync_once
 
@@ -56,10 +56,10 @@ async def _prepare(settings: Settings, database_url: str) -> tuple[str, str]:
     await migrate(database_url)
     database = Database(database_url)
     try:
-        views = Views(database, settings.max_staleness)
-        books = Books(database, views)
-        await replace_policy(books, DEMO_POLICY, actor="demo")
-        await sync_once(database, books, settings)
+        views = ViewCache(database, settings.max_staleness)
+        writer = Writer(database, views)
+        await replace_policy(writer, DEMO_POLICY, actor="demo")
+        await sync_once(database, writer, settings)
         await make_up_history(database, views)
         keyring = Keyring(database, settings)
         return await keyring.create(Role.ADMIN, "admin"), await keyring.create(Role.STORE, "store")

@@ -19,8 +19,8 @@ from app.monitoring.obstacles import obstacles
 from app.placement.node import Node
 from app.placement.sizes import RESOURCES
 from app.reservations.location_view import LocationView
-from app.reservations.view_cache import Views
-from app.reservations.writer import Books
+from app.reservations.view_cache import ViewCache
+from app.reservations.writer import Writer
 from app.settings import Settings
 from app.sync.leader import sync_once
 from app.sync.panel_identity import require_own_panel
@@ -115,8 +115,14 @@ def _row(node: Node) -> list[object]:
         f"{getattr(node.committed, name)} / {'unchecked' if limit is None else limit}"
         for name, limit in zip(RESOURCES, node.limit, strict=True)
     )
-    counts = node.machine.server_count, node.hold_count, f"{node.ports.free_count} free"
-    return [node.id, node.machine.name, *taken, *counts, ", ".join(o.code for o in obstacles(node))]
+    counts = node.mirrored.server_count, node.hold_count, f"{node.ports.free_count} free"
+    return [
+        node.id,
+        node.mirrored.name,
+        *taken,
+        *counts,
+        ", ".join(o.code for o in obstacles(node)),
+    ]
 
 
 def _fleet(
@@ -125,14 +131,14 @@ def _fleet(
     """The mirror, read afresh unless a server is keeping it current, and why a read failed."""
 
     async def look(database: Database) -> tuple[list[LocationView], Freshness, str | None]:
-        views = Views(database, settings.max_staleness)
+        views = ViewCache(database, settings.max_staleness)
         async with database.autocommit() as connection:
             served = await connection.scalar(select(sync_lease.c.expires_at > CLOCK))
             problem = (await read_panel_state(connection)).problem
         if may_read and (not served or (await views.all())[1].stale):
             try:
                 await require_own_panel(database, settings)
-                await sync_once(database, Books(database, views), settings, progress=show_progress)
+                await sync_once(database, Writer(database, views), settings, progress=show_progress)
                 problem = None
             except SetupError as error:
                 problem = str(error)

@@ -18,8 +18,8 @@ from app.db.migrate import migrate as apply_migrations
 from app.errors import Refusal, SetupError
 from app.inventory.queries import Summary, summarise
 from app.logs import configure_logging
-from app.reservations.view_cache import Views
-from app.reservations.writer import Books
+from app.reservations.view_cache import ViewCache
+from app.reservations.writer import Writer
 from app.settings import Settings
 from app.sync.leader import sync_once
 from app.sync.panel_identity import require_own_panel
@@ -99,7 +99,7 @@ def sync(
         if not adopt:
             await require_own_panel(database, settings)
         await sync_once(
-            database, _books(database, settings), settings, adopt=adopt, progress=show_progress
+            database, _writer(database, settings), settings, adopt=adopt, progress=show_progress
         )
         return await summarise(database)
 
@@ -116,7 +116,7 @@ def sync(
 def expire() -> None:
     """Record the holds that have lapsed."""
     settings = Settings.load()
-    expired = run_with_database(settings, lambda database: _books(database, settings).expire())
+    expired = run_with_database(settings, lambda database: _writer(database, settings).expire())
     print(f"Expired {count(expired, 'hold')}.")
 
 
@@ -138,8 +138,8 @@ def _exit_cleanly_on_signals() -> None:
     signal.signal(signal.SIGINT, leave)
 
 
-def _books(database: Database, settings: Settings) -> Books:
-    return Books(database, Views(database, settings.max_staleness))
+def _writer(database: Database, settings: Settings) -> Writer:
+    return Writer(database, ViewCache(database, settings.max_staleness))
 
 
 def main() -> None:

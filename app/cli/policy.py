@@ -17,8 +17,8 @@ from app.policy.differences import differences
 from app.policy.files import as_json, as_toml, read_policy_file
 from app.policy.store import StoredPolicy, checked_policy, current_policy
 from app.reservations.location_view import LocationView
-from app.reservations.view_cache import Views
-from app.reservations.writer import Books
+from app.reservations.view_cache import ViewCache
+from app.reservations.writer import Writer
 from app.settings import Settings
 
 MOST_HOLDS_LISTED = 20
@@ -35,8 +35,8 @@ def apply(file: File) -> None:
     settings = Settings.load()
 
     async def replace(database: Database) -> tuple[Replacement, list[LocationView]]:
-        views = Views(database, settings.max_staleness)
-        replacement = await replace_policy(Books(database, views), document, actor="cli")
+        views = ViewCache(database, settings.max_staleness)
+        replacement = await replace_policy(Writer(database, views), document, actor="cli")
         return replacement, (await views.all())[0]
 
     replacement, fleet = run_with_database(settings, replace)
@@ -53,8 +53,8 @@ def check(file: File) -> None:
     settings = Settings.load()
 
     async def look(database: Database) -> Preview:
-        views = Views(database, settings.max_staleness)
-        return await preview_policy(Books(database, views), views, document)
+        views = ViewCache(database, settings.max_staleness)
+        return await preview_policy(Writer(database, views), views, document)
 
     preview = run_with_database(settings, look) if has_database(settings) else None
     print(f"{file} is a valid policy.")
@@ -135,7 +135,7 @@ def _print_risks(preview: Preview) -> None:
             (hold.id, hold.status, hold.external_id or "-", hold.node_id, hold.at_risk)
             for hold in holds[:MOST_HOLDS_LISTED]
         ]
-        print_table(["Hold", "Status", "External id", "Node", "Risk"], rows)
+        print_table(["CreateHolds", "Status", "External id", "Node", "Risk"], rows)
     if len(holds) > MOST_HOLDS_LISTED:
         print(f"and {len(holds) - MOST_HOLDS_LISTED} more.")
 

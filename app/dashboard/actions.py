@@ -39,20 +39,20 @@ class Draining(Form):
 @router.post("/reservations/{id}/cancel")
 async def cancel_hold(held: ReservationPath, visit: Admin) -> Response:
     reason = Cancellation.read(visit.fields).reason
-    hold = await visit.services.sales.change(Cancel(held, visit.caller, reason))
+    hold = await visit.services.reservations.change(Cancel(held, visit.caller, reason))
     return visit.done(hold.status)
 
 
 @router.post("/reservations/{id}/extend")
 async def extend_hold(held: ReservationPath, visit: Admin) -> Response:
     ttl = timedelta(seconds=Extension.read(visit.fields).ttl_seconds)
-    await visit.services.sales.change(Extend(held, visit.caller, ttl))
+    await visit.services.reservations.change(Extend(held, visit.caller, ttl))
     return visit.done("extended")
 
 
 @router.post("/reservations/{id}/move")
 async def move_hold(held: ReservationPath, visit: Admin) -> Response:
-    await visit.services.sales.change(Move(held, visit.caller))
+    await visit.services.reservations.change(Move(held, visit.caller))
     return visit.done("moved")
 
 
@@ -61,7 +61,7 @@ async def drain_node(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> 
     form, services = Draining.read(visit.fields), visit.services
     view, _ = await services.views.one(form.location)
     await set_drain(
-        services.books,
+        services.writer,
         view,
         node_id,
         drain=form.drain,
@@ -78,7 +78,7 @@ async def sync_now(visit: Admin) -> Response:
         await record(connection, [asked])
     try:
         async with asyncio.timeout(SYNC_PATIENCE):
-            await visit.services.demands.full_read()
+            await visit.services.refresh.full_read()
     except TimeoutError:
         return visit.done("syncing")
     return visit.done("synced")

@@ -28,7 +28,7 @@ _TITLES = {
     "shortfall": "Paid, and cannot go on",
     "order_mismatch": "Another order's server",
     "install_failed": "Install failed",
-    "at_risk": "Hold at risk",
+    "at_risk": "CreateHolds at risk",
     "gateway_refused": "Order refused",
     "panel_stale": "Stale data",
     "panel_changed": "A different panel",

@@ -48,7 +48,7 @@ def _summary(view: LocationView, forecasts: Sequence[Forecast]) -> Summary:
         location=view.location,
         nodes=len(nodes),
         selling=len(selling),
-        servers=sum(node.machine.server_count for node in nodes),
+        servers=sum(node.mirrored.server_count for node in nodes),
         holds=sum(hold.is_live for hold in view.holds.values()),
         bars=bars_of([node for node in nodes if node.sellable] or nodes, view.policy.alerts),
         free=total_limits(node.available for node in selling),

@@ -17,15 +17,15 @@ from app.demo.buyers import PLANS
 from app.events.feed import Event, record
 from app.monitoring.history import Sample
 from app.placement.choice import place
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.ports import PortRequest
-from app.placement.request import Want
+from app.placement.request import PlacementRequest
 from app.placement.sizes import Size
 from app.reservations import storage
 from app.reservations.location_view import LocationView
 from app.reservations.model import DEFAULT_TTL, Reservation, Status
 from app.reservations.refusal_counts import Refused, count_refusals
-from app.reservations.view_cache import Views
+from app.reservations.view_cache import ViewCache
 from app.times import hour_of
 
 CLIENT = "made-up"
@@ -34,7 +34,7 @@ MONTHLY_GROWTH = 0.22
 ENDINGS = {Status.FULFILLED: 6, Status.EXPIRED: 3, Status.CANCELLED: 1}
 
 
-async def make_up_history(database: Database, views: Views) -> None:
+async def make_up_history(database: Database, views: ViewCache) -> None:
     found, freshness = await views.all()
     stocked, now, random = [view for view in found if view.fleet], freshness.now, Random(30)
     hours = [hour_of(now) - timedelta(hours=back) for back in range(HOURS, 0, -1)]
@@ -77,9 +77,11 @@ def _sample(random: Random, view: LocationView, now: datetime, hour: datetime) -
 
 def _sale(random: Random, view: LocationView, at: datetime) -> tuple[Reservation, dict[str, Any]]:
     """With the decision that it would get today."""
-    surveys = (Survey(view.fleet, Want(plan, PortRequest(count=0))) for plan in PLANS)
-    survey = random.choice([survey for survey in surveys if survey.fits])
-    placement = place(survey)
+    results = (
+        FilterResult(view.fleet, PlacementRequest(plan, PortRequest(count=0))) for plan in PLANS
+    )
+    filtered = random.choice([filtered for filtered in results if filtered.fits])
+    placement = place(filtered)
     [status] = random.choices(list(ENDINGS), list(ENDINGS.values()))
     paid = status is Status.FULFILLED
     hold = Reservation(
@@ -88,8 +90,8 @@ def _sale(random: Random, view: LocationView, at: datetime) -> tuple[Reservation
         location_id=view.location.id,
         ordered_location_id=view.location.id,
         node_id=placement.node_id,
-        size=survey.want.size,
-        ports=survey.want.ports,
+        size=filtered.request.size,
+        ports=filtered.request.ports,
         external_id=f"made-up-{random.randrange(10**6)}" if paid else None,
         customer=f"c-{random.randrange(400)}",
         metadata={"made_up": True},

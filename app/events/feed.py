@@ -17,7 +17,7 @@ from app.db.bulk import Inserts
 from app.db.engine import Database, Mutex, acquire
 from app.db.tables import events
 
-NUMBERED_AT_ONCE = 5000
+BATCH_SIZE = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ class Feed:
         while more:
             async with self._database.transaction() as connection:
                 await acquire(connection, Mutex.EVENT_FEED)
-                more = (await connection.execute(_NUMBER)).rowcount == NUMBERED_AT_ONCE
+                more = (await connection.execute(_NUMBER)).rowcount == BATCH_SIZE
 
 
 def _following(key: Column[str], value: str, after: int) -> Select[*tuple[Any, ...]]:
@@ -99,7 +99,7 @@ def _following(key: Column[str], value: str, after: int) -> Select[*tuple[Any, .
 
 _unnumbered = select(events.c.id).where(events.c.position.is_(None)).order_by(events.c.id)
 _FIRST_UNNUMBERED = _unnumbered.limit(literal_column("1"))
-_oldest = _unnumbered.limit(NUMBERED_AT_ONCE).subquery()
+_oldest = _unnumbered.limit(BATCH_SIZE).subquery()
 _batch = select(
     _oldest.c.id, func.row_number().over(order_by=_oldest.c.id).label("rank")
 ).subquery()

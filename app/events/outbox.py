@@ -19,7 +19,7 @@ from app.db.tables import events, feed_cursors, outbox
 from app.events.feed import EVENT_COLUMNS, LAST_POSITION, Event, Feed
 
 CHECK_SECONDS = 0.5
-AT_ONCE = 20
+BATCH_SIZE = 20
 PATIENCE = timedelta(days=3)
 CLAIM = timedelta(seconds=15)  # after which a delivery that a dead process began is tried again
 LONGEST_WAIT_SECONDS = 300
@@ -49,7 +49,7 @@ class Channel:
     in_order: bool = False  # one at a time, and none before those ahead of it
 
 
-class Courier:
+class OutboxWorker:
     def __init__(self, database: Database, channel: Channel) -> None:
         self._database, self._channel = database, channel
         self._mine = outbox.c.channel == channel.name
@@ -105,7 +105,7 @@ class Courier:
             select(outbox.c.position)
             .where(ready)
             .order_by(outbox.c.due_at, outbox.c.position)
-            .limit(AT_ONCE)
+            .limit(BATCH_SIZE)
             .with_for_update(skip_locked=True)
             .cte("due")
             .prefix_with("MATERIALIZED")

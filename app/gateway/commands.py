@@ -12,13 +12,13 @@ from app.errors import (
 from app.gateway.messages import Rejection
 from app.gateway.orders import CreateOrder, Deployment
 from app.inventory.freshness import Freshness, read_panel_state
-from app.inventory.queries import Whereabouts, locate_allocations, locate_servers
+from app.inventory.queries import LocatedServer, locate_allocations, locate_servers
 from app.panel.records import PanelKind
 from app.placement.request import label_set
 from app.placement.sizes import Size
-from app.provisioning.create_server import Deploy, Provision
+from app.provisioning.create_server import CreateServer, Deploy
 from app.provisioning.in_flight import Resize
-from app.provisioning.named_ports import Pinned, PortsTaken
+from app.provisioning.named_ports import NamedPorts, PortsTaken
 from app.reservations.commands.upgrade import ServerReference, Upgrade, location_of
 from app.reservations.model import GATEWAY
 from app.services import Services
@@ -28,12 +28,12 @@ class UnknownPort(PortsTaken):
     """The mirror does not have it."""
 
 
-async def provision_for(roost: Services, order: CreateOrder) -> Provision:
+async def provision_for(roost: Services, order: CreateOrder) -> CreateServer:
     where = order.where
     target = await (
         _deploy(roost, where) if isinstance(where, Deployment) else _pin(roost, where, order.size)
     )
-    return Provision(await _room_for(roost, order), order.egg, order.external_id, target)
+    return CreateServer(await _room_for(roost, order), order.egg, order.external_id, target)
 
 
 async def _room_for(roost: Services, order: CreateOrder) -> Size:
@@ -46,13 +46,13 @@ async def _room_for(roost: Services, order: CreateOrder) -> Size:
     return order.size._replace(memory=memory)
 
 
-async def locate(roost: Services, server_id: int) -> Whereabouts | None:
+async def locate(roost: Services, server_id: int) -> LocatedServer | None:
     async with roost.database.autocommit() as connection:
         return next(iter(await locate_servers(connection, [server_id], ())), None)
 
 
 def resize_for(
-    found: Whereabouts, size: Size, overhead: int | None
+    found: LocatedServer, size: Size, overhead: int | None
 ) -> tuple[Resize, Collection[str]]:
     """The command, and the locations that it needs locked."""
     upgrade = Upgrade(GATEWAY, ServerReference(found.server.id), size, overhead_memory=overhead)
@@ -101,12 +101,12 @@ async def _deploy(roost: Services, deployment: Deployment) -> Deploy:
         node.id: view.location.id
         for view in views
         for node in view.fleet
-        if tags & label_set(node.machine.tags, [view.location.id])
+        if tags & label_set(node.mirrored.tags, [view.location.id])
     }
     return Deploy(list(dict.fromkeys(homes.values())), frozenset(homes), deployment.ports)
 
 
-async def _pin(roost: Services, allocation_ids: list[int], size: Size) -> Pinned:
+async def _pin(roost: Services, allocation_ids: list[int], size: Size) -> NamedPorts:
     async with roost.database.autocommit() as connection:
         found = await locate_allocations(connection, allocation_ids)
         state = await read_panel_state(connection)
@@ -121,4 +121,6 @@ async def _pin(roost: Services, allocation_ids: list[int], size: Size) -> Pinned
     alike = (
         h for h in view.holds.values() if h.node_id == primary.node_id and h.is_waiting_for(size)
     )
-    return Pinned(primary.location_id, primary.node_id, ports, frozenset(hold.id for hold in alike))
+    return NamedPorts(
+        primary.location_id, primary.node_id, ports, frozenset(hold.id for hold in alike)
+    )

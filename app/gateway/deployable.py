@@ -12,11 +12,11 @@ import numpy as np
 from app.gateway.messages import Call, Reply
 from app.inventory.freshness import Freshness
 from app.placement.choice import no_capacity
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.node import Node
 from app.placement.ports import Allocation
 from app.placement.ranking import Ranking
-from app.placement.request import Want, label_set
+from app.placement.request import PlacementRequest, label_set
 from app.placement.sizes import RESOURCES, Size
 from app.reservations.location_view import LocationView
 from app.values import MAX_AMOUNT, whole_number
@@ -37,8 +37,8 @@ class Offer:
 
     def narrowed(self, views: Sequence[LocationView], freshness: Freshness) -> Reply:
         """Raises the refusal if the panel offered nodes, and Roost would take none of them."""
-        surveys = [self._survey(view) for view in views]
-        fitting = {} if freshness.stale else _best_first(surveys)
+        results = [self._filter(view) for view in views]
+        fitting = {} if freshness.stale else _best_first(results)
         # The call names no order and no egg, so these are left for the create to decide.
         doubtful: dict[int, Node] = {}
         for view in views:
@@ -51,7 +51,7 @@ class Offer:
         ]
         if self.entries and not nodes:
             freshness.require_fresh()
-            raise no_capacity(*surveys)
+            raise no_capacity(*results)
         return self.listing([_with_free_ports(self.entries[node.id], node) for node in nodes])
 
     def listing(self, entries: list[Any]) -> Reply:
@@ -60,10 +60,10 @@ class Offer:
             document["meta"]["pagination"]["count"] = len(entries)
         return replace(self.reply, body=json.dumps(document).encode())
 
-    def _survey(self, view: LocationView, labels: frozenset[str] = frozenset()) -> Survey:
+    def _filter(self, view: LocationView, labels: frozenset[str] = frozenset()) -> FilterResult:
         # Not being told the CPU is not the same as unlimited.
-        want = Want(self.size, labels=labels)
-        return Survey(view.fleet, want, only=self.entries, check_cpu=bool(self.size.cpu))
+        request = PlacementRequest(self.size, labels=labels)
+        return FilterResult(view.fleet, request, only=self.entries, check_cpu=bool(self.size.cpu))
 
     def _hidden_by_a_like_hold(
         self, view: LocationView, fitting: dict[int, Node]
@@ -75,18 +75,18 @@ class Offer:
             if node and node.id in self.entries and hold.is_waiting_for(self.size):
                 listed = fitting.get(node.id)
                 if listed is None or listed.ports.free_count < len(hold.allocations):
-                    nodes[node.id] = node.releasing(view.claim_of(hold))
+                    nodes[node.id] = node.releasing(view.usage_of(hold))
         return nodes
 
     def _for_an_egg(self, view: LocationView) -> dict[int, Node]:
         """Nodes that are only for labels which some egg's policy would bring."""
         if not view.fleet.has_exclusive_nodes:
             return {}
-        surveys = [
-            self._survey(view, labels)
+        results = [
+            self._filter(view, labels)
             for labels in {label_set(egg.labels) for egg in view.policy.eggs.values()}
         ]
-        return _best_first(surveys)
+        return _best_first(results)
 
 
 def read_offer(call: Call, reply: Reply) -> Offer | None:
@@ -111,12 +111,12 @@ def size_asked(call: Call) -> Size:
     return Size(**amounts)
 
 
-def _best_first(surveys: Sequence[Survey]) -> dict[int, Node]:
+def _best_first(results: Sequence[FilterResult]) -> dict[int, Node]:
     ranked = [
-        (ranking.merit(column), survey.fleet.nodes[column])
-        for survey in surveys
-        for ranking in [Ranking(survey)]
-        for column in np.flatnonzero(survey.eligible).tolist()
+        (ranking.merit(column), filtered.fleet.nodes[column])
+        for filtered in results
+        for ranking in [Ranking(filtered)]
+        for column in np.flatnonzero(filtered.eligible).tolist()
     ]
     return {node.id: node for _, node in sorted(ranked, key=lambda entry: entry[0], reverse=True)}
 

@@ -44,7 +44,7 @@ NO_NODE = "NoViableNodeException"
 NO_ROOM_TO_GROW = "DisplayException"
 
 NEW_PORT_SECONDS = 3
-AT_ONCE = timedelta(0)
+NO_DELAY = timedelta(0)
 # Without the panel's own answer, it may still be about to commit the server.
 AFTER_SILENCE = timedelta(seconds=15)
 
@@ -109,22 +109,22 @@ class Enforcer:
         except UnknownPort:  # It may be new: no poll shows ports.
             with suppress(TimeoutError, TryLater):
                 async with asyncio.timeout(NEW_PORT_SECONDS):
-                    await self._roost.demands.full_read()
+                    await self._roost.refresh.full_read()
             command = await provision_for(self._roost, order)
         try:
-            return await self._roost.sales.run(command, command.target.location_ids)
+            return await self._roost.reservations.run(command, command.target.location_ids)
         except ServerMayExist as doubt:
             absent = await self._look_up(call, order.external_id or "", doubt.server_id)
             command = replace(command, known_absent=absent)
-            return await self._roost.sales.run(command, command.target.location_ids)
+            return await self._roost.reservations.run(command, command.target.location_ids)
 
     async def _hold_increase(
         self, server: PanelServer, size: Size, overhead: int | None
     ) -> Forwarded | None:
-        await note_server(self._roost.books, server)
+        await note_server(self._roost.writer, server)
         if (found := await locate(self._roost, server.id)) is None:  # deleted this moment
             raise ServerReference(server.id).not_found()
-        return await self._roost.sales.run(*resize_for(found, size, overhead))
+        return await self._roost.reservations.run(*resize_for(found, size, overhead))
 
     async def _look_up(self, call: Call, external_id: str, server_id: int | None) -> bool:
         """Whether the server is absent. Billing systems delete and retry faster than polls see."""
@@ -132,9 +132,9 @@ class Enforcer:
         reply = await self._upstream.send(call.reading(path))
         absent = (reply.status, reply.error_code) == (404, "NotFoundHttpException")
         if absent and server_id:
-            await note_gone(self._roost.books, server_id)
+            await note_gone(self._roost.writer, server_id)
         elif reply.server:
-            await note_server(self._roost.books, reply.server)
+            await note_server(self._roost.writer, reply.server)
         return absent
 
     async def _forward(
@@ -148,19 +148,19 @@ class Enforcer:
         except NoAnswer as failure:
             reply, look_up_in = failure.to_reply(), AFTER_SILENCE
 
-        books, ports = self._roost.books, forwarded.hold.allocations if forwarded else ()
+        writer, ports = self._roost.writer, forwarded.hold.allocations if forwarded else ()
         with _left_to_the_look_up():
             if server := reply.server:
-                await note_server(books, server, resized_from=resized_from, ports=ports)
+                await note_server(writer, server, resized_from=resized_from, ports=ports)
             if forwarded:
                 if look_up_in is None and forwarded.was_in_doubt and not server:
                     look_up_in = AFTER_SILENCE  # The refusal may be because the first call worked.
                 hold, earlier = forwarded.hold, forwarded.earlier
                 deadline = earlier.expires_at if earlier else None
                 ending = Conclude(hold, look_up_in, reply.blames_wings, deadline)
-                await self._roost.sales.run(ending, [hold.location_id])
+                await self._roost.reservations.run(ending, [hold.location_id])
                 if ports and reply.refuses_a_port:  # as when a customer has claimed it
-                    await note_ports_taken(books, hold.node_id, ports)
+                    await note_ports_taken(writer, hold.node_id, ports)
         return reply
 
     async def _refuse(
@@ -196,7 +196,7 @@ def _doubt_after(reply: Reply) -> timedelta | None:
         return None
     if 400 <= reply.status < 500 and not reply.blames_wings:
         return None
-    return AT_ONCE if reply.error_code or reply.status < 400 else AFTER_SILENCE
+    return NO_DELAY if reply.error_code or reply.status < 400 else AFTER_SILENCE
 
 
 @contextmanager

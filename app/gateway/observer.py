@@ -102,7 +102,7 @@ class Observer:
             order = read_create(call.body)
             verdict.external_id, verdict.size = order.external_id, order.size
             command = await provision_for(self._roost, order)
-            verdict.placed(await rehearse(self._roost.books, command, command.target.location_ids))
+            verdict.placed(await rehearse(self._roost.writer, command, command.target.location_ids))
         except (Refusal, Rejection) as refusal:
             verdict.refused(refusal)
         return verdict
@@ -119,7 +119,7 @@ class Observer:
                     verdict.placed(Rehearsed(None))
                 else:
                     command = resize_for(found, verdict.size, overhead)
-                    verdict.placed(await rehearse(self._roost.books, *command))
+                    verdict.placed(await rehearse(self._roost.writer, *command))
         except (Refusal, Rejection) as refusal:
             verdict.refused(refusal)
         return verdict
@@ -136,7 +136,7 @@ class Observer:
     async def _record(self, judged: Awaitable[Verdict], reply: Reply) -> None:
         verdict = await judged
         if server := reply.server:
-            await note_server(self._roost.books, server, resized_from=verdict.resized_from)
+            await note_server(self._roost.writer, server, resized_from=verdict.resized_from)
         async with self._roost.database.autocommit() as connection:
             await lift_shadow(connection, verdict.shadow_id)
         if not _got_past_the_key(reply):

@@ -11,7 +11,7 @@ from app.db.engine import among
 from app.db.tables import allocations, gone_servers, held_ports, nodes, reservations, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
-from app.inventory.poll_check import Stock
+from app.inventory.poll_check import MirrorTotals
 from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
 from app.inventory.warnings import warnings_about
 from app.panel.records import (
@@ -49,7 +49,12 @@ class Reading:
 
 
 async def compare_poll(
-    connection: AsyncConnection, poll: Poll, stock: Stock, policy: Policy, *, skip: Collection[int]
+    connection: AsyncConnection,
+    poll: Poll,
+    stock: MirrorTotals,
+    policy: Policy,
+    *,
+    skip: Collection[int],
 ) -> MirrorChange:
     """`skip` names the nodes that have been read since the poll began."""
     change = MirrorChange()

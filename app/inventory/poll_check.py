@@ -17,7 +17,7 @@ _SUMS = select(
 
 
 @dataclass(frozen=True, slots=True)
-class Stock:
+class MirrorTotals:
     nodes: dict[int, NodeRow]
     sums: dict[int, Size]  # of each node's servers
     server_count: int
@@ -46,7 +46,7 @@ class Stock:
         return differing
 
 
-async def take_stock(connection: AsyncConnection, census: Census) -> Stock:
+async def read_totals(connection: AsyncConnection, census: Census) -> MirrorTotals:
     rows = (await connection.execute(_SUMS)).all()
     sums = {node_id: Size(*map(int, amounts)) for node_id, _, *amounts in rows}
     lacks_newest_on = None
@@ -54,4 +54,6 @@ async def take_stock(connection: AsyncConnection, census: Census) -> Stock:
         known = (await read_servers(connection, servers.c.id == newest.id)).get(newest.id)
         if known is None or known != Server.of(newest, known.read_at, known):
             lacks_newest_on = newest.node
-    return Stock(await read_nodes(connection), sums, sum(row[1] for row in rows), lacks_newest_on)
+    return MirrorTotals(
+        await read_nodes(connection), sums, sum(row[1] for row in rows), lacks_newest_on
+    )

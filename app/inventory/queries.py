@@ -18,14 +18,14 @@ from app.inventory.health import read_health
 from app.inventory.rows import NodeRow, Server, Tally, count_servers, read_nodes, tally_servers
 from app.inventory.twins import TWINS, own, read_twins, twin
 from app.placement.health import Health
-from app.placement.node import Machine
+from app.placement.node import MirroredNode
 from app.placement.ports import Address, Allocation, PortPool
 from app.placement.sizes import Limits, Size
 
 
-async def read_machines(
+async def read_mirrored_nodes(
     connection: AsyncConnection, location_id: str, node_ids: Collection[int] | None
-) -> list[Machine]:
+) -> list[MirroredNode]:
     """A location's nodes, or those of `node_ids` that are in it."""
     chosen = [] if node_ids is None else [among(nodes.c.id, node_ids)]
     rows = await read_nodes(connection, nodes.c.location_id == location_id, *chosen)
@@ -48,7 +48,9 @@ async def read_machines(
         addresses[node_id].append(address)
 
     return [
-        _machine(row, tallies.get(row.id, Tally()), PortPool(addresses[row.id]), health[row.id])
+        _mirrored_node(
+            row, tallies.get(row.id, Tally()), PortPool(addresses[row.id]), health[row.id]
+        )
         for row in rows.values()
     ]
 
@@ -72,8 +74,8 @@ async def _shared_addresses(
     return shared
 
 
-def _machine(row: NodeRow, tally: Tally, ports: PortPool, health: Health) -> Machine:
-    return Machine(
+def _mirrored_node(row: NodeRow, tally: Tally, ports: PortPool, health: Health) -> MirroredNode:
+    return MirroredNode(
         id=row.id,
         name=row.name,
         fqdn=row.fqdn,
@@ -99,7 +101,7 @@ def _machine(row: NodeRow, tally: Tally, ports: PortPool, health: Health) -> Mac
 
 
 @dataclass(frozen=True, slots=True)
-class Whereabouts:
+class LocatedServer:
     """A server and where it is. The last two are None until its node has been read."""
 
     server: Server
@@ -142,7 +144,7 @@ _LOCATE = _locating()
 
 async def locate_servers(
     connection: AsyncConnection, ids: Collection[int], external_keys: Collection[str]
-) -> list[Whereabouts]:
+) -> list[LocatedServer]:
     if not ids and not external_keys:
         return []
     rows = await _LOCATE.fetch(connection, ids=list(ids), keys=list(external_keys))
@@ -151,7 +153,7 @@ async def locate_servers(
         server = Server(*columns)
         primary_id = server.allocation_id
         allocation = Allocation(primary_id, ip, port) if primary_id and port else None
-        found.append(Whereabouts(server, location_id, allocation, shared))
+        found.append(LocatedServer(server, location_id, allocation, shared))
     return found
 
 

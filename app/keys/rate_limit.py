@@ -13,7 +13,7 @@ from app.keys.roles import Caller, Role
 from app.settings import Settings
 
 
-class Throttle:
+class RateLimiter:
     def __init__(self, settings: Settings) -> None:
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
         self._public, self._keyed = (

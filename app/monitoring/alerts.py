@@ -12,7 +12,7 @@ from app.db.tables import alerts
 from app.events.feed import Event, record
 from app.monitoring.conditions import conditions
 from app.reservations.unit_of_work import SYSTEM
-from app.reservations.view_cache import Views
+from app.reservations.view_cache import ViewCache
 
 REVIEW_SECONDS = 3
 
@@ -71,7 +71,7 @@ async def open_alerts(database: Database) -> list[Alert]:
     )
 
 
-async def review_alerts(database: Database, views: Views) -> None:
+async def review_alerts(database: Database, views: ViewCache) -> None:
     async with database.transaction() as connection:
         # The facts are read under the lock, so a slow replica cannot undo what a quick one saw.
         if not await connection.scalar(select(func.pg_try_advisory_xact_lock(Mutex.ALERTS.value))):

@@ -119,7 +119,7 @@ def examine_fleet(views: Sequence[LocationView]) -> Iterator[Finding]:
     yield Finding("fleet", "ok" if selling else "warning", detail, cure)
     for location, node in nodes:
         for each in (*stopped.get(node.id, ()), *oddities(node)):
-            name = f"{node.machine.name} (node {node.id}, {location.name})"
+            name = f"{node.mirrored.name} (node {node.id}, {location.name})"
             yield Finding("node", "warning", f"{name}: {each.detail}", each.cure, node.id)
     if unchecked := sum(node.sellable and node.size.cpu is None for _, node in nodes):
         detail = f"CPU is not checked on {unchecked} of the nodes, which have no figure for it."

@@ -11,7 +11,7 @@ from app.db.engine import Database, among
 from app.db.tables import usage_samples
 from app.placement.sizes import Limits, Size, total, total_limits
 from app.reservations.location_view import LocationView
-from app.reservations.view_cache import Views
+from app.reservations.view_cache import ViewCache
 from app.times import hour_of
 
 
@@ -38,7 +38,7 @@ class Sample:
             total(node.reserved for node in nodes),
             sum(node.ports.count for node in nodes),
             sum(node.ports.free_count for node in nodes),
-            sum(node.machine.server_count for node in nodes),
+            sum(node.mirrored.server_count for node in nodes),
             sum(hold.is_live for hold in view.holds.values()),
         )
 
@@ -54,7 +54,7 @@ class Sample:
         return {"location_id": location_id, "at": self.at, **lists, **counts}
 
 
-async def take_samples(database: Database, views: Views) -> None:
+async def take_samples(database: Database, views: ViewCache) -> None:
     """Each hour's first sample stands, whichever process takes it. Stale figures leave a gap."""
     found, freshness = await views.all()
     hour, column = hour_of(freshness.now), usage_samples.c

@@ -18,7 +18,7 @@ from app.monitoring.fullness import fullness
 from app.monitoring.history import Sample
 from app.placement.sizes import RESOURCES
 from app.reservations.model import Status
-from app.reservations.view_cache import Views
+from app.reservations.view_cache import ViewCache
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # set for workers, which count into files there
 
@@ -29,7 +29,7 @@ _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 class Metrics:
     """Requests are counted as they end. The rest is read from the database at each scrape."""
 
-    def __init__(self, database: Database, views: Views) -> None:
+    def __init__(self, database: Database, views: ViewCache) -> None:
         self._database, self._views = database, views
         self._registry = CollectorRegistry()
         self._requests = Counter(

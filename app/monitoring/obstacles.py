@@ -34,7 +34,7 @@ _KNOWN = {
 def oddities(node: Node) -> list[Obstacle]:
     """What keeps some of its room or ports from sale, while the rest is sold."""
     cure = "Correct it in the panel, unless it is meant. The rest of the node is sold meanwhile."
-    return [Obstacle("odd", warning, cure) for warning in node.machine.warnings]
+    return [Obstacle("odd", warning, cure) for warning in node.mirrored.warnings]
 
 
 def obstacles(node: Node) -> list[Obstacle]:
@@ -42,7 +42,7 @@ def obstacles(node: Node) -> list[Obstacle]:
     found = []
     for reason in node.reasons:
         detail, cure = _KNOWN[reason]
-        cause = f" ({node.machine.problem})" if reason == "unreadable" else ""
+        cause = f" ({node.mirrored.problem})" if reason == "unreadable" else ""
         found.append(Obstacle(reason, detail + cause, cure))
     if not node.ports.free_count:
         found.append(Obstacle("ports", "It has no free port.", "Add allocations in the panel."))

@@ -22,7 +22,7 @@ from app.reservations.model import Kind, Status
 
 HISTORY = timedelta(days=180)
 POLICY_VERSIONS = 100
-AT_ONCE = 2000
+BATCH_SIZE = 2000
 
 # The feed numbers on from its newest event, so that one always stays.
 _IS_NOT_NEWEST = events.c.position < LAST_POSITION.correlate(None).scalar_subquery()
@@ -72,7 +72,7 @@ async def _prune_reservations(
         select(hold.id, hold.created_at)
         .where(hold.created_at >= start, hold.created_at < cutoff, is_over)
         .order_by(hold.created_at)
-        .limit(AT_ONCE)
+        .limit(BATCH_SIZE)
         .with_for_update(skip_locked=True)  # A late confirm may be reviving one.
     )
     async with database.transaction() as connection:
@@ -82,4 +82,4 @@ async def _prune_reservations(
         await connection.execute(
             delete(events).where(among(events.c.reservation_id, ids), _IS_NOT_NEWEST)
         )
-    return rows[-1].created_at if len(rows) == AT_ONCE else None
+    return rows[-1].created_at if len(rows) == BATCH_SIZE else None

@@ -40,7 +40,7 @@ from app.reservations.model import Status
 from app.times import hour_of
 
 READER = "roll-up"
-EVENTS_AT_ONCE = 50_000
+BATCH_SIZE = 50_000
 HOUR = timedelta(hours=1)
 FINISHED = (Status.FULFILLED, Status.EXPIRED, Status.CANCELLED)
 
@@ -85,7 +85,7 @@ async def roll_up(database: Database) -> None:
             seen = await connection.scalar(_CURSOR.with_for_update(skip_locked=True))
             if seen is None or seen >= (last := await _last_position(connection)):
                 return  # Another process is at it, or there is nothing new.
-            reached = min(last, seen + EVENTS_AT_ONCE)
+            reached = min(last, seen + BATCH_SIZE)
             hours = await _hours_changed(connection, events.c.position.between(seen + 1, reached))
             await connection.execute(delete(hourly_holds).where(among(hourly_holds.c.hour, hours)))
             await connection.execute(

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.fleet import Fleet
-from app.placement.request import Want
+from app.placement.request import PlacementRequest
 from app.placement.sizes import RESOURCES, Limits, Size
 
-A_LITTLE = Want(Size(1, 1, 1))
+A_LITTLE = PlacementRequest(Size(1, 1, 1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,23 +22,23 @@ class Availability:
     remaining: int
 
 
-def has_capacity(fleet: Fleet, want: Want = A_LITTLE) -> bool:
+def has_capacity(fleet: Fleet, request: PlacementRequest = A_LITTLE) -> bool:
     """Whether one sellable node has some of everything, a port included."""
-    return Survey(fleet, replace(want, size=A_LITTLE.size)).fits
+    return FilterResult(fleet, replace(request, size=A_LITTLE.size)).fits
 
 
-def availability(fleet: Fleet, want: Want) -> Availability:
-    survey = Survey(fleet, want)
-    left = (fleet.available > 0) & survey.considered
-    remaining = survey.remaining()
-    if survey.verdicts:  # Only a plug-in needs asking again about other amounts.
-        some_of_everything = has_capacity(fleet, want)
+def availability(fleet: Fleet, request: PlacementRequest) -> Availability:
+    filtered = FilterResult(fleet, request)
+    left = (fleet.available > 0) & filtered.considered
+    remaining = filtered.remaining()
+    if filtered.verdicts:  # Only a plug-in needs asking again about other amounts.
+        some_of_everything = has_capacity(fleet, request)
     else:
-        some_of_everything = bool(np.count_nonzero(survey.unobstructed & left.all(axis=0)))
+        some_of_everything = bool(np.count_nonzero(filtered.unobstructed & left.all(axis=0)))
     return Availability(
         has_capacity=some_of_everything,
-        node_count=int(np.count_nonzero(survey.considered)),
-        largest=survey.largest(),
+        node_count=int(np.count_nonzero(filtered.considered)),
+        largest=filtered.largest(),
         resource_capacity=dict(
             zip(RESOURCES, np.logical_or.reduce(left, axis=1).tolist(), strict=True)
         ),

@@ -7,14 +7,14 @@ from contextlib import suppress
 from itertools import permutations
 
 from app.placement.choice import no_capacity
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.fleet import Fleet
 from app.placement.node import Node
 from app.placement.port_sharing import share_ports
 from app.placement.ports import Allocation
 from app.placement.ranking import Ranking
-from app.placement.request import Want
-from app.placement.rules import Ties
+from app.placement.request import PlacementRequest
+from app.placement.rules import RuleContext
 
 # A step is one look at a node, an IP or a port. The search runs under the location's lock, so it
 # must end; trying 6 items on 4 nodes in every way takes 5,460 looks at a node.
@@ -31,11 +31,13 @@ class _OutOfSteps(Exception):
 class CartSearch:
     """Depth-first, hardest item first, over each item's own shortlist of nodes."""
 
-    def __init__(self, fleet: Fleet, wants: Sequence[Want], ties: Ties) -> None:
-        self._wants, self._ties, self._strategy = wants, ties, fleet.strategy
-        self._tied = any(map(ties.book.binds, ties.members))
+    def __init__(
+        self, fleet: Fleet, wants: Sequence[PlacementRequest], rule_context: RuleContext
+    ) -> None:
+        self._wants, self._ties, self._strategy = wants, rule_context, fleet.strategy
+        self._tied = any(map(rule_context.book.binds, rule_context.members))
         self._twins = fleet.twins
-        self._any_ports = not fleet.twins and all(want.ports.takes_any for want in wants)
+        self._any_ports = not fleet.twins and all(request.ports.takes_any for request in wants)
         self._shortlists = [self._shortlist(fleet, item) for item in range(len(wants))]
         self._order = sorted(
             range(len(wants)),
@@ -56,27 +58,29 @@ class CartSearch:
         with suppress(_OutOfSteps):
             if self._seat_from(0):
                 self._steps_left += SEARCH_STEPS  # for ports that there was no need to choose yet
-                seats = {
+                member_nodes = {
                     item: (node_id, ports)
                     for node_id, items in self._items_on.items()
                     for item, ports in zip(items, self._share(node_id, items) or (), strict=True)
                 }
-                seats |= self._share_among_twins(self._items_on) or {}
-                return {item: seats[item] for item in self._order}
+                member_nodes |= self._share_among_twins(self._items_on) or {}
+                return {item: member_nodes[item] for item in self._order}
         return None
 
     def _shortlist(self, fleet: Fleet, item: int) -> dict[int, Room]:
         """The nodes that could take the item alone, best first, and what it would take of each."""
-        want = self._wants[item]
-        survey = Survey(fleet, want, self._ties.bounds(item, {}))
-        if not survey.fits:
-            raise no_capacity(survey)
+        request = self._wants[item]
+        filtered = FilterResult(fleet, request, self._ties.constraints(item, {}))
+        if not filtered.fits:
+            raise no_capacity(filtered)
         # With as many nodes as the cart has items, one is always left untouched by the others.
         # That is enough, unless a rule wants the item on the very node that another took, or the
         # others take that node's ports on its twins.
         enough = None if self._tied or fleet.twins else len(self._wants)
-        nodes = (fleet.nodes[column] for column in Ranking(survey).every_eligible()[:enough])
-        return {node.id: (*node.policy.charge(want.size), 1, want.ports.count) for node in nodes}
+        nodes = (fleet.nodes[column] for column in Ranking(filtered).every_eligible()[:enough])
+        return {
+            node.id: (*node.policy.charge(request.size), 1, request.ports.count) for node in nodes
+        }
 
     def _traits(self, node: Node) -> object:
         """Equal for nodes that differ, for this cart, in nothing but the room that they have."""
@@ -101,16 +105,16 @@ class CartSearch:
 
     def _options(self, item: int) -> Iterator[tuple[int, Room]]:
         """The filters whose answers the other items can change, applied to the shortlist."""
-        shortlist, bounds = self._shortlists[item], self._ties.bounds(item, self._placed)
+        shortlist, constraints = self._shortlists[item], self._ties.constraints(item, self._placed)
         self._spend(len(self._wants) if self._tied else 0)
-        homes = [bound.nodes for bound in bounds.strict if not bound.keep_off]
+        homes = [constraint.nodes for constraint in constraints.strict if not constraint.keep_off]
         only = next((nodes for nodes in homes if len(nodes) == 1), None)
         tried = set()
         for node_id in shortlist if only is None else only & shortlist.keys():
             self._spend(1)
             room, items = self._room[node_id], self._items_on[node_id]
             left = tuple(had - needed for had, needed in zip(room, shortlist[node_id], strict=True))
-            if min(left) < 0 or not bounds.permits(node_id):
+            if min(left) < 0 or not constraints.permits(node_id):
                 continue
             # A node that is just like one that failed would fail too.
             company = items if self._tied or not self._any_ports else None
@@ -139,19 +143,21 @@ class CartSearch:
         """Seats for the items on twins. Each node chooses in turn, and every order is tried."""
         twins = [node_id for node_id, items in items_on.items() if items and node_id in self._twins]
         for turns in permutations(twins):
-            seats: dict[int, Seat] = {}
+            member_nodes: dict[int, Seat] = {}
             for node_id in turns:
-                self._spend(1 + len(seats))
+                self._spend(1 + len(member_nodes))
                 pool, items = self._nodes[node_id].ports, items_on[node_id]
-                for item, (twin_id, ports) in seats.items():
+                for item, (twin_id, ports) in member_nodes.items():
                     alone = self._wants[item].ports.dedicated_ip_of(ports)
                     pool = pool.held_on(twin_id, ports, alone, +1)
                 requests = [self._wants[item].ports for item in items]
                 if (shares := share_ports(pool, requests, self._spend)) is None:
                     break
-                seats |= {item: (node_id, ports) for item, ports in zip(items, shares, strict=True)}
+                member_nodes |= {
+                    item: (node_id, ports) for item, ports in zip(items, shares, strict=True)
+                }
             else:
-                return seats
+                return member_nodes
         return None
 
     def _is_filtered_out(self, node_id: int, item: int) -> bool:
@@ -160,7 +166,7 @@ class CartSearch:
         node, items = self._nodes[node_id], self._items_on[node_id]
         self._spend(len(self._wants))
         for other, ports in zip(items, self._share(node_id, items) or (), strict=True):
-            node = node.holding(node.claim(self._wants[other], ports))
+            node = node.holding(node.usage(self._wants[other], ports))
         return self._strategy.excludes(node, self._wants[item])
 
     def _spend(self, steps: int) -> None:
@@ -169,8 +175,8 @@ class CartSearch:
             raise _OutOfSteps
 
 
-def _room(node: Node, wants: Sequence[Want]) -> Room:
+def _room(node: Node, wants: Sequence[PlacementRequest]) -> Room:
     """Counts beyond what the cart could use are cut off, so that more nodes are alike."""
     sizes = (math.inf if left is None else left for left in node.available)
-    ports = min(node.ports.free_count, sum(want.ports.count for want in wants))
+    ports = min(node.ports.free_count, sum(request.ports.count for request in wants))
     return *sizes, min(node.free_slots, len(wants)), ports

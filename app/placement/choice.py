@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.errors import NoCapacity
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.ports import Allocation
 from app.placement.ranking import Ranking
 from app.placement.sizes import RESOURCES, UNITS, Limits, Size, largest_limits
@@ -32,22 +32,22 @@ class Placement:
 
 
 def place(
-    survey: Survey,
+    filtered: FilterResult,
     random: Random | None = None,
     *,
     prefer: int | None = None,
     keep: Sequence[Allocation] = (),
 ) -> Placement:
     """Pick a node and its ports: node `prefer` and ports `keep` if they will do, else the best."""
-    if not survey.fits:
-        raise no_capacity(survey)
-    fleet, ranking = survey.fleet, Ranking(survey)
+    if not filtered.fits:
+        raise no_capacity(filtered)
+    fleet, ranking = filtered.fleet, Ranking(filtered)
     order = ranking.best_first(most=max(fleet.strategy.policy.top, STORED_CANDIDATES))
     column = fleet.column_of(prefer)
-    if column is None or not survey.eligible[column]:
+    if column is None or not filtered.eligible[column]:
         column, keep = ranking.pick(order, random), ()
     node = fleet.nodes[column]
-    allocations = node.ports.pick(survey.want.ports, keep)
+    allocations = node.ports.pick(filtered.request.ports, keep)
     assert allocations is not None, "the filter passes only nodes that have the ports"
 
     best = order[:STORED_CANDIDATES].tolist()
@@ -63,22 +63,22 @@ def place(
         **scored[column],
         "pick": "given" if node.id == prefer else fleet.strategy.policy.pick,
         "candidates": [scored[candidate] for candidate in best],
-        "eligible": survey.eligible_count,
+        "eligible": filtered.eligible_count,
         "unsellable": len(fleet) - int(np.count_nonzero(fleet.sellable)),
-        "turned_away": survey.reason_counts(),
+        "turned_away": filtered.reason_counts(),
         "set_aside": {step: int(mask.sum()) for step, mask in ranking.set_aside.items()},
         "failed_plugins": sorted({name for name, _ in ranking.scorer_failures}),
     }
     return Placement(node.id, allocations, decision, ranking.merit(column))
 
 
-def no_capacity(*surveys: Survey) -> NoCapacity:
+def no_capacity(*results: FilterResult) -> NoCapacity:
     """One refusal, for one want in any number of locations."""
-    limited_by = list({reason: None for survey in surveys for reason in survey.reason_counts()})
+    limited_by = list({reason: None for filtered in results for reason in filtered.reason_counts()})
     if not limited_by:
         return NoCapacity("No node that could take it is open for sales.", limited_by=[])
-    largest = largest_limits(survey.largest() for survey in surveys)
-    return refusal(limited_by, surveys[0].want.size, largest)
+    largest = largest_limits(filtered.largest() for filtered in results)
+    return refusal(limited_by, results[0].request.size, largest)
 
 
 def refusal(limited_by: list[str], asked: Size, largest: Limits) -> NoCapacity:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.node import Node
 from app.placement.ranking import Ranking
 from app.placement.sizes import RESOURCES, UNITS
@@ -56,19 +56,19 @@ class Explanation:
     nodes: list[NodeExplanation]  # best first
 
 
-def explain(survey: Survey) -> Explanation:
-    ranking = Ranking(survey)
-    order = [*ranking.every_eligible().tolist(), *np.flatnonzero(~survey.eligible).tolist()]
+def explain(filtered: FilterResult) -> Explanation:
+    ranking = Ranking(filtered)
+    order = [*ranking.every_eligible().tolist(), *np.flatnonzero(~filtered.eligible).tolist()]
     nodes = [_explain_node(ranking, column) for column in order]
-    return Explanation(nodes[0].node_id if survey.fits else None, nodes)
+    return Explanation(nodes[0].node_id if filtered.fits else None, nodes)
 
 
 def _explain_node(ranking: Ranking, column: int) -> NodeExplanation:
-    survey = ranking.survey
-    node = survey.fleet.nodes[column]
-    if not survey.eligible[column]:
-        reasons = list(_exclusions(survey, node, column))
-        return NodeExplanation(node.id, node.machine.name, False, reasons, None, {})
+    filtered = ranking.filtered
+    node = filtered.fleet.nodes[column]
+    if not filtered.eligible[column]:
+        reasons = list(_exclusions(filtered, node, column))
+        return NodeExplanation(node.id, node.mirrored.name, False, reasons, None, {})
 
     reasons = list(_setbacks(ranking, node, column))
     parts = {}
@@ -78,41 +78,41 @@ def _explain_node(ranking: Ranking, column: int) -> NodeExplanation:
         if failure := ranking.scorer_failures.get((name, column)):
             reasons.append(Reason(name, "scored_0", _plugin_said(name, failure)))
     score = float(ranking.scores[column])
-    return NodeExplanation(node.id, node.machine.name, True, reasons, score, parts)
+    return NodeExplanation(node.id, node.mirrored.name, True, reasons, score, parts)
 
 
-def _exclusions(survey: Survey, node: Node, column: int) -> Iterator[Reason]:
+def _exclusions(filtered: FilterResult, node: Node, column: int) -> Iterator[Reason]:
     def excluded(code: str, detail: str, **figures: object) -> Reason:
         return Reason(code, "excluded", detail, figures)
 
-    want = survey.want
-    failed = {reason for reason, mask in survey.turned_away.items() if mask[column]}
+    request = filtered.request
+    failed = {reason for reason, mask in filtered.turned_away.items() if mask[column]}
     for reason in node.reasons:
         yield excluded(reason, _UNSELLABLE[reason])
     for name, need, left in zip(
-        RESOURCES, node.policy.charge(want.size), node.available, strict=True
+        RESOURCES, node.policy.charge(request.size), node.available, strict=True
     ):
         if name in failed:
             detail = f"It has {left} {UNITS[name]} of {name} available; {need} is wanted."
             yield excluded(name, detail, wanted=need, available=left)
     if "max_servers" in failed:
-        count, most = node.machine.server_count + node.hold_count, node.policy.max_servers
+        count, most = node.mirrored.server_count + node.hold_count, node.policy.max_servers
         detail = f"It has {count} servers and holds, and may have {most}."
         yield excluded("max_servers", detail, count=count, limit=most)
     if "ports" in failed:
-        free, wanted = node.ports.free_count, want.ports.count
+        free, wanted = node.ports.free_count, request.ports.count
         detail = f"Of its {free} free ports, no {wanted} on one IP suit the request."
         yield excluded("ports", detail, wanted=wanted, available=free)
-    if missing := sorted(want.labels - node.labels):
+    if missing := sorted(request.labels - node.labels):
         yield excluded("labels", f"It lacks the labels: {', '.join(missing)}.", missing=missing)
-    if unasked := sorted(node.only_for - want.labels):
+    if unasked := sorted(node.only_for - request.labels):
         detail = f"It is only for requests with the labels: {', '.join(unasked)}."
         yield excluded("labels", detail, only_for=unasked)
-    if rules := survey.bounds.strictly_against(node.id):
+    if rules := filtered.constraints.strictly_against(node.id):
         yield excluded(
             "rules", f"It would break the strict rules: {', '.join(rules)}.", rules=rules
         )
-    for name, verdicts in survey.verdicts.items():
+    for name, verdicts in filtered.verdicts.items():
         if (verdict := verdicts[column]) and is_exclusion(verdict):
             yield excluded(name, _plugin_said(name, verdict))
 
@@ -123,8 +123,8 @@ def _setbacks(ranking: Ranking, node: Node, column: int) -> Iterator[Reason]:
     def set_aside(code: str, detail: str, **figures: object) -> Reason:
         return Reason(code, "set_aside", detail, figures)
 
-    survey = ranking.survey
-    circuit, failures = survey.fleet.strategy.policy.circuit, len(node.health.failures)
+    filtered = ranking.filtered
+    circuit, failures = filtered.fleet.strategy.policy.circuit, len(node.health.failures)
     if 0 < circuit.failures <= failures:
         detail = f"Its circuit is open: {failures} failures in {circuit.window_seconds} seconds."
         yield set_aside("circuit", detail, failures=failures, limit=circuit.failures)
@@ -132,20 +132,20 @@ def _setbacks(ranking: Ranking, node: Node, column: int) -> Iterator[Reason]:
         most = getattr(node.policy.max_load, name)
         detail = f"Its {name} load is {load:g}%, and max_load is {most:g}%."
         yield set_aside("max_load", detail, resource=name, load=load, limit=most)
-    for name, verdicts in survey.verdicts.items():
+    for name, verdicts in filtered.verdicts.items():
         if isinstance(verdict := verdicts[column], Demote):
             yield set_aside(name, _plugin_said(name, verdict))
 
     step = next((step for step, mask in ranking.set_aside.items() if mask[column]), None)
     if step == "rule_priority":
-        priority = survey.bounds.priority(node.id)
+        priority = filtered.constraints.priority(node.id)
         detail = f"Node rules give it priority {priority}, and another node more."
         yield set_aside(step, detail, priority=priority)
     elif step == "loose_rules":
-        rules = survey.bounds.loosely_against(node.id)
+        rules = filtered.constraints.loosely_against(node.id)
         yield set_aside(step, f"It would break the loose rules: {', '.join(rules)}.", rules=rules)
     elif step == "prefer_labels":
-        missing = sorted(survey.want.prefer_labels - node.labels)
+        missing = sorted(filtered.request.prefer_labels - node.labels)
         detail = f"It lacks the preferred labels: {', '.join(missing)}."
         yield set_aside(step, detail, missing=missing)
     elif step == "priority":

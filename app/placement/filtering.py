@@ -10,9 +10,9 @@ from operator import or_
 import numpy as np
 
 from app.placement.fleet import Figures, Fleet, Mask
-from app.placement.node import Claim, Node
-from app.placement.request import Want
-from app.placement.rules import UNBOUND, Bounds
+from app.placement.node import Node, Usage
+from app.placement.request import PlacementRequest
+from app.placement.rules import UNCONSTRAINED, Constraints
 from app.placement.sizes import RESOURCES, Limits
 from app.placement.strategy import Verdict, is_exclusion
 from app.values import MAX_AMOUNT
@@ -20,37 +20,37 @@ from app.values import MAX_AMOUNT
 MOST_REMAINING = 100
 
 
-class Survey:
+class FilterResult:
     """How each node of a fleet stands towards one want. Nothing here is ever relaxed."""
 
     def __init__(
         self,
         fleet: Fleet,
-        want: Want,
-        bounds: Bounds = UNBOUND,
+        request: PlacementRequest,
+        constraints: Constraints = UNCONSTRAINED,
         *,
         avoid: Collection[int] = (),
         only: Collection[int] | None = None,
         check_cpu: bool = True,
     ) -> None:
-        self.fleet, self.want, self.bounds = fleet, want, bounds
+        self.fleet, self.request, self.constraints = fleet, request, constraints
         self.considered = fleet.sellable
         if only is not None:
             self.considered = self.considered & fleet.among(only)
         if avoid:
             self.considered = self.considered & ~fleet.among(avoid)
 
-        self.charge: Figures = np.array(want.size, dtype=np.float64)[:, np.newaxis]
-        if 0 in want.size:
+        self.charge: Figures = np.array(request.size, dtype=np.float64)[:, np.newaxis]
+        if 0 in request.size:
             self.charge = np.where(self.charge > 0, self.charge, fleet.unlimited_charge)
         self._short: Mask = self.charge > fleet.available
         if not check_cpu:
             self._short[RESOURCES.index("cpu")] = False
         obstacles = {"max_servers": fleet.free_slots < 1, "ports": self._lacks_ports()}
-        if want.labels or fleet.has_exclusive_nodes:
-            obstacles["labels"] = fleet.each(lambda node: node.suits(want.labels)) == 0
-        if bounds is not UNBOUND:
-            obstacles["rules"] = fleet.each(lambda node: bounds.permits(node.id)) == 0
+        if request.labels or fleet.has_exclusive_nodes:
+            obstacles["labels"] = fleet.each(lambda node: node.suits(request.labels)) == 0
+        if constraints is not UNCONSTRAINED:
+            obstacles["rules"] = fleet.each(lambda node: constraints.permits(node.id)) == 0
         # The nodes where nothing is in the way that depends on the amounts.
         self.unobstructed: Mask = self.considered & ~reduce(or_, obstacles.values())
 
@@ -87,7 +87,7 @@ class Survey:
 
     def remaining(self) -> int:
         """How many such wants could be held, one after another, up to `MOST_REMAINING`."""
-        fleet, ports = self.fleet, self.want.ports
+        fleet, ports = self.fleet, self.request.ports
         by_arithmetic = ports.takes_any and not self.verdicts and not fleet.twins
         if by_arithmetic and self.eligible_count >= MOST_REMAINING:
             return MOST_REMAINING
@@ -103,22 +103,22 @@ class Survey:
         for column in np.flatnonzero(by_node):
             most = min(int(by_node[column]), MOST_REMAINING - count)
             node = fleet.nodes[column]
-            for claim in self._fill(node, most):
+            for usage in self._fill(node, most):
                 count += 1
                 if node.id in fleet.twins:
-                    fleet = fleet.holding(node.id, claim)
+                    fleet = fleet.holding(node.id, usage)
             if count == MOST_REMAINING:
                 break
         return count
 
-    def _fill(self, node: Node, most: int) -> Iterator[Claim]:
+    def _fill(self, node: Node, most: int) -> Iterator[Usage]:
         """Arithmetic cannot foresee particular ports or a plug-in, so try hold after hold."""
         for _ in range(most):
-            ports = node.ports.pick(self.want.ports)
-            if ports is None or self.fleet.strategy.excludes(node, self.want):
+            ports = node.ports.pick(self.request.ports)
+            if ports is None or self.fleet.strategy.excludes(node, self.request):
                 return
-            yield (claim := node.claim(self.want, ports))
-            node = node.holding(claim)
+            yield (usage := node.usage(self.request, ports))
+            node = node.holding(usage)
 
     def _most_past_plugins(self, resource: str, on_offer: Figures) -> float:
         most = 0.0
@@ -132,8 +132,8 @@ class Survey:
         """A plug-in's answer may depend on the amount, so look for where it begins to refuse."""
 
         def refuses(amount: int) -> bool:
-            size = self.want.size._replace(**{resource: amount})
-            return self.fleet.strategy.excludes(node, replace(self.want, size=size))
+            size = self.request.size._replace(**{resource: amount})
+            return self.fleet.strategy.excludes(node, replace(self.request, size=size))
 
         ceiling = int(min(available, MAX_AMOUNT))
         if not refuses(ceiling):
@@ -143,7 +143,7 @@ class Survey:
         return to_beat + bisect_left(range(to_beat + 1, ceiling), True, key=refuses)
 
     def _lacks_ports(self) -> Mask:
-        request = self.want.ports
+        request = self.request.ports
         lacking = self.fleet.free_ports < request.count
         if not request.takes_any:
             for column in np.flatnonzero(self.considered & ~lacking):
@@ -153,4 +153,4 @@ class Survey:
     def _ask_filter(self, name: str) -> list[Verdict]:
         verdict = self.fleet.strategy.verdict
         nodes = zip(self.fleet, self.considered, strict=True)
-        return [verdict(name, node, self.want) if asked else None for node, asked in nodes]
+        return [verdict(name, node, self.request) if asked else None for node, asked in nodes]

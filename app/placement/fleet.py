@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from app.placement.node import Claim, Node
+from app.placement.node import Node, Usage
 from app.placement.ports import Allocation, PortRequest
 from app.placement.sizes import NOTHING
 from app.placement.strategy import Strategy
@@ -83,12 +83,12 @@ class Fleet:
     def among(self, node_ids: Collection[int]) -> Mask:
         return self.each(lambda node: node.id in node_ids) > 0
 
-    def holding(self, node_id: int, claim: Claim) -> "Fleet":
+    def holding(self, node_id: int, usage: Usage) -> "Fleet":
         """This fleet with a claim on a node, which may be the twin of some in another location."""
-        return self.replacing(*self.counting(node_id, claim, +1, self.get))
+        return self.replacing(*self.counting(node_id, usage, +1, self.get))
 
-    def releasing(self, node_id: int, claim: Claim) -> "Fleet":
-        return self.replacing(*self.counting(node_id, claim, -1, self.get))
+    def releasing(self, node_id: int, usage: Usage) -> "Fleet":
+        return self.replacing(*self.counting(node_id, usage, -1, self.get))
 
     def with_ports_held(
         self, node_id: int, request: PortRequest, ports: tuple[Allocation, ...]
@@ -96,18 +96,18 @@ class Fleet:
         """This fleet as it is to the twins of a node on which these ports are about to be held."""
         if node_id not in self.twins:
             return self
-        return self.holding(node_id, Claim(NOTHING, ports, request.dedicated_ip_of(ports), 0))
+        return self.holding(node_id, Usage(NOTHING, ports, request.dedicated_ip_of(ports), 0))
 
     def counting(
-        self, node_id: int, claim: Claim, step: int, state_of: Callable[[int], Node | None]
+        self, node_id: int, usage: Usage, step: int, state_of: Callable[[int], Node | None]
     ) -> list[Node]:
         """The nodes that change as a claim is made (`step` 1) or let go (-1), as they become."""
         changed = []
         if node := state_of(node_id):
-            changed.append(node.holding(claim) if step > 0 else node.releasing(claim))
+            changed.append(node.holding(usage) if step > 0 else node.releasing(usage))
         for twin_id in self.twins.get(node_id, ()):
             if twin := state_of(twin_id):
-                ports = twin.ports.held_on(node_id, claim.allocations, claim.dedicated_ip, step)
+                ports = twin.ports.held_on(node_id, usage.allocations, usage.dedicated_ip, step)
                 changed.append(twin._replace(ports=ports))
         return changed
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from app.placement.health import Health
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortPool
-from app.placement.request import Want, label_set
+from app.placement.request import PlacementRequest, label_set
 from app.placement.sizes import NOTHING, RESOURCES, Limits, Size, total
 
 UNCHECKED_OVERALLOCATE = -1
@@ -17,7 +17,7 @@ LARGEST_LIMIT = 2**53  # keeps a fleet's sums exact in NumPy and in JavaScript
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class MirroredNode:
     """A node as the panel shows it, before any policy or hold."""
 
     id: int
@@ -50,7 +50,7 @@ class Machine:
         return self.polled_sum.beyond(self.server_sum.plus(self.gap))
 
 
-class Claim(NamedTuple):
+class Usage(NamedTuple):
     """What one hold takes from its node."""
 
     size: Size
@@ -62,7 +62,7 @@ class Claim(NamedTuple):
 class Node(NamedTuple):
     """A tuple, because each hold makes a new one."""
 
-    machine: Machine
+    mirrored: MirroredNode
     policy: NodePolicy
     size: Limits
     limit: Limits
@@ -76,36 +76,36 @@ class Node(NamedTuple):
     stale: bool = False
 
     @classmethod
-    def of(cls, machine: Machine, policy: NodePolicy) -> "Node":
-        size = machine.size
+    def of(cls, mirrored: MirroredNode, policy: NodePolicy) -> "Node":
+        size = mirrored.size
         if policy.cpu_threads:
             size = size._replace(cpu=policy.cpu_threads * 100)
-        limit = Limits(*(_limit(name, size, machine.overallocate, policy) for name in RESOURCES))
+        limit = Limits(*(_limit(name, size, mirrored.overallocate, policy) for name in RESOURCES))
         return cls(
-            machine,
+            mirrored,
             policy,
             size,
             limit,
-            _allocated(machine, policy),
-            machine.ports,
+            _allocated(mirrored, policy),
+            mirrored.ports,
             # A node that is only for a label has it, or no request could ever land there.
-            labels=label_set(machine.tags, policy.labels, policy.only_for),
+            labels=label_set(mirrored.tags, policy.labels, policy.only_for),
             only_for=label_set(policy.only_for),
-            health=machine.health,
+            health=mirrored.health,
         )
 
     @property
     def id(self) -> int:
-        return self.machine.id
+        return self.mirrored.id
 
     @property
     def reasons(self) -> list[str]:
         """Why nothing new is sold here; empty for a sellable node."""
         checks = {
-            "private": not (self.machine.public or self.policy.sell_private),
-            "maintenance": self.machine.maintenance_mode,
+            "private": not (self.mirrored.public or self.policy.sell_private),
+            "maintenance": self.mirrored.maintenance_mode,
             "drained": self.policy.drain,
-            "unreadable": self.machine.problem is not None,
+            "unreadable": self.mirrored.problem is not None,
             "stale": self.stale,
         }
         return [reason for reason, applies in checks.items() if applies]
@@ -117,7 +117,7 @@ class Node(NamedTuple):
     @property
     def trusted(self) -> bool:
         """Whether its figures are good enough to promise anything on."""
-        return self.machine.problem is None and not self.stale
+        return self.mirrored.problem is None and not self.stale
 
     @property
     def host_reserve(self) -> Size:
@@ -143,11 +143,11 @@ class Node(NamedTuple):
     def free_slots(self) -> float:
         if self.policy.max_servers is None:
             return math.inf
-        return max(0, self.policy.max_servers - self.machine.server_count - self.hold_count)
+        return max(0, self.policy.max_servers - self.mirrored.server_count - self.hold_count)
 
     def differs_only_in_holds(self, other: "Node") -> bool:
         return (
-            self.machine is other.machine
+            self.mirrored is other.mirrored
             and self.policy is other.policy
             and self.health is other.health
             and self.stale == other.stale
@@ -156,8 +156,8 @@ class Node(NamedTuple):
     def suits(self, labels: frozenset[str]) -> bool:
         return self.only_for <= labels <= self.labels
 
-    def claim(self, want: Want, ports: tuple[Allocation, ...]) -> Claim:
-        return Claim(self.policy.charge(want.size), ports, want.ports.dedicated_ip_of(ports))
+    def usage(self, request: PlacementRequest, ports: tuple[Allocation, ...]) -> Usage:
+        return Usage(self.policy.charge(request.size), ports, request.ports.dedicated_ip_of(ports))
 
     def short_of(self, charge: Size) -> list[str]:
         """The resources that cannot cover this charge. Empty means that it fits."""
@@ -169,18 +169,18 @@ class Node(NamedTuple):
 
         Polled sums are left out: they may be this very hold's server, not yet matched to it.
         """
-        explained = self.committed.beyond(self.machine.unexplained)
+        explained = self.committed.beyond(self.mirrored.unexplained)
         amounts = zip(charge, explained, self.limit, strict=True)
         return any(need and limit is not None and used > limit for need, used, limit in amounts)
 
-    def holding(self, claim: Claim) -> "Node":
-        ports = self.ports.holding(claim.allocations, claim.dedicated_ip)
-        reserved, count = self.reserved.plus(claim.size), self.hold_count + claim.servers
+    def holding(self, usage: Usage) -> "Node":
+        ports = self.ports.holding(usage.allocations, usage.dedicated_ip)
+        reserved, count = self.reserved.plus(usage.size), self.hold_count + usage.servers
         return self._replace(reserved=reserved, hold_count=count, ports=ports)
 
-    def releasing(self, claim: Claim) -> "Node":
-        ports = self.ports.releasing(claim.allocations, claim.dedicated_ip)
-        reserved, count = self.reserved.beyond(claim.size), self.hold_count - claim.servers
+    def releasing(self, usage: Usage) -> "Node":
+        ports = self.ports.releasing(usage.allocations, usage.dedicated_ip)
+        reserved, count = self.reserved.beyond(usage.size), self.hold_count - usage.servers
         return self._replace(reserved=reserved, hold_count=count, ports=ports)
 
 
@@ -205,11 +205,11 @@ def _host_reserve(resource: str, size: int, policy: NodePolicy) -> int:
     return int(getattr(automatic, resource))
 
 
-def _allocated(machine: Machine, policy: NodePolicy) -> Size:
+def _allocated(mirrored: MirroredNode, policy: NodePolicy) -> Size:
     """Wherever the panel's sums and its servers disagree, the larger figure is the safe one."""
     each = policy.charge(NOTHING)
-    unlimited = Size(*map(operator.mul, machine.unlimited_servers, each))
-    lifted = sum(max(0, last - each.memory) for last in machine.lifted_limits)
-    unlisted = machine.gap.beyond(NOTHING).plus(machine.unexplained)
-    extra = Size(memory=lifted + machine.overhead_memory)
-    return total([machine.server_sum, unlisted, unlimited, extra])
+    unlimited = Size(*map(operator.mul, mirrored.unlimited_servers, each))
+    lifted = sum(max(0, last - each.memory) for last in mirrored.lifted_limits)
+    unlisted = mirrored.gap.beyond(NOTHING).plus(mirrored.unexplained)
+    extra = Size(memory=lifted + mirrored.overhead_memory)
+    return total([mirrored.server_sum, unlisted, unlimited, extra])

@@ -223,9 +223,9 @@ class Policy(Document):
         for node_id in nodes.keys() & replaced_nodes:
             kept = nodes[node_id].model_dump(include={"drain"}, exclude_unset=True)
             nodes[node_id] = NodePolicy(**kept)
-        bound = self.model_copy(update={"nodes": nodes})
-        bound._location_ids = location_ids
-        return bound
+        constraint = self.model_copy(update={"nodes": nodes})
+        constraint._location_ids = location_ids
+        return constraint
 
     def for_node(self, node_id: int, location_id: str, location_name: str) -> NodePolicy:
         """The defaults, overlaid by the location's keys and then by the node's."""
@@ -242,13 +242,13 @@ class Policy(Document):
 
     def keys_for(self, location_id: str, name: str) -> list[str]:
         """The keys of a location's tables. Its id comes last, and so has the last word."""
-        bound, folded = self._location_ids, name.casefold()
+        constraint, folded = self._location_ids, name.casefold()
         keys = (
             key
             for key in reversed(self.locations)
             if (
-                location_id in bound[key]
-                if key in bound
+                location_id in constraint[key]
+                if key in constraint
                 else key == location_id or key.casefold() == folded
             )
         )

@@ -6,9 +6,9 @@ from random import Random
 import numpy as np
 
 from app.placement import scorers
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.fleet import Columns, Figures, Mask
-from app.placement.rules import UNBOUND
+from app.placement.rules import UNCONSTRAINED
 from app.placement.strategy import Failure
 from app.plugins import Demote
 
@@ -19,12 +19,12 @@ LEAST_CHANCE = 0.01  # a weighted draw's weight for a score at or below 0
 
 
 class Ranking:
-    def __init__(self, survey: Survey) -> None:
-        self.survey, self._policy = survey, survey.fleet.strategy.policy
+    def __init__(self, filtered: FilterResult) -> None:
+        self.filtered, self._policy = filtered, filtered.fleet.strategy.policy
         self.set_aside: dict[str, Mask] = {}  # by the preference that did it
         self.scorer_failures: dict[tuple[str, int], Failure] = {}  # by scorer and column
 
-        candidates = survey.eligible
+        candidates = filtered.eligible
         self._merits = dict(self._preferences())
         for preference, merit in self._merits.items():
             if not np.count_nonzero(merit):
@@ -47,13 +47,13 @@ class Ranking:
         if most and len(columns) > WORTH_NARROWING + most:
             scores = self.scores[columns]
             columns = columns[scores >= np.partition(scores, -most)[-most]]
-        committed = self.survey.fleet.committed_memory
+        committed = self.filtered.fleet.committed_memory
         # The sort is stable and columns are in id order, so the lowest id wins a full tie.
         return columns[np.lexsort((committed[columns], -self.scores[columns]))][:most]
 
     def merit(self, column: int) -> tuple[float, ...]:
         """Higher is better. It orders nodes for one want, even across locations."""
-        fleet = self.survey.fleet
+        fleet = self.filtered.fleet
         preferences = (merit[column] for merit in self._merits.values())
         tie_breaks = -fleet.committed_memory[column], -fleet.nodes[column].id
         return *preferences, self.scores[column], *tie_breaks
@@ -74,25 +74,29 @@ class Ranking:
 
     def _preferences(self) -> Iterator[tuple[str, Figures]]:
         """In order of precedence. Each keeps the best of what the one before it left."""
-        fleet, want, bounds = self.survey.fleet, self.survey.want, self.survey.bounds
+        fleet, request, constraints = (
+            self.filtered.fleet,
+            self.filtered.request,
+            self.filtered.constraints,
+        )
         demoted = fleet.demoted
-        for verdicts in self.survey.verdicts.values():
+        for verdicts in self.filtered.verdicts.values():
             demoted = demoted | np.array([isinstance(each, Demote) for each in verdicts], bool)
         yield "demoted", -demoted.astype(np.float64)
-        if bounds is not UNBOUND:
-            yield "rule_priority", fleet.each(lambda node: bounds.priority(node.id))
-            yield "loose_rules", -fleet.each(lambda node: len(bounds.loosely_against(node.id)))
-        if want.prefer_labels:
-            yield "prefer_labels", fleet.each(lambda node: len(want.prefer_labels & node.labels))
+        if constraints is not UNCONSTRAINED:
+            yield "rule_priority", fleet.each(lambda node: constraints.priority(node.id))
+            yield "loose_rules", -fleet.each(lambda node: len(constraints.loosely_against(node.id)))
+        if request.prefer_labels:
+            yield "prefer_labels", fleet.each(lambda node: len(request.prefer_labels & node.labels))
         yield "priority", fleet.priority
 
     def _values(self, name: str) -> Figures:
         if built_in := scorers.BUILT_IN.get(name):
-            return built_in(self.survey, self.candidates)
-        fleet = self.survey.fleet
+            return built_in(self.filtered, self.candidates)
+        fleet = self.filtered.fleet
         values = np.zeros(len(fleet))
-        for column in np.flatnonzero(self.survey.eligible).tolist():
-            score = fleet.strategy.score(name, fleet.nodes[column], self.survey.want)
+        for column in np.flatnonzero(self.filtered.eligible).tolist():
+            score = fleet.strategy.score(name, fleet.nodes[column], self.filtered.request)
             if isinstance(score, Failure):
                 self.scorer_failures[name, column] = score
             else:

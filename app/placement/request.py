@@ -18,7 +18,7 @@ def label_set(*labels: Iterable[str]) -> frozenset[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Want:
+class PlacementRequest:
     """One server to be. An amount of 0 means unlimited, and is charged as the policy says."""
 
     size: Size
@@ -29,7 +29,7 @@ class Want:
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class RequestedServer:
     """A want as it was sent, without what the policy adds for its egg."""
 
     size: Size
@@ -38,7 +38,7 @@ class Ask:
     prefer_labels: Collection[str] = ()
     egg: int | None = None
 
-    def under(self, policy: Policy) -> Want:
+    def under(self, policy: Policy) -> PlacementRequest:
         egg = policy.eggs.get(self.egg or 0, _ANY_EGG)
         try:
             ports = (self.ports if egg is _ANY_EGG else self.ports.over(egg.ports)).to_request()
@@ -46,4 +46,4 @@ class Ask:
             raise InvalidRequest({conflict.field: str(conflict)}) from None
         labels = label_set(self.labels, egg.labels)
         preferred = label_set(self.prefer_labels, egg.prefer_labels)
-        return Want(self.size, ports, labels, preferred, self.egg)
+        return PlacementRequest(self.size, ports, labels, preferred, self.egg)

@@ -4,47 +4,47 @@ from collections.abc import Callable
 
 import numpy as np
 
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.fleet import Figures, Mask
 
 
-def headroom(survey: Survey, candidates: Mask) -> Figures:
+def headroom(filtered: FilterResult, candidates: Mask) -> Figures:
     """The weighted share left free. It goes below 0 if an unchecked resource is past its size."""
-    fleet, chosen = survey.fleet, survey.fleet.strategy.policy.resource_weights
+    fleet, chosen = filtered.fleet, filtered.fleet.strategy.policy.resource_weights
     whole = chosen.memory + chosen.cpu + chosen.disk
     weights = np.array([[chosen.memory / whole], [chosen.cpu / whole], [chosen.disk / whole]])
-    shares = (fleet.room - survey.charge) * fleet.share_of_one + fleet.sizeless
+    shares = (fleet.room - filtered.charge) * fleet.share_of_one + fleet.sizeless
     return np.asarray((weights * shares).sum(axis=0))  # With `@`, equal nodes can score unequally.
 
 
-def pack(survey: Survey, candidates: Mask) -> Figures:
-    return np.minimum(1, 1 - headroom(survey, candidates))
+def pack(filtered: FilterResult, candidates: Mask) -> Figures:
+    return np.minimum(1, 1 - headroom(filtered, candidates))
 
 
-def load(survey: Survey, candidates: Mask) -> Figures:
-    return np.nan_to_num(np.maximum(0, 1 - survey.fleet.mean_load / 100), nan=0.5)
+def load(filtered: FilterResult, candidates: Mask) -> Figures:
+    return np.nan_to_num(np.maximum(0, 1 - filtered.fleet.mean_load / 100), nan=0.5)
 
 
-def cost(survey: Survey, candidates: Mask) -> Figures:
-    costs = survey.fleet.cost
+def cost(filtered: FilterResult, candidates: Mask) -> Figures:
+    costs = filtered.fleet.cost
     cheapest = costs.min(where=candidates & ~np.isnan(costs), initial=np.inf)
     ratio: Figures = np.divide(cheapest, costs, (costs == 0) * 1.0, where=costs > 0)
     return np.minimum(1, ratio)
 
 
-def weight(survey: Survey, candidates: Mask) -> Figures:
-    return (survey.fleet.weight + 100) / 200
+def weight(filtered: FilterResult, candidates: Mask) -> Figures:
+    return (filtered.fleet.weight + 100) / 200
 
 
-def failures(survey: Survey, candidates: Mask) -> Figures:
-    return 1 / (1 + survey.fleet.failures)
+def failures(filtered: FilterResult, candidates: Mask) -> Figures:
+    return 1 / (1 + filtered.fleet.failures)
 
 
-def egg_locality(survey: Survey, candidates: Mask) -> Figures:
-    return survey.fleet.each(lambda node: survey.want.egg in node.machine.eggs)
+def egg_locality(filtered: FilterResult, candidates: Mask) -> Figures:
+    return filtered.fleet.each(lambda node: filtered.request.egg in node.mirrored.eggs)
 
 
-BUILT_IN: dict[str, Callable[[Survey, Mask], Figures]] = {
+BUILT_IN: dict[str, Callable[[FilterResult, Mask], Figures]] = {
     scorer.__name__: scorer
     for scorer in (headroom, pack, load, cost, weight, failures, egg_locality)
 }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from app import plugins
 from app.placement.node import Node
 from app.placement.policy import PlacementPolicy
-from app.placement.request import Want
+from app.placement.request import PlacementRequest
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +29,12 @@ class Strategy:
     scorers: Mapping[str, plugins.Scorer | Failure] = field(default_factory=dict)
     on_failure: Callable[[str, Failure], None] = lambda name, failure: None
 
-    def verdict(self, name: str, node: Node, want: Want) -> Verdict:
+    def verdict(self, name: str, node: Node, request: PlacementRequest) -> Verdict:
         plugin = self.filters[name]
         if isinstance(plugin, Failure):
             return self._failed(name, plugin)
         try:
-            verdict: object = plugin.check(_node_facts(node), _request_facts(want))
+            verdict: object = plugin.check(_node_facts(node), _request_facts(request))
             if isinstance(verdict, plugins.Exclude | plugins.Demote):
                 return type(verdict)(str(verdict.reason))
             if verdict is not None:
@@ -43,15 +43,15 @@ class Strategy:
             return self._failed(name, failure_from(error))
         return None
 
-    def excludes(self, node: Node, want: Want) -> bool:
-        return any(is_exclusion(self.verdict(name, node, want)) for name in self.filters)
+    def excludes(self, node: Node, request: PlacementRequest) -> bool:
+        return any(is_exclusion(self.verdict(name, node, request)) for name in self.filters)
 
-    def score(self, name: str, node: Node, want: Want) -> float | Failure:
+    def score(self, name: str, node: Node, request: PlacementRequest) -> float | Failure:
         plugin = self.scorers[name]
         if isinstance(plugin, Failure):
             return self._failed(name, plugin)
         try:
-            score = plugin.score(_node_facts(node), _request_facts(want))
+            score = plugin.score(_node_facts(node), _request_facts(request))
             if not math.isfinite(score):
                 raise ValueError("score() must return a number from 0 to 1")
             return min(1.0, max(0.0, float(score)))
@@ -78,25 +78,27 @@ def failure_from(error: BaseException) -> Failure:
 
 
 def _node_facts(node: Node) -> plugins.Node:
-    machine = node.machine
+    mirrored = node.mirrored
     return plugins.Node(
         id=node.id,
-        name=machine.name,
-        fqdn=machine.fqdn,
+        name=mirrored.name,
+        fqdn=mirrored.fqdn,
         labels=node.labels,
         limit=plugins.Ceilings(*node.limit),
         available=plugins.Ceilings(*node.available),
         allocated=plugins.Amounts(*node.allocated),
         reserved=plugins.Amounts(*node.reserved),
-        servers=machine.server_count,
+        servers=mirrored.server_count,
         holds=node.hold_count,
         free_ports=node.ports.free_count,
-        eggs=machine.eggs,
+        eggs=mirrored.eggs,
         load=dict(node.health.load),
         recent_failures=len(node.health.failures),
     )
 
 
-def _request_facts(want: Want) -> plugins.Request:
-    size = plugins.Amounts(*want.size)
-    return plugins.Request(size, want.ports.count, want.labels, want.prefer_labels, want.egg)
+def _request_facts(request: PlacementRequest) -> plugins.Request:
+    size = plugins.Amounts(*request.size)
+    return plugins.Request(
+        size, request.ports.count, request.labels, request.prefer_labels, request.egg
+    )

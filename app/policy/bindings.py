@@ -65,14 +65,18 @@ def locations_named(key: str, namings: Namings) -> set[str]:
 
 
 def follow_locations(
-    key: str, bound: Collection[str], before: Namings, after: Namings, retagged: Mapping[str, str]
+    key: str,
+    constraint: Collection[str],
+    before: Namings,
+    after: Namings,
+    retagged: Mapping[str, str],
 ) -> list[str]:
     """The locations that a table stands for, once their names have gone from `before` to `after`.
 
     It stays with a location for as long as the panel has it, and then passes to whichever has its
     last name. A tag of that name counts at once: that is what an upgrade to Pelican turns it into.
     """
-    meant = set(bound) or locations_named(key, before)
+    meant = set(constraint) or locations_named(key, before)
     namesakes = {found for each in meant for found in locations_named(before[each].name, after)}
     tags = {found for found in namesakes if _is_tag(found, after[found])}
     tags |= {retagged[each] for each in meant if each in retagged}

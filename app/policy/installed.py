@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from app.placement.strategy import Failure
 from app.plugins import Filter, Scorer
-from app.policy.plugins import Plugins, Shelf
+from app.policy.plugins import PluginRegistry, Plugins
 from app.policy.titles import (
     BUILT_IN_FILTERS,
     BUILT_IN_SCORERS,
@@ -36,13 +36,13 @@ def catalogue(accept_language: str) -> list[Entry]:
 def _entries(
     kind: str,
     built_in: Mapping[str, Titles],
-    shelf: Shelf[Filter] | Shelf[Scorer],
+    registry: PluginRegistry[Filter] | PluginRegistry[Scorer],
     languages: list[str],
 ) -> Iterator[Entry]:
     for name, titles in built_in.items():
         yield Entry(name, kind, title_in(languages, titles, name), built_in=True)
-    for name in sorted(shelf.installed):
-        loaded = shelf.load(name)
+    for name in sorted(registry.installed):
+        loaded = registry.load(name)
         if isinstance(loaded, Failure):
             yield Entry(name, kind, name, built_in=False, problem=scrubbed(loaded.reason))
         else:

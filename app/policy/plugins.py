@@ -26,7 +26,7 @@ log = structlog.get_logger()
 _last_logged: dict[str, float] = {}
 
 
-class Shelf(Generic[P]):
+class PluginRegistry(Generic[P]):
     """The plug-ins of one kind. One that takes a built-in's name is ignored."""
 
     def __init__(
@@ -62,8 +62,8 @@ class Plugins:
     def __init__(self) -> None:
         importlib.invalidate_caches()
         offered = _entry_points()
-        self.filters = Shelf[Filter](offered["roost.filters"], Filter, BUILT_IN_FILTERS)
-        self.scorers = Shelf[Scorer](offered["roost.scorers"], Scorer, scorers.BUILT_IN)
+        self.filters = PluginRegistry[Filter](offered["roost.filters"], Filter, BUILT_IN_FILTERS)
+        self.scorers = PluginRegistry[Scorer](offered["roost.scorers"], Scorer, scorers.BUILT_IN)
 
 
 def _entry_points() -> dict[str, list[EntryPoint]]:
@@ -127,16 +127,16 @@ def _placements(policy: Policy) -> Iterator[tuple[str, PlacementPolicy]]:
         yield f"locations.{name}.placement", location.placement
 
 
-def _faults(shelf: Shelf[P], key: str, name: str, policy: Policy) -> dict[str, str]:
-    if name in shelf.built_in:
+def _faults(registry: PluginRegistry[P], key: str, name: str, policy: Policy) -> dict[str, str]:
+    if name in registry.built_in:
         return {key: f"{name} is built in, and always on"}
-    if name not in shelf.installed:
-        known = [*shelf.installed, *(shelf.built_in if "scorers" in key else ())]
+    if name not in registry.installed:
+        known = [*registry.installed, *(registry.built_in if "scorers" in key else ())]
         return {key: f"{name} is not built in or installed{suggestion(name, known)}"}
     settings = policy.plugins.get(name, {})
-    if not isinstance(started := shelf.start(name, settings), Failure):
+    if not isinstance(started := registry.start(name, settings), Failure):
         return {}
-    if not isinstance(loaded := shelf.load(name), Failure):
+    if not isinstance(loaded := registry.load(name), Failure):
         try:
             loaded.settings_model.model_validate(settings)
         except ValidationError as error:

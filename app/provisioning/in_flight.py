@@ -9,7 +9,7 @@ from app.placement.sizes import NOTHING, Size
 from app.reservations.commands.upgrade import Upgrade, require_room_to_grow
 from app.reservations.model import GATEWAY, Forwarding, Reservation
 from app.reservations.prefetch import Needs
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 
 # The panel may wait 30 seconds on Wings. If Roost dies meanwhile, the look-up comes after this.
 LONGEST_CALL = timedelta(seconds=45)
@@ -28,22 +28,25 @@ class Forwarded:
 
 
 def forward(
-    ledger: Ledger, hold: Reservation, earlier: Reservation | None, decision: dict[str, Any] | None
+    work: UnitOfWork,
+    hold: Reservation,
+    earlier: Reservation | None,
+    decision: dict[str, Any] | None,
 ) -> Forwarded:
     hold = replace(
         hold,
-        forwarding=Forwarding(ledger.now + LONGEST_CALL, in_flight=True),
+        forwarding=Forwarding(work.now + LONGEST_CALL, in_flight=True),
         # A pending hold must not lapse while its server is being made.
-        expires_at=hold.expires_at and max(hold.expires_at, ledger.now + DEADLINE_MARGIN),
+        expires_at=hold.expires_at and max(hold.expires_at, work.now + DEADLINE_MARGIN),
     )
     if earlier is None:
-        return Forwarded(ledger.create(hold, decision), None)
+        return Forwarded(work.create(hold, decision), None)
     event = None
     if hold.node_id != earlier.node_id:
         event = "moved"
     elif (hold.size, hold.allocations) != (earlier.size, earlier.allocations):
         event = "changed"
-    return Forwarded(ledger.save(hold, event, GATEWAY, decision=decision), earlier)
+    return Forwarded(work.save(hold, event, GATEWAY, decision=decision), earlier)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,23 +58,23 @@ class Resize:
     def declare(self, needs: Needs) -> None:
         self.upgrade.declare(needs)
 
-    def apply(self, ledger: Ledger) -> Forwarded | None:
+    def apply(self, work: UnitOfWork) -> Forwarded | None:
         """None if nothing needs holding."""
-        fresh = self.upgrade.draft(ledger)
-        view = ledger.view(fresh.location_id)
-        if view.claim_of(fresh).size == NOTHING:
+        fresh = self.upgrade.draft(work)
+        view = work.view(fresh.location_id)
+        if view.usage_of(fresh).size == NOTHING:
             return None
-        held = ledger.facts.upgrade_of(fresh.server_id)
-        if held and held.is_in_flight(ledger.now):
+        held = work.prefetched.upgrade_of(fresh.server_id)
+        if held and held.is_in_flight(work.now):
             raise InvalidState("Another resize of this server is under way.")
-        hold = fresh.paid(ledger.now)
+        hold = fresh.paid(work.now)
         if held:  # This resize may be another than the one that the shop's upgrade is for.
             totals = (new and max(new, old) for new, old in zip(fresh.size, held.size, strict=True))
             hold = replace(held, size=Size(*totals), overhead_memory=fresh.overhead_memory)
-        if not (held and view.claim_of(hold).size.within(view.claim_of(held).size)):
-            with ledger.counting_refusal(hold.location_id, hold.size.memory):
-                require_room_to_grow(ledger, hold)
-        return forward(ledger, hold, held, None)
+        if not (held and view.usage_of(hold).size.within(view.usage_of(held).size)):
+            with work.counting_refusal(hold.location_id, hold.size.memory):
+                require_room_to_grow(work, hold)
+        return forward(work, hold, held, None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,22 +89,22 @@ class Conclude:
     def declare(self, needs: Needs) -> None:
         needs.reservation_ids.add(self.hold.id)
 
-    def apply(self, ledger: Ledger) -> None:
-        hold = ledger.facts.reservations[self.hold.id]
+    def apply(self, work: UnitOfWork) -> None:
+        hold = work.prefetched.reservations[self.hold.id]
         for location_id in (hold.location_id, self.hold.location_id):
-            ledger.view(location_id)
+            work.view(location_id)
         if self.node_failed:
-            ledger.count_failure(self.hold)
+            work.count_failure(self.hold)
         if hold.forwarding != self.hold.forwarding:
             return  # A later call has taken it over.
         if self.look_up_in is not None:
-            doubt = Forwarding(ledger.now + self.look_up_in, in_flight=False)
-            ledger.save(replace(hold, forwarding=doubt), None, GATEWAY)
+            doubt = Forwarding(work.now + self.look_up_in, in_flight=False)
+            work.save(replace(hold, forwarding=doubt), None, GATEWAY)
         elif hold.is_live and hold.client == GATEWAY:
             cancelled = replace(hold.cancelled(), forwarding=None)
-            ledger.save(cancelled, "cancelled", GATEWAY, reason="the panel did not carry it out")
+            work.save(cancelled, "cancelled", GATEWAY, reason="the panel did not carry it out")
         else:
             untouched = hold.expires_at and hold.expires_at == self.hold.expires_at
             deadline = self.earlier_deadline if untouched else None
             settled = replace(hold, forwarding=None, expires_at=deadline or hold.expires_at)
-            ledger.save(replace(settled, overhead_memory=None), None, GATEWAY)
+            work.save(replace(settled, overhead_memory=None), None, GATEWAY)

@@ -15,11 +15,11 @@ from app.panel.records import PanelServer
 from app.placement.ports import Allocation
 from app.placement.sizes import Size
 from app.reconcile.apply import apply_change, mirror_transaction
-from app.reservations.writer import Books
+from app.reservations.writer import Writer
 
 
 async def note_server(
-    books: Books,
+    writer: Writer,
     server: PanelServer,
     *,
     resized_from: Size | None = None,
@@ -29,7 +29,7 @@ async def note_server(
 
     The panel writes its reply before it waits on Wings, so the mirror may by now know better.
     """
-    async with mirror_transaction(books) as transaction:
+    async with mirror_transaction(writer) as transaction:
         connection, change = transaction.connection, MirrorChange()
         known = (await read_servers(connection, servers.c.id == server.id)).get(server.id)
         # Stamped now, because a read that began before the panel answered may not show this.
@@ -52,9 +52,9 @@ async def note_server(
         await apply_change(transaction, change)
 
 
-async def note_ports_taken(books: Books, node_id: int, ports: Sequence[Allocation]) -> None:
+async def note_ports_taken(writer: Writer, node_id: int, ports: Sequence[Allocation]) -> None:
     """The panel refused one of these. None is offered again until the node has been re-read."""
-    async with mirror_transaction(books) as transaction:
+    async with mirror_transaction(writer) as transaction:
         connection, change = transaction.connection, MirrorChange()
         for row in (await read_nodes(connection, nodes.c.id == node_id)).values():
             change.ports = [Port(row.id, *port, assigned=True) for port in ports]
@@ -62,8 +62,8 @@ async def note_ports_taken(books: Books, node_id: int, ports: Sequence[Allocatio
         await apply_change(transaction, change)
 
 
-async def note_gone(books: Books, server_id: int) -> None:
-    async with mirror_transaction(books) as transaction:
+async def note_gone(writer: Writer, server_id: int) -> None:
+    async with mirror_transaction(writer) as transaction:
         connection, change = transaction.connection, MirrorChange()
         for found in await locate_servers(connection, [server_id], ()):
             node_id = found.server.node_id

@@ -4,40 +4,47 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from app.inventory.queries import Whereabouts
+from app.inventory.queries import LocatedServer
 from app.inventory.rows import Server
 from app.placement.node import Node
 from app.placement.sizes import NOTHING
 from app.reservations.matching import by_priority, differences, match
 from app.reservations.model import GATEWAY, Fallback, Reservation, Shortfall, Status
-from app.reservations.unit_of_work import SYSTEM, Ledger
+from app.reservations.unit_of_work import SYSTEM, UnitOfWork
 
 # A second try at a first install is a reinstall to the panel.
 FAILED_INSTALL = ("install_failed", "reinstall_failed")
 
 
-def hand_over(ledger: Ledger, external_key: str) -> None:
+def hand_over(work: UnitOfWork, external_key: str) -> None:
     """Give the server with this external id, if there is one, to whoever is waiting for it."""
-    if (first := ledger.facts.server_named(external_key)) is None:
+    if (first := work.prefetched.server_named(external_key)) is None:
         return
-    for hold in by_priority(ledger.facts.awaiting(external_key), first.server.memory):
-        hold = ledger.facts.reservations[hold.id]  # An earlier hand-over may have ended its risk.
-        found, mismatched = match(ledger.facts, hold, has_room=hold.is_live)
+    for hold in by_priority(work.prefetched.awaiting(external_key), first.server.memory):
+        hold = work.prefetched.reservations[
+            hold.id
+        ]  # An earlier hand-over may have ended its risk.
+        found, mismatched = match(work.prefetched, hold, has_room=hold.is_live)
         if found and hold.status is Status.CANCELLED:
-            ledger.save(replace(hold, shortfall=None), "changed", SYSTEM, resolved=hold.shortfall)
+            work.save(replace(hold, shortfall=None), "changed", SYSTEM, resolved=hold.shortfall)
         elif found:
-            fulfil(ledger, hold, found, SYSTEM)
+            fulfil(work, hold, found, SYSTEM)
         elif mismatched != hold.mismatched_server_id:
             noted = replace(hold, mismatched_server_id=mismatched)
-            ledger.save(noted, "changed", SYSTEM, mismatched_server_id=mismatched)
+            work.save(noted, "changed", SYSTEM, mismatched_server_id=mismatched)
 
 
 def fulfil(
-    ledger: Ledger, hold: Reservation, found: Whereabouts, actor: str, *, after: str | None = None
+    work: UnitOfWork,
+    hold: Reservation,
+    found: LocatedServer,
+    actor: str,
+    *,
+    after: str | None = None,
 ) -> Reservation:
     """Retire a hold whose server exists. `after` is the event that brought the two together."""
     server = found.server
-    location_id = ledger.view(found.location_id or hold.location_id).location.id
+    location_id = work.view(found.location_id or hold.location_id).location.id
     as_held = server.node_id == hold.node_id and found.allocation in (None, *hold.allocations)
     ports = hold.allocations if as_held else tuple(filter(None, [found.allocation]))
     fallback = Fallback(hold.node_id, hold.allocations, hold.expires_at)
@@ -47,33 +54,33 @@ def fulfil(
         server_id=server.id,
         server_gone=False,
         mismatched_server_id=None,
-        kept_ip=ip_to_keep(ledger, hold, found),
+        kept_ip=ip_to_keep(work, hold, found),
         fallback=None if is_installed(server) else fallback,
         at_risk=None,
         expires_at=None,
     )
     if after:
-        ledger.save(fulfilled, after, actor)
-    return ledger.save(fulfilled, "fulfilled", actor, differences=differences(hold, found))
+        work.save(fulfilled, after, actor)
+    return work.save(fulfilled, "fulfilled", actor, differences=differences(hold, found))
 
 
 def is_installed(server: Server) -> bool:
     return server.status not in ("installing", *FAILED_INSTALL)
 
 
-def ip_to_keep(ledger: Ledger, hold: Reservation, found: Whereabouts) -> str | None:
+def ip_to_keep(work: UnitOfWork, hold: Reservation, found: LocatedServer) -> str | None:
     """A dedicated IP stays exclusive, unless the server was put on one that others use."""
     if not hold.ports.dedicated_ip or not found.allocation or not found.location_id:
         return None
     ip, node_id = found.allocation.ip, found.server.node_id
-    still_held = hold.id in ledger.view(hold.location_id).holds and hold.node_id == node_id
+    still_held = hold.id in work.view(hold.location_id).holds and hold.node_id == node_id
     if still_held and ip == hold.ports.dedicated_ip_of(hold.allocations):
         return ip
-    node = ledger.view(found.location_id).node(node_id)
+    node = work.view(found.location_id).node(node_id)
     return ip if node and not found.shares_its_ip and not node.ports.is_held(ip) else None
 
 
-def give_back(ledger: Ledger, hold: Reservation, gone_nodes: Mapping[int, str]) -> None:
+def give_back(work: UnitOfWork, hold: Reservation, gone_nodes: Mapping[int, str]) -> None:
     """Turn a reservation back into a hold, because its server went before it was ever installed.
 
     The panel deletes a server whose install cannot start, and staff delete one whose install
@@ -84,36 +91,36 @@ def give_back(ledger: Ledger, hold: Reservation, gone_nodes: Mapping[int, str]) 
     assert fallback is not None
     back = replace(hold, server_id=None, server_gone=False, fallback=None).without_shortfall()
     if hold.client == GATEWAY:  # Nobody holds its id, so nobody would ever cancel it.
-        ledger.save(back.cancelled(), "cancelled", SYSTEM, reason="its server was never installed")
+        work.save(back.cancelled(), "cancelled", SYSTEM, reason="its server was never installed")
         return
 
-    id_is_taken = bool(ledger.facts.holders_of(hold.external_key))
+    id_is_taken = bool(work.prefetched.holders_of(hold.external_key))
     if hold.paid_at:
         back = back.confirmed(hold.paid_at)
         if id_is_taken:
-            back = back.falling_short(Shortfall.EXTERNAL_ID_IN_USE, ledger.now)
+            back = back.falling_short(Shortfall.EXTERNAL_ID_IN_USE, work.now)
     else:
-        deadline = ledger.now if id_is_taken else fallback.expires_at
+        deadline = work.now if id_is_taken else fallback.expires_at
         back = replace(back, status=Status.PENDING, expires_at=deadline)
 
-    back = _on_a_node(ledger, back, fallback, gone_nodes)
-    back = ledger.save(back, "reverted", SYSTEM, vanished_server_id=vanished_server_id)
+    back = _on_a_node(work, back, fallback, gone_nodes)
+    back = work.save(back, "reverted", SYSTEM, vanished_server_id=vanished_server_id)
     # The billing system may already have tried again.
-    if successor := match(ledger.facts, back, has_room=True).own:
-        fulfil(ledger, back, successor, SYSTEM)
-    elif back.has_lapsed(ledger.now):
-        ledger.save(back.as_of(ledger.now), "expired", SYSTEM)
+    if successor := match(work.prefetched, back, has_room=True).own:
+        fulfil(work, back, successor, SYSTEM)
+    elif back.has_lapsed(work.now):
+        work.save(back.as_of(work.now), "expired", SYSTEM)
 
 
 def _on_a_node(
-    ledger: Ledger, hold: Reservation, fallback: Fallback, gone_nodes: Mapping[int, str]
+    work: UnitOfWork, hold: Reservation, fallback: Fallback, gone_nodes: Mapping[int, str]
 ) -> Reservation:
     """Put a returning hold on its own node or, if that was sold on, on its server's."""
     own, freed = (
-        None if node_id in gone_nodes else _find(ledger, node_id)
+        None if node_id in gone_nodes else _find(work, node_id)
         for node_id in (fallback.node_id, hold.node_id)
     )
-    permitted = ledger.facts.ties([hold]).bounds(0, {}).permits(fallback.node_id)
+    permitted = work.prefetched.rule_context([hold]).constraints(0, {}).permits(fallback.node_id)
     goes_home = own is not None and permitted and _has_room(own.node, hold)
     seat = own if goes_home else freed or own
     if seat is None:
@@ -127,8 +134,8 @@ class _Found(NamedTuple):
     node: Node
 
 
-def _find(ledger: Ledger, node_id: int) -> _Found | None:
-    nodes = ((key, view.node(node_id)) for key, view in ledger.views.items())
+def _find(work: UnitOfWork, node_id: int) -> _Found | None:
+    nodes = ((key, view.node(node_id)) for key, view in work.views.items())
     return next((_Found(key, node) for key, node in nodes if node), None)
 
 
@@ -137,7 +144,7 @@ def _has_room(node: Node, hold: Reservation) -> bool:
     return fits and node.ports.pick(hold.ports) is not None
 
 
-def following(upgrade: Reservation, found: Whereabouts) -> Reservation:
+def following(upgrade: Reservation, found: LocatedServer) -> Reservation:
     """An upgrade, brought up to date with its server's place and size."""
     location_id = found.location_id or upgrade.location_id
     return replace(
@@ -151,13 +158,13 @@ def following(upgrade: Reservation, found: Whereabouts) -> Reservation:
     )
 
 
-def has_grown(ledger: Ledger, upgrade: Reservation) -> bool:
+def has_grown(work: UnitOfWork, upgrade: Reservation) -> bool:
     """Whether its server already has all that the upgrade asks for."""
-    return upgrade.charge(ledger.view(upgrade.location_id).policy_for(upgrade.node_id)) == NOTHING
+    return upgrade.charge(work.view(upgrade.location_id).policy_for(upgrade.node_id)) == NOTHING
 
 
-def fulfil_if_grown(ledger: Ledger, upgrade: Reservation) -> Reservation:
-    if not has_grown(ledger, upgrade):
+def fulfil_if_grown(work: UnitOfWork, upgrade: Reservation) -> Reservation:
+    if not has_grown(work, upgrade):
         return upgrade
     grown = replace(upgrade.without_shortfall(), status=Status.FULFILLED, expires_at=None)
-    return ledger.save(grown, "fulfilled", SYSTEM)
+    return work.save(grown, "fulfilled", SYSTEM)

@@ -12,12 +12,12 @@ from rpds import HashTrieMap
 
 from app.inventory.locations import Location
 from app.placement.fleet import Fleet
-from app.placement.node import Claim, Machine, Node
+from app.placement.node import MirroredNode, Node, Usage
 from app.placement.policy import NodePolicy, Policy
 from app.policy.plugins import strategy_for
 from app.reservations.model import Reservation, Status
 
-AT_ONCE = datetime.min.replace(tzinfo=UTC)
+EARLIEST = datetime.min.replace(tzinfo=UTC)
 NEVER = datetime.max.replace(tzinfo=UTC)
 LOOK_AHEAD = timedelta(seconds=10)
 
@@ -41,7 +41,7 @@ class LocationView:
         self._fleet = Fleet(strategy=strategy_for(policy, location.id, location.name))
         self._circuit_window = timedelta(seconds=self._fleet.strategy.policy.circuit.window_seconds)
         self._edited: dict[int, Node] = {}  # not yet in `_fleet`
-        self._horizon = AT_ONCE
+        self._horizon = EARLIEST
         self._due: list[tuple[datetime, str]] = []  # every deadline up to the horizon, in order
         self._next_ageing = NEVER  # no later than the next change that time makes to a node
         self._advanced: LocationView | None = None
@@ -63,7 +63,7 @@ class LocationView:
         fleet = self.fleet
         for hold in filter(None, map(self._counted, reservation_ids)):
             if hold.is_live:
-                fleet = fleet.releasing(hold.node_id, self.claim_of(hold))
+                fleet = fleet.releasing(hold.node_id, self.usage_of(hold))
         return fleet
 
     @property
@@ -88,9 +88,9 @@ class LocationView:
     def policy_for(self, node_id: int) -> NodePolicy:
         return self.policy.for_node(node_id, self.location.id, self.location.name)
 
-    def claim_of(self, hold: Reservation) -> Claim:
+    def usage_of(self, hold: Reservation) -> Usage:
         node = self.node(hold.node_id)
-        return hold.claim(node.policy if node else self.policy_for(hold.node_id))
+        return hold.usage(node.policy if node else self.policy_for(hold.node_id))
 
     def add(self, hold: Reservation) -> None:
         if hold.location_id == self.location.id:
@@ -115,12 +115,17 @@ class LocationView:
         self._count(hold, -1)
         return True
 
-    def load(self, machines: Iterable[Machine], *, instead_of: Collection[int] = ()) -> None:
+    def load(
+        self, mirrored_nodes: Iterable[MirroredNode], *, instead_of: Collection[int] = ()
+    ) -> None:
         """Take in nodes that were read from the mirror; those not found there have left."""
-        nodes = {machine.id: Node.of(machine, self.policy_for(machine.id)) for machine in machines}
+        nodes = {
+            mirrored.id: Node.of(mirrored, self.policy_for(mirrored.id))
+            for mirrored in mirrored_nodes
+        }
         for hold in self.holds.values():
             if node := nodes.get(hold.node_id):
-                nodes[node.id] = node.holding(hold.claim(node.policy))
+                nodes[node.id] = node.holding(hold.usage(node.policy))
         for node in nodes.values():
             if twin_ids := node.ports.twin_ids:
                 nodes[node.id] = self._with_holds_on(twin_ids, node)
@@ -130,13 +135,13 @@ class LocationView:
             staying = (node for node in self.fleet if node.id not in instead_of)
             self._fleet = Fleet([*staying, *nodes.values()], self._fleet.strategy)
         if any(map(self._deadlines_of, nodes.values())):
-            self._next_ageing = AT_ONCE
+            self._next_ageing = EARLIEST
 
     def add_failure(self, node_id: int, at: datetime) -> None:
         if node := self.node(node_id):
             health = replace(node.health, failures=(*node.health.failures, at))
             self._edited[node_id] = node._replace(health=health)
-            self._next_ageing = AT_ONCE
+            self._next_ageing = EARLIEST
 
     def advance(self, now: datetime) -> list[Reservation]:
         """Let time pass for the nodes, and return this location's holds that have lapsed."""
@@ -173,7 +178,7 @@ class LocationView:
         for node in self.fleet:
             deadlines += (own := self._deadlines_of(node))
             if own and min(own) <= now:
-                since = node.machine.unreconciled_since
+                since = node.mirrored.unreconciled_since
                 stale = since is not None and since + self._max_staleness <= now
                 health = node.health.at(now, self._circuit_window)
                 self._edited[node.id] = node._replace(stale=stale, health=health)
@@ -181,8 +186,8 @@ class LocationView:
 
     def _deadlines_of(self, node: Node) -> list[datetime]:
         deadlines = node.health.deadlines(self._circuit_window)
-        if node.machine.unreconciled_since and not node.stale:
-            deadlines.append(node.machine.unreconciled_since + self._max_staleness)
+        if node.mirrored.unreconciled_since and not node.stale:
+            deadlines.append(node.mirrored.unreconciled_since + self._max_staleness)
         return deadlines
 
     def _counted(self, reservation_id: str) -> Reservation | None:
@@ -195,18 +200,18 @@ class LocationView:
         ports = node.ports
         for hold in self._all_counted():
             if hold.node_id in twin_ids:
-                claim = hold.claim(node.policy)
-                ports = ports.held_on(hold.node_id, claim.allocations, claim.dedicated_ip, +1)
+                usage = hold.usage(node.policy)
+                ports = ports.held_on(hold.node_id, usage.allocations, usage.dedicated_ip, +1)
         return node._replace(ports=ports)
 
     def _count(self, hold: Reservation, step: int) -> None:
-        claim, is_own = self.claim_of(hold), hold.location_id == self.location.id
-        for node in self._fleet.counting(hold.node_id, claim, step, self.node):
+        usage, is_own = self.usage_of(hold), hold.location_id == self.location.id
+        for node in self._fleet.counting(hold.node_id, usage, step, self.node):
             if is_own or node.id != hold.node_id:  # or its node has moved here, and it will follow
                 self._edited[node.id] = node
         if hold.status is not Status.PENDING or not is_own:
             return
-        self.pending_memory += step * claim.size.memory
+        self.pending_memory += step * usage.size.memory
         if hold.customer:
             buyer, counts = (hold.client, hold.customer), self.pending_by_customer
             count = counts.get(buyer, 0) + step

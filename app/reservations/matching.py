@@ -9,9 +9,9 @@ left to count by itself, and any lesser difference is accepted and noted in the 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from app.inventory.queries import Whereabouts
+from app.inventory.queries import LocatedServer
 from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall
-from app.reservations.prefetch import Facts
+from app.reservations.prefetch import Prefetched
 
 MEMORY_TOLERANCE = 0.1
 
@@ -19,15 +19,15 @@ MEMORY_TOLERANCE = 0.1
 class Match(NamedTuple):
     """What the mirror has under a reservation's external id."""
 
-    own: Whereabouts | None = None
+    own: LocatedServer | None = None
     mismatched_server_id: int | None = None
 
 
-def match(facts: Facts, hold: Reservation, *, has_room: bool) -> Match:
+def match(prefetched: Prefetched, hold: Reservation, *, has_room: bool) -> Match:
     """Find the reservation's server. `has_room` is whether it was live before this change."""
-    named = facts.servers_named(hold.external_key)
+    named = prefetched.servers_named(hold.external_key)
     for found in named:
-        if not _is_another_orders(facts, hold, found, has_room):
+        if not _is_another_orders(prefetched, hold, found, has_room):
             return Match(own=found)
     return Match(mismatched_server_id=named[0].server.id if named else None)
 
@@ -57,7 +57,7 @@ def sales_in(holds: Iterable[Reservation]) -> list[Reservation]:
     return [hold for hold in holds if hold.kind is Kind.CREATE and hold.client != GATEWAY]
 
 
-def differences(hold: Reservation, found: Whereabouts) -> dict[str, dict[str, object]]:
+def differences(hold: Reservation, found: LocatedServer) -> dict[str, dict[str, object]]:
     """Where the server is not what was held, as {field: {"held": …, "server": …}}."""
     server = found.server
     held = {**hold.size._asdict(), "location_id": hold.location_id, "node_id": hold.node_id}
@@ -69,9 +69,11 @@ def differences(hold: Reservation, found: Whereabouts) -> dict[str, dict[str, ob
     }
 
 
-def _is_another_orders(facts: Facts, hold: Reservation, found: Whereabouts, has_room: bool) -> bool:
+def _is_another_orders(
+    prefetched: Prefetched, hold: Reservation, found: LocatedServer, has_room: bool
+) -> bool:
     server = found.server
-    if facts.was_named_before(server, hold):
+    if prefetched.was_named_before(server, hold):
         return True
     elsewhere = found.location_id not in (hold.ordered_location_id, hold.location_id)
     resized = abs(server.memory - hold.size.memory) > hold.size.memory * MEMORY_TOLERANCE
@@ -80,5 +82,5 @@ def _is_another_orders(facts: Facts, hold: Reservation, found: Whereabouts, has_
     # One server takes over one hold's room. A shop's lapsed hold for the same order has none.
     return hold.client != GATEWAY and any(
         sale.id != hold.id and (has_room or sale.client != hold.client)
-        for sale in sales_in(facts.reservations_of(server.id))
+        for sale in sales_in(prefetched.reservations_of(server.id))
     )

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
-from app.placement.node import Claim, Node
+from app.placement.node import Node, Usage
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortRequest
-from app.placement.request import Want
+from app.placement.request import PlacementRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import NOTHING, Size
 from app.values import external_key
@@ -158,19 +158,19 @@ class Reservation:
         return self.external_key or f"\0{self.id}"
 
     @property
-    def want(self) -> Want:
-        return Want(self.size, self.ports, self.labels, self.prefer_labels, self.egg)
+    def request(self) -> PlacementRequest:
+        return PlacementRequest(self.size, self.ports, self.labels, self.prefer_labels, self.egg)
 
-    def claim(self, policy: NodePolicy) -> Claim:
+    def usage(self, policy: NodePolicy) -> Usage:
         """What it takes from a node that has this policy."""
         if not self.is_live:
-            return Claim(NOTHING, dedicated_ip=self.kept_ip, servers=0)
+            return Usage(NOTHING, dedicated_ip=self.kept_ip, servers=0)
         if self.node_is_gone:
-            return Claim(NOTHING, servers=0)
+            return Usage(NOTHING, servers=0)
         if self.kind is Kind.UPGRADE:
-            return Claim(self.charge(policy), servers=0)
+            return Usage(self.charge(policy), servers=0)
         dedicated_ip = self.ports.dedicated_ip_of(self.allocations)
-        return Claim(self.charge(policy), self.allocations, dedicated_ip)
+        return Usage(self.charge(policy), self.allocations, dedicated_ip)
 
     def charge(self, policy: NodePolicy) -> Size:
         """The amounts that it needs on a node with this policy: for an upgrade, the increase."""
@@ -255,12 +255,12 @@ def risk_to(hold: Reservation, node: Node | None) -> Risk | None:
     if hold.kind is Kind.CREATE:
         if hold.location_id != hold.ordered_location_id:
             return Risk.NODE_MOVED
-        if node.machine.maintenance_mode:
+        if node.mirrored.maintenance_mode:
             return Risk.NODE_IN_MAINTENANCE
-    claim = hold.claim(node.policy)
-    if node.overfull_in(claim.size):
+    usage = hold.usage(node.policy)
+    if node.overfull_in(usage.size):
         return Risk.NODE_OVERFULL
-    short_of_ports = len(claim.allocations) < hold.ports.count
-    if short_of_ports or not node.ports.intact(claim.allocations, claim.dedicated_ip):
+    short_of_ports = len(usage.allocations) < hold.ports.count
+    if short_of_ports or not node.ports.intact(usage.allocations, usage.dedicated_ip):
         return Risk.PORTS_LOST
     return None

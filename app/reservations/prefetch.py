@@ -10,16 +10,16 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
-from app.inventory.queries import Whereabouts, locate_servers
+from app.inventory.queries import LocatedServer, locate_servers
 from app.inventory.rows import Server
-from app.placement.rules import Rule, RuleBook, Seats, Ties
+from app.placement.rules import MemberNodes, Rule, RuleBook, RuleContext
 from app.policy.rules import rules_reaching
 from app.reservations import storage
 from app.reservations.idempotency import Attempt, Receipt, read_receipts
 from app.reservations.model import Kind, Reservation
 
 _column = reservations.c
-_UNTIED = Ties()
+_NO_RULES = RuleContext()
 
 
 class NeedsLocation(Exception):
@@ -39,13 +39,13 @@ class Needs:
     server_ids: set[int] = field(default_factory=set)
 
 
-class Facts:
+class Prefetched:
     def __init__(self, now: datetime) -> None:
         self._now = now
         self.reservations: dict[str, Reservation] = {}
         self.saved: dict[str, Reservation] = {}  # those that this transaction has changed
         self.receipts: dict[tuple[str, str], Receipt] = {}
-        self._servers: list[Whereabouts] = []
+        self._servers: list[LocatedServer] = []
         self._rules: list[Rule] = []
         self._numbers: dict[str, int | None] = {}  # A view's holds may not know theirs.
 
@@ -120,15 +120,15 @@ class Facts:
     def reservations_of(self, server_id: int | None) -> list[Reservation]:
         return [hold for hold in self.reservations.values() if hold.present_server_id == server_id]
 
-    def server(self, server_id: int | None) -> Whereabouts | None:
+    def server(self, server_id: int | None) -> LocatedServer | None:
         return next((found for found in self._servers if found.server.id == server_id), None)
 
-    def servers_named(self, external_key: str | None) -> list[Whereabouts]:
+    def servers_named(self, external_key: str | None) -> list[LocatedServer]:
         """Usually one at most. Pelican tells ids apart by letter case, and Roost does not."""
         named = (found for found in self._servers if found.server.external_key == external_key)
         return list(named) if external_key else []
 
-    def server_named(self, external_key: str | None) -> Whereabouts | None:
+    def server_named(self, external_key: str | None) -> LocatedServer | None:
         return next(iter(self.servers_named(external_key)), None)
 
     def was_named_before(self, server: Server, hold: Reservation) -> bool:
@@ -141,25 +141,27 @@ class Facts:
             return None
         return [self.reservations[held].as_of(self._now) for held in receipt.replay(attempt)]
 
-    def ties(self, items: Sequence[Reservation]) -> Ties:
+    def rule_context(self, items: Sequence[Reservation]) -> RuleContext:
         """The rules on these holds, which are about to be placed and so have no seat yet."""
         if not self._rules and not any(item.colocation for item in items):
-            return _UNTIED
+            return _NO_RULES
         placing = {item.id for item in items}
         others = [hold for hold in self.reservations.values() if hold.id not in placing]
         book = RuleBook([*self._rules, *cart_rules([*others, *items])])
         for hold in others:
             if book.binds(hold.member):
-                self._require_settled(hold)
-        return Ties(book, seats_of(others, self._servers), [item.member for item in items])
+                self._require_locked_if_lapsed(hold)
+        return RuleContext(
+            book, member_nodes_of(others, self._servers), [item.member for item in items]
+        )
 
     def _settled(self, holds: Iterable[Reservation]) -> list[Reservation]:
         holds = list(holds)
         for hold in holds:
-            self._require_settled(hold)
+            self._require_locked_if_lapsed(hold)
         return holds
 
-    def _require_settled(self, hold: Reservation) -> None:
+    def _require_locked_if_lapsed(self, hold: Reservation) -> None:
         """Only its own location's lock can tell that it has expired, and is not being confirmed."""
         if hold.has_lapsed(self._now):
             raise NeedsLocation(hold.location_id)
@@ -181,18 +183,20 @@ def cart_rules(holds: Iterable[Reservation]) -> list[Rule]:
     ]
 
 
-def seats_of(holds: Collection[Reservation], servers: Iterable[Whereabouts]) -> Seats:
+def member_nodes_of(
+    holds: Collection[Reservation], servers: Iterable[LocatedServer]
+) -> MemberNodes:
     """A member sits where its server is, or else its live hold."""
     homes = {found.server.id: found.server for found in servers}
-    seats = {
+    member_nodes = {
         hold.member: hold.node_id
         for hold in holds
         if hold.is_live and hold.kind is Kind.CREATE and not hold.node_is_gone
     }
     # An item stays bound to its cart even if the panel has since changed its server's id.
-    seats |= {
+    member_nodes |= {
         hold.member: homes[server_id].node_id
         for hold in holds
         if hold.colocation and (server_id := hold.present_server_id) in homes
     }
-    return seats | {s.external_key: s.node_id for s in homes.values() if s.external_key}
+    return member_nodes | {s.external_key: s.node_id for s in homes.values() if s.external_key}

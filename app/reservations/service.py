@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from app.db.engine import Database
 from app.errors import LocationNotFound
 from app.inventory.freshness import Freshness, read_panel_state
-from app.inventory.queries import Whereabouts, locate_servers
+from app.inventory.queries import LocatedServer, locate_servers
 from app.keys.roles import Caller
 from app.placement.sizes import Limits
 from app.reservations import storage
-from app.reservations.commands.base import Change, InDoubt
-from app.reservations.commands.create import Hold
+from app.reservations.commands.base import CallUnresolved, ChangeCommand
+from app.reservations.commands.create import CreateHolds
 from app.reservations.commands.upgrade import (
     ServerReference,
     Upgrade,
@@ -26,28 +26,69 @@ from app.reservations.idempotency import Attempt, read_receipts
 from app.reservations.model import Reservation
 from app.reservations.prefetch import Needs
 from app.reservations.search import Search
-from app.reservations.unit_of_work import Ledger
-from app.reservations.view_cache import Views
-from app.reservations.writer import Books, Command, Desk, Result
+from app.reservations.unit_of_work import UnitOfWork
+from app.reservations.view_cache import ViewCache
+from app.reservations.writer import Command, Desk, Result, Writer
 
 # Seconds. The panel has usually committed a server by then, even if Wings keeps its reply waiting.
-DOUBT_PATIENCE = 6.0
-DOUBT_RECHECK = 0.2
+CALL_WAIT_SECONDS = 6.0
+CALL_RECHECK_SECONDS = 0.2
 
 
-class Sales:
-    def __init__(self, database: Database, views: Views, books: Books) -> None:
+@dataclass(frozen=True, slots=True)
+class Created:
+    reservations: list[Reservation]
+    replayed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Idempotent:
+    command: Command[list[Reservation]]
+    attempt: Attempt | None
+
+    def declare(self, needs: Needs) -> None:
+        self.command.declare(needs)
+        if self.attempt:
+            needs.attempts.add(self.attempt)
+
+    def apply(self, work: UnitOfWork) -> Created:
+        if self.attempt and (earlier := work.prefetched.replay(self.attempt)):
+            return Created(earlier, replayed=True)
+        made = self.command.apply(work)
+        if self.attempt:
+            work.remember(self.attempt, made)
+        return Created(made)
+
+
+@dataclass(frozen=True, slots=True)
+class WithCachedLocations:
+    command: Idempotent
+    location_ids: Mapping[str, str]  # by what the caller calls them
+
+    def declare(self, needs: Needs) -> None:
+        self.command.declare(needs)
+
+    def apply(self, work: UnitOfWork) -> Created:
+        for reference, location_id in self.location_ids.items():
+            view = work.views.get(location_id)
+            if view is None or not view.is_surely(reference):
+                raise LocationNotFound(f"{reference!r} has to be looked up again.")
+        return self.command.apply(work)
+
+
+class ReservationService:
+    def __init__(self, database: Database, views: ViewCache, writer: Writer) -> None:
         self._database, self._views = database, views
         self._search = Search(database)
-        self._desk = Desk(books)
+        self._desk = Desk(writer)
 
-    async def hold(self, command: Hold, attempt: Attempt | None) -> Made:
+    async def hold(self, command: CreateHolds, attempt: Attempt | None) -> Created:
         """Hold every order, or none."""
         references = dict.fromkeys(order.location for order in command.orders)
         ids = self._views.recall(references)
         if len(ids) == len(references):  # Checking them under the lock saves a round trip.
             with suppress(LocationNotFound):
-                recalled = Recalled(Once(command.located(ids), attempt), ids)
+                recalled = WithCachedLocations(Idempotent(command.located(ids), attempt), ids)
                 return await self._desk.submit(recalled, ids.values())
         try:
             ids = {each: (await self._views.find(each))[0].id for each in references}
@@ -55,23 +96,23 @@ class Sales:
             if not await self.has_answered(attempt):
                 raise
             # A replay needs no location, and this one may have been deleted since.
-            return await self._desk.submit(Once(command, attempt), ())
+            return await self._desk.submit(Idempotent(command, attempt), ())
         await self._views.warm_up(ids.values())
-        return await self._desk.submit(Once(command.located(ids), attempt), ids.values())
+        return await self._desk.submit(Idempotent(command.located(ids), attempt), ids.values())
 
-    async def upgrade(self, upgrade: Upgrade, attempt: Attempt | None) -> Made:
+    async def upgrade(self, upgrade: Upgrade, attempt: Attempt | None) -> Created:
         found = await self._locate(upgrade.server)
         location_ids = [found.location_id] if found and found.location_id else []
-        return await self._desk.submit(Once(upgrade, attempt), location_ids)
+        return await self._desk.submit(Idempotent(upgrade, attempt), location_ids)
 
-    async def change(self, command: Change) -> Reservation:
+    async def change(self, command: ChangeCommand) -> Reservation:
         hold = await self._search.one(command.reservation_id, command.caller)
-        gives_up_at = time.monotonic() + DOUBT_PATIENCE
+        gives_up_at = time.monotonic() + CALL_WAIT_SECONDS
         while time.monotonic() < gives_up_at:
-            with suppress(InDoubt):
+            with suppress(CallUnresolved):
                 return await self._desk.submit(command, [hold.location_id])
-            await asyncio.sleep(DOUBT_RECHECK)
-        return await self._desk.submit(command.insisting(), [hold.location_id])
+            await asyncio.sleep(CALL_RECHECK_SECONDS)
+        return await self._desk.submit(command.forced(), [hold.location_id])
 
     async def run(self, command: Command[Result], location_ids: Collection[str]) -> Result:
         """For a command whose locations the caller has worked out."""
@@ -97,48 +138,7 @@ class Sales:
         view, _ = await self._views.one(location_of(found))
         return largest_totals(view, found)
 
-    async def _locate(self, server: ServerReference) -> Whereabouts | None:
+    async def _locate(self, server: ServerReference) -> LocatedServer | None:
         async with self._database.autocommit() as connection:
             found = await locate_servers(connection, server.ids, server.external_keys)
         return found[0] if found else None
-
-
-@dataclass(frozen=True, slots=True)
-class Made:
-    reservations: list[Reservation]
-    replayed: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Once:
-    command: Command[list[Reservation]]
-    attempt: Attempt | None
-
-    def declare(self, needs: Needs) -> None:
-        self.command.declare(needs)
-        if self.attempt:
-            needs.attempts.add(self.attempt)
-
-    def apply(self, ledger: Ledger) -> Made:
-        if self.attempt and (earlier := ledger.facts.replay(self.attempt)):
-            return Made(earlier, replayed=True)
-        made = self.command.apply(ledger)
-        if self.attempt:
-            ledger.remember(self.attempt, made)
-        return Made(made)
-
-
-@dataclass(frozen=True, slots=True)
-class Recalled:
-    command: Once
-    location_ids: Mapping[str, str]  # by what the caller calls them
-
-    def declare(self, needs: Needs) -> None:
-        self.command.declare(needs)
-
-    def apply(self, ledger: Ledger) -> Made:
-        for reference, location_id in self.location_ids.items():
-            view = ledger.views.get(location_id)
-            if view is None or not view.is_surely(reference):
-                raise LocationNotFound(f"{reference!r} has to be looked up again.")
-        return self.command.apply(ledger)

@@ -24,7 +24,7 @@ from app.reservations import storage
 from app.reservations.idempotency import Attempt, Receipt
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, oldest_first, risk_to
-from app.reservations.prefetch import Facts, NeedsLocation
+from app.reservations.prefetch import NeedsLocation, Prefetched
 from app.reservations.refusal_counts import Refused, count_refusals
 from app.times import rfc3339
 
@@ -32,12 +32,12 @@ SYSTEM = "roost"  # the actor of what no client asked for
 _CHANCE = Random()
 
 
-class Ledger:
+class UnitOfWork:
     def __init__(self, views: Iterable[LocationView], freshness: Freshness) -> None:
         self.views = {view.location.id: view for view in views}
         self.freshness = freshness
         self.now = freshness.now
-        self.facts = Facts(self.now)
+        self.prefetched = Prefetched(self.now)
         self.random = _CHANCE
         # Still to be written:
         self._new: set[str] = set()
@@ -60,7 +60,7 @@ class Ledger:
 
     def reservation(self, reservation_id: str, caller: Caller) -> Reservation:
         """A reservation that the caller may change, with its location locked."""
-        hold = self.facts.reservations.get(reservation_id)
+        hold = self.prefetched.reservations.get(reservation_id)
         if hold is None or caller.confined_to not in (None, hold.client):
             raise ReservationNotFound(f"There is no reservation {reservation_id!r}.")
         self.view(hold.location_id)
@@ -99,7 +99,9 @@ class Ledger:
             self._discard(reservation_id)
 
     def remember(self, attempt: Attempt, holds: Iterable[Reservation]) -> None:
-        receipt = self.facts.receipts[attempt.slot] = Receipt(attempt, [hold.id for hold in holds])
+        receipt = self.prefetched.receipts[attempt.slot] = Receipt(
+            attempt, [hold.id for hold in holds]
+        )
         self._new_receipts.append(receipt)
 
     @contextmanager
@@ -159,7 +161,7 @@ class Ledger:
             if view.counts(hold):
                 view.add(hold)
                 self._touched[view.location.id].reservation_ids.add(hold.id)
-        self.facts.note(hold)
+        self.prefetched.note(hold)
         return before
 
     def _record(
@@ -183,7 +185,7 @@ class Ledger:
         )
 
     async def write(self, connection: AsyncConnection) -> None:
-        saved, now = self.facts.saved.values(), self.now
+        saved, now = self.prefetched.saved.values(), self.now
         changed = [hold for hold in saved if hold.id not in self._new]
         await storage.update_rows(connection, changed, self._decisions, now)
         await count_refusals(connection, self._refused, now)

@@ -17,7 +17,7 @@ from app.inventory.locations import (
     read_locations,
     touched_since,
 )
-from app.inventory.queries import read_machines
+from app.inventory.queries import read_mirrored_nodes
 from app.policy.store import current_policy
 from app.reservations import storage
 from app.reservations.location_view import LocationView
@@ -25,7 +25,7 @@ from app.reservations.location_view import LocationView
 _OCCUPIES = or_(IS_LIVE, reservations.c.kept_ip.is_not(None))
 
 
-class Views:
+class ViewCache:
     def __init__(self, database: Database, max_staleness: float) -> None:
         self.max_staleness = max_staleness
         self._database = database
@@ -112,13 +112,13 @@ class Views:
                 if view.counts(hold):
                     view.add(hold)
         if touched.node_ids:
-            machines = await read_machines(connection, location.id, touched.node_ids)
-            view.load(machines, instead_of=touched.node_ids)
+            mirrored_nodes = await read_mirrored_nodes(connection, location.id, touched.node_ids)
+            view.load(mirrored_nodes, instead_of=touched.node_ids)
         return view
 
     async def _read_whole(self, connection: AsyncConnection, location: Location) -> LocationView:
         view = LocationView(location, (await current_policy(connection)).policy, self.max_staleness)
-        view.load(await read_machines(connection, location.id, None))
+        view.load(await read_mirrored_nodes(connection, location.id, None))
         here = reservations.c.location_id == location.id
         if view.twins:
             here |= among(reservations.c.node_id, view.twins)

@@ -20,33 +20,33 @@ from app.db.tables import IS_LIVE, reservations
 from app.errors import Busy, Refusal, TryLater
 from app.inventory.locations import lock_locations, read_locations
 from app.reservations.prefetch import Needs, NeedsLocation
-from app.reservations.unit_of_work import Ledger
-from app.reservations.view_cache import Views
+from app.reservations.unit_of_work import UnitOfWork
+from app.reservations.view_cache import ViewCache
 
 
 class Transaction:
-    def __init__(self, connection: AsyncConnection, views: Views) -> None:
+    def __init__(self, connection: AsyncConnection, views: ViewCache) -> None:
         self.connection = connection
-        self.ledger: Ledger | None = None
+        self.work: UnitOfWork | None = None
         self._views = views
 
     async def lock(self, location_ids: Collection[str] | None) -> list[str]:
         """These locations, or all."""
         return await lock_locations(self.connection, location_ids)
 
-    async def open_ledger(self, locked: Collection[str]) -> Ledger:
+    async def begin_work(self, locked: Collection[str]) -> UnitOfWork:
         """Read the clock and the locked locations, and record the holds that have lapsed."""
         # A later statement than the lock's, or it would give the time before the wait.
         locations, freshness = await read_locations(
             self.connection, locked, self._views.max_staleness
         )
         drafts = [await self._views.draft(self.connection, location) for location in locations]
-        self.ledger = Ledger(drafts, freshness)
-        return self.ledger
+        self.work = UnitOfWork(drafts, freshness)
+        return self.work
 
 
-class Books:
-    def __init__(self, database: Database, views: Views) -> None:
+class Writer:
+    def __init__(self, database: Database, views: ViewCache) -> None:
         self._database, self._views = database, views
 
     @asynccontextmanager
@@ -55,10 +55,10 @@ class Books:
         async with self._database.transaction() as connection:
             transaction = Transaction(connection, self._views)
             yield transaction
-            if transaction.ledger:
-                await transaction.ledger.write(connection)
-        if transaction.ledger:
-            for view in transaction.ledger.views.values():
+            if transaction.work:
+                await transaction.work.write(connection)
+        if transaction.work:
+            for view in transaction.work.views.values():
                 self._views.publish(view)
 
     async def expire(self) -> int:
@@ -71,8 +71,8 @@ class Books:
         count = 0
         for location_id in location_ids:
             async with self.transaction() as transaction:
-                ledger = await transaction.open_ledger(await transaction.lock([location_id]))
-                count += ledger.expired_count
+                work = await transaction.begin_work(await transaction.lock([location_id]))
+                count += work.expired_count
         return count
 
 
@@ -86,7 +86,7 @@ class Command(Protocol[Result]):
     def declare(self, needs: Needs) -> None:
         """Say what `apply` will look up."""
 
-    def apply(self, ledger: Ledger) -> Result:
+    def apply(self, work: UnitOfWork) -> Result:
         """Decide, without I/O. What was saved before a `Refusal` is still committed."""
 
 
@@ -99,8 +99,8 @@ class _Ticket:
 
 
 class Desk:
-    def __init__(self, books: Books) -> None:
-        self._books = books
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
         self._queues: dict[frozenset[str], deque[_Ticket]] = {}
         self._clerks: set[asyncio.Task[None]] = set()
 
@@ -171,18 +171,18 @@ class Desk:
     ) -> list[object]:
         needs = Needs()
         outcomes: list[object] = []
-        async with self._books.transaction() as transaction:
+        async with self._writer.transaction() as transaction:
             locked = await transaction.lock(locations)
             # Latecomers join before the clock is read, so none is judged at a time before it came.
             while queue and len(batch) < LARGEST_BATCH:
                 batch.append(queue.popleft())
-            ledger = await transaction.open_ledger(locked)
+            work = await transaction.begin_work(locked)
             for ticket in batch:
                 ticket.command.declare(needs)
-            await ledger.facts.fetch(transaction.connection, needs)
+            await work.prefetched.fetch(transaction.connection, needs)
             for ticket in batch:
                 try:
-                    outcomes.append(ticket.command.apply(ledger))
+                    outcomes.append(ticket.command.apply(work))
                 except (Refusal, NeedsLocation) as refusal:
                     outcomes.append(refusal)
         return outcomes

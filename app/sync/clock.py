@@ -44,7 +44,7 @@ from app.panel.transport import LONGEST_PAUSE
 from app.provisioning.in_flight import LONGEST_CALL
 from app.reconcile.apply import mirror_transaction
 from app.reservations.model import LONGEST_LIFE
-from app.reservations.writer import Books
+from app.reservations.writer import Writer
 
 _NOW = select(CLOCK).scalar_subquery()  # read once, so that an index can be used against it
 _LONGEST_WAIT = timedelta(seconds=LONGEST_PAUSE)  # for the panel, and more than for a delivery
@@ -108,7 +108,7 @@ class ClockWatch:
         self._offset = None
 
 
-async def distrust_stored_times(books: Books, max_staleness: float) -> None:
+async def distrust_stored_times(writer: Writer, max_staleness: float) -> None:
     """Take what is of unknown age for too old, and bring forward what would be due too late."""
     too_old = _NOW - timedelta(seconds=max_staleness + 1)
     repairs = [
@@ -128,7 +128,7 @@ async def distrust_stored_times(books: Books, max_staleness: float) -> None:
         delete(gone_servers).where(gone_servers.c.at > _NOW),
         delete(node_loads),
     ]
-    async with mirror_transaction(books) as transaction:
+    async with mirror_transaction(writer) as transaction:
         location_ids = await transaction.lock(None)
         for repair in repairs:
             await transaction.connection.execute(repair)

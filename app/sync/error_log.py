@@ -5,7 +5,7 @@ import structlog
 log = structlog.get_logger()
 
 
-class Complaints:
+class ErrorLog:
     def __init__(self) -> None:
         self._logged: set[str] = set()
         self._full_reads_fail = False

@@ -12,11 +12,11 @@ from app.panel.client import NodeList, PanelClient
 from app.panel.errors import Denied, Overloaded, PanelError, Throttled, TimedOut, Unreachable
 from app.panel.parsing import Garbled
 from app.panel.records import NodeReport
-from app.sync.mirror_writer import Mirror
+from app.sync.mirror_writer import MirrorWriter
 from app.sync.nodes import NodeReader
 
 PAGE_SIZE = 16  # nodes; PHP's default memory runs out at about 3,600 servers in one reply
-AT_ONCE = 4  # single reads, after a page has timed out
+PARALLEL_READS = 4  # single reads, after a page has timed out
 PROBE_AFTER = 3  # nodes in a row that cannot be read
 PROGRESS_SECONDS = 2
 
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 class FullRead:
     def __init__(
-        self, mirror: Mirror, reader: NodeReader, panel: PanelClient, listing: NodeList
+        self, mirror: MirrorWriter, reader: NodeReader, panel: PanelClient, listing: NodeList
     ) -> None:
         self._mirror, self._reader, self._panel = mirror, reader, panel
         self._listing = listing
@@ -94,8 +94,8 @@ class FullRead:
             self._page_size = min(self._page_size, half)
 
     async def _read_side_by_side(self, node_ids: list[int]) -> None:
-        for start in range(0, len(node_ids), AT_ONCE):
-            reads = map(self._read_alone, node_ids[start : start + AT_ONCE])
+        for start in range(0, len(node_ids), PARALLEL_READS):
+            reads = map(self._read_alone, node_ids[start : start + PARALLEL_READS])
             for outcome in await asyncio.gather(*reads, return_exceptions=True):
                 if outcome is not None:
                     raise outcome

@@ -9,9 +9,9 @@ from app.errors import Busy
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError
 from app.sync.budget import Budget, Purpose
-from app.sync.error_log import Complaints
+from app.sync.error_log import ErrorLog
 from app.sync.full_read import FullRead, Progress
-from app.sync.mirror_writer import Mirror
+from app.sync.mirror_writer import MirrorWriter
 from app.sync.nodes import NodeReader
 from app.sync.polls import Poller
 
@@ -20,20 +20,20 @@ LONGEST_RETRY_SECONDS = 15
 log = structlog.get_logger()
 
 
-class FullReader:
+class FullReadSchedule:
     def __init__(
         self,
         panel: PanelClient,
-        mirror: Mirror,
+        mirror: MirrorWriter,
         reader: NodeReader,
         poller: Poller,
         budget: Budget,
-        complaints: Complaints,
+        error_log: ErrorLog,
         progress: Progress | None,
     ) -> None:
         self.wanted = asyncio.Event()  # by somebody who is waiting for it
         self._panel, self._mirror, self._reader, self._poller = panel, mirror, reader, poller
-        self._budget, self._complaints, self._progress = budget, complaints, progress
+        self._budget, self._error_log, self._progress = budget, error_log, progress
         self._cost = 0  # the last one's requests
         self._failures = 0  # in a row
 
@@ -73,10 +73,10 @@ class FullReader:
             await self.read()
         except (PanelError, Busy) as error:
             self._failures += 1
-            self._complaints.full_read_failed(error)
+            self._error_log.full_read_failed(error)
         else:
             self._failures = 0
-            self._complaints.full_read_succeeded()
+            self._error_log.full_read_succeeded()
 
     @property
     def _rest(self) -> float:

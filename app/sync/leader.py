@@ -15,19 +15,19 @@ from app.inventory.freshness import PanelState, is_ahead
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError
 from app.panel.transport import Transport, open_http
-from app.reservations.writer import Books
+from app.reservations.writer import Writer
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
 from app.sync.clock import ClockSetBack, ClockWatch, distrust_stored_times
-from app.sync.error_log import Complaints
+from app.sync.error_log import ErrorLog
 from app.sync.full_read import Progress
-from app.sync.full_read_schedule import FullReader
+from app.sync.full_read_schedule import FullReadSchedule
 from app.sync.lease import Lease, LeaseLost
-from app.sync.mirror_writer import Mirror
+from app.sync.mirror_writer import MirrorWriter
 from app.sync.nodes import NodeReader
 from app.sync.polls import Poller
 from app.sync.rereads import Rereads
-from app.sync.unresolved_calls import settle_doubts
+from app.sync.unresolved_calls import resolve_calls
 
 STAND_SECONDS = 0.5
 NO_DATABASE = "The database does not answer: check Postgres, and ROOST_DATABASE_URL if it is set."
@@ -35,14 +35,14 @@ NO_DATABASE = "The database does not answer: check Postgres, and ROOST_DATABASE_
 log = structlog.get_logger()
 
 
-async def keep_in_sync(database: Database, books: Books, settings: Settings) -> None:
+async def keep_in_sync(database: Database, writer: Writer, settings: Settings) -> None:
     """Read the panel whenever nobody else does. Runs until it is cancelled."""
     lease, clock = Lease(database), ClockWatch(database)
     database_is_up = True
     async with open_http(*settings.panel()) as http:
 
         async def serve() -> None:
-            await Term(database, books, lease, clock, http, settings).serve()
+            await Term(database, writer, lease, clock, http, settings).serve()
 
         try:
             while True:
@@ -51,7 +51,7 @@ async def keep_in_sync(database: Database, books: Books, settings: Settings) -> 
                     database_is_up = True
                     if taken:
                         log.info("This process now reads the panel.")
-                        await _despite_clock_steps(serve, clock, books, settings)
+                        await _despite_clock_steps(serve, clock, writer, settings)
                 except LeaseLost:
                     log.info("Another process now reads the panel.")
                 except TryLater:
@@ -68,7 +68,7 @@ async def keep_in_sync(database: Database, books: Books, settings: Settings) -> 
 
 async def sync_once(
     database: Database,
-    books: Books,
+    writer: Writer,
     settings: Settings,
     *,
     adopt: bool = False,
@@ -80,13 +80,13 @@ async def sync_once(
 
         async def read() -> None:
             await Term(
-                database, books, lease, clock, http, settings, adopt=adopt, progress=progress
+                database, writer, lease, clock, http, settings, adopt=adopt, progress=progress
             ).read_once()
 
         while not await lease.try_to_take():  # Another one-off read is under way.
             await asyncio.sleep(STAND_SECONDS)
         try:
-            await _despite_clock_steps(read, clock, books, settings)
+            await _despite_clock_steps(read, clock, writer, settings)
         except PanelError as error:
             raise SetupError(str(error)) from None
         except LeaseLost:
@@ -96,7 +96,7 @@ async def sync_once(
 
 
 async def _despite_clock_steps(
-    run_term: Callable[[], Awaitable[None]], clock: ClockWatch, books: Books, settings: Settings
+    run_term: Callable[[], Awaitable[None]], clock: ClockWatch, writer: Writer, settings: Settings
 ) -> None:
     """Run a term, and a new one that remembers nothing whenever the clock has been set back."""
     while True:
@@ -104,7 +104,7 @@ async def _despite_clock_steps(
             return await run_term()
         except ClockSetBack:
             log.warning("The database's clock was set back, so the panel is read afresh.")
-            await distrust_stored_times(books, settings.max_staleness)
+            await distrust_stored_times(writer, settings.max_staleness)
             clock.start_afresh()
 
 
@@ -115,7 +115,7 @@ class Term:
     def __init__(
         self,
         database: Database,
-        books: Books,
+        writer: Writer,
         lease: Lease,
         clock: ClockWatch,
         http: httpx.AsyncClient,
@@ -124,28 +124,28 @@ class Term:
         adopt: bool = False,
         progress: Progress | None = None,
     ) -> None:
-        self._database, self._books, self._lease = database, books, lease
+        self._database, self._writer, self._lease = database, writer, lease
         self._clock = clock
         self._budget = budget = Budget(database, lease, settings)
-        self._mirror = mirror = Mirror(database, books, lease)
+        self._mirror = mirror = MirrorWriter(database, writer, lease)
         self._reader = reader = NodeReader(mirror)
         panels = {each: PanelClient(Transport(http, budget.gate(each))) for each in Purpose}
         self._eager, thrifty = panels[Purpose.REREAD], panels[Purpose.FULL_READ]
-        complaints = Complaints()
+        error_log = ErrorLog()
         self._rereads = Rereads(reader, budget, eager=self._eager, thrifty=thrifty)
         self._poller = Poller(
-            panels, mirror, self._rereads, budget, complaints, clock, settings, adopt=adopt
+            panels, mirror, self._rereads, budget, error_log, clock, settings, adopt=adopt
         )
-        self._full_reader = FullReader(
-            thrifty, mirror, reader, self._poller, budget, complaints, progress
+        self._full_reads = FullReadSchedule(
+            thrifty, mirror, reader, self._poller, budget, error_log, progress
         )
 
     async def serve(self) -> None:
         """Keep the mirror up to date. Ends only by raising, as when the lease is lost."""
-        await self._alongside_polls(self._full_reader.read_for_ever)
+        await self._alongside_polls(self._full_reads.read_for_ever)
 
     async def read_once(self) -> None:
-        await self._alongside_polls(self._full_reader.read)
+        await self._alongside_polls(self._full_reads.read)
 
     async def _alongside_polls(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         # Every term opens with a full read, which answers whatever was asked before it.
@@ -155,7 +155,7 @@ class Term:
             work(),
             self._lease.keep(),
             self._rereads.run(),
-            settle_doubts(self._database, self._books, self._reader, self._eager),
+            resolve_calls(self._database, self._writer, self._reader, self._eager),
             self._poller.poll_routinely(),
             self._poller.poll_on_demand(),
             self._listen(answered),
@@ -172,5 +172,5 @@ class Term:
             if jumped_forward or state.poll_wanted_at != seen.poll_wanted_at:
                 self._poller.wanted.set()
             if state.full_read_wanted_at != seen.full_read_wanted_at:
-                self._full_reader.wanted.set()
+                self._full_reads.wanted.set()
             seen = state

@@ -3,7 +3,7 @@
 Reads overlap, and an older one must never undo a newer. Each kind of fact has its own date:
 
 - a node's settings and sums, that of the last poll (`panel_state.polled_at`);
-- a node's servers and ports, that of its last read (`Mirror._read_at`);
+- a node's servers and ports, that of its last read (`MirrorWriter._read_at`);
 - one server, which the gateway may learn of in any process, `servers.read_at` or `gone_servers`.
 """
 
@@ -22,20 +22,20 @@ from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
 from app.inventory.freshness import PanelState, read_panel_state
 from app.inventory.locations import namings
-from app.inventory.poll_check import Stock, take_stock
+from app.inventory.poll_check import MirrorTotals, read_totals
 from app.inventory.rows import count_servers, read_nodes, read_servers
 from app.panel.records import NodeReport, PanelServer
 from app.policy.store import current_policy
 from app.reconcile.apply import apply_change, mirror_transaction
-from app.reservations.writer import Books, Transaction
+from app.reservations.writer import Transaction, Writer
 from app.sync.lease import Lease
 
 T = TypeVar("T")
 
 
-class Mirror:
-    def __init__(self, database: Database, books: Books, lease: Lease) -> None:
-        self._database, self._books, self._lease = database, books, lease
+class MirrorWriter:
+    def __init__(self, database: Database, writer: Writer, lease: Lease) -> None:
+        self._database, self._writer, self._lease = database, writer, lease
         self._turn = asyncio.Lock()
         # When each node's newest applied read began. Memory is enough, as the lease keeps out
         # every other reader, and it spares an unchanged fleet any write.
@@ -93,11 +93,11 @@ class Mirror:
 
     async def apply_poll(
         self, poll: Poll, *, unless_nodes_differ: bool = False
-    ) -> tuple[set[int], Stock]:
+    ) -> tuple[set[int], MirrorTotals]:
         """Returns the nodes that need reading, and what the mirror held before."""
 
-        async def write(transaction: Transaction) -> tuple[set[int], Stock]:
-            stock = await take_stock(transaction.connection, poll.census)
+        async def write(transaction: Transaction) -> tuple[set[int], MirrorTotals]:
+            stock = await read_totals(transaction.connection, poll.census)
             if await self._has_looked_for(transaction, poll.census.newest):
                 stock = replace(stock, lacks_newest_on=None)
             differing = stock.differing_nodes(poll.reports, also=self._knocked_at)
@@ -115,7 +115,7 @@ class Mirror:
             self._newest = newest, await now(transaction.connection)
         return newest.node in self._read_at and self._read_at[newest.node] > self._newest[1]
 
-    async def _write_poll(self, transaction: Transaction, poll: Poll, stock: Stock) -> None:
+    async def _write_poll(self, transaction: Transaction, poll: Poll, stock: MirrorTotals) -> None:
         connection = transaction.connection
         state, policy = (
             await read_panel_state(connection),
@@ -203,7 +203,7 @@ class Mirror:
 
     async def _write(self, write: Callable[[Transaction], Awaitable[T]]) -> T:
         async def fenced() -> T:
-            async with mirror_transaction(self._books) as transaction:
+            async with mirror_transaction(self._writer) as transaction:
                 await self._lease.verify(transaction.connection)
                 return await write(transaction)
 

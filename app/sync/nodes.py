@@ -9,7 +9,7 @@ from app.inventory.comparison import Reading
 from app.panel.client import SERVER_PAGE, PanelClient
 from app.panel.errors import Denied, PanelError
 from app.panel.records import Discrepancy, NodeReport, PanelServer
-from app.sync.mirror_writer import Mirror
+from app.sync.mirror_writer import MirrorWriter
 
 FEW_LOOK_UPS = 3
 
@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 
 class NodeReader:
-    def __init__(self, mirror: Mirror) -> None:
+    def __init__(self, mirror: MirrorWriter) -> None:
         self._mirror = mirror
         self._discrepancies: dict[int, Discrepancy | None] = {}  # of each node's last reply
 

@@ -16,9 +16,9 @@ from app.panel.records import PanelKind
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
 from app.sync.clock import ClockWatch
-from app.sync.error_log import Complaints
+from app.sync.error_log import ErrorLog
 from app.sync.full_read import PAGE_SIZE
-from app.sync.mirror_writer import Mirror
+from app.sync.mirror_writer import MirrorWriter
 from app.sync.refresh import poll_is_awaited
 from app.sync.rereads import Rereads
 
@@ -35,10 +35,10 @@ class Poller:
     def __init__(
         self,
         panels: Mapping[Purpose, PanelClient],
-        mirror: Mirror,
+        mirror: MirrorWriter,
         rereads: Rereads,
         budget: Budget,
-        complaints: Complaints,
+        error_log: ErrorLog,
         clock: ClockWatch,
         settings: Settings,
         *,
@@ -47,7 +47,7 @@ class Poller:
         self.wanted = asyncio.Event()  # by somebody who is waiting for it
         self.needs_full_read = asyncio.Event()
         self._panels, self._mirror, self._rereads = panels, mirror, rereads
-        self._budget, self._complaints, self._adopt = budget, complaints, adopt
+        self._budget, self._error_log, self._adopt = budget, error_log, adopt
         self._clock = clock
         self._panel_url = settings.panel_url
         self._longest_routine_grace = settings.max_staleness / 4
@@ -74,10 +74,10 @@ class Poller:
         try:
             await self.poll(purpose)
         except (PanelError, Busy) as error:
-            self._complaints.poll_failed(error)
+            self._error_log.poll_failed(error)
             await self._mirror.note(poll_problem=str(error))
         else:
-            self._complaints.poll_succeeded()
+            self._error_log.poll_succeeded()
 
     async def poll(self, purpose: Purpose) -> NodeList:
         """Poll, and re-read what changed."""

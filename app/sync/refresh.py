@@ -17,7 +17,7 @@ FULL_READ_PATIENCE = 600
 GLANCE_SECONDS = 0.05
 
 
-class Demands:
+class RefreshRequests:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._glancing = asyncio.Lock()

@@ -11,18 +11,18 @@ from app.panel.client import PanelClient
 from app.panel.errors import PanelError
 from app.provisioning.in_flight import Conclude
 from app.reservations import storage
-from app.reservations.writer import Books, Desk
+from app.reservations.writer import Desk, Writer
 from app.sync.nodes import NodeReader
 
 CHECK_SECONDS = 0.5
 RETRY_SECONDS = 3
 
 
-async def settle_doubts(
-    database: Database, books: Books, reader: NodeReader, panel: PanelClient
+async def resolve_calls(
+    database: Database, writer: Writer, reader: NodeReader, panel: PanelClient
 ) -> None:
     """If the server is there, the read fulfils the hold. If the hold is still live, it is not."""
-    desk = Desk(books)
+    desk = Desk(writer)
     is_due = reservations.c.settle_at <= select(CLOCK).scalar_subquery()
     while True:
         async with database.snapshot() as connection:

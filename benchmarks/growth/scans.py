@@ -18,7 +18,7 @@ import httpx
 
 from app.db.paging import cursor_for
 from app.events.feed import Event
-from app.events.outbox import Channel, Courier
+from app.events.outbox import Channel, OutboxWorker
 from app.main import create_app
 from app.monitoring.alerts import review_alerts
 from app.monitoring.history import take_samples
@@ -160,9 +160,9 @@ def _jobs(services: Services) -> dict[str, Work]:
     return {
         "alerts": partial(review_alerts, database, services.views),
         "samples": partial(take_samples, database, services.views),
-        "expiry": services.books.expire,
+        "expiry": services.writer.expire,
         "tidying": partial(tidy, database),
-        "outbox": Courier(database, Channel("webhook", "", discard)).run_once,
+        "outbox": OutboxWorker(database, Channel("webhook", "", discard)).run_once,
         "roll-up": partial(roll_up, database),
         "pruning": partial(prune, database),
     }

@@ -45,7 +45,7 @@ _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
     ),
     Protection.IDEMPOTENCY: (
         Promise.STORED,
-        "app.reservations.unit_of_work.Ledger.remember",
+        "app.reservations.unit_of_work.UnitOfWork.remember",
         _remember_nothing,
     ),
 }

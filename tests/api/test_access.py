@@ -4,7 +4,7 @@ import pytest
 
 from app.errors import RateLimited
 from app.keys.keyring import Keyring
-from app.keys.rate_limit import Throttle
+from app.keys.rate_limit import RateLimiter
 from app.keys.roles import Caller, Role
 from app.settings import Settings
 from tests.support.client import ADMIN_KEY, bearer, ok, order, refusal
@@ -113,7 +113,7 @@ def test_rate_limits_apply_to_public_keys_and_when_set_to_others(make_key, start
 
 
 def test_a_public_key_is_limited_for_each_address_or_ipv6_subnet():
-    throttle = Throttle(Settings(public_rate_limit="1/hour"))
+    throttle = RateLimiter(Settings(public_rate_limit="1/hour"))
     browser = Caller("site", Role.PUBLIC, "1")
     for address in ("192.0.2.1", "192.0.2.2", "2001:db8:0:1::1", "2001:db8:0:2::1"):
         throttle.count(browser, address)

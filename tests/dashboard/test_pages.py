@@ -7,7 +7,7 @@ import pytest
 
 from app.dashboard.formatting import amount, portion
 from app.monitoring.alerts import review_alerts
-from app.reservations.view_cache import Views
+from app.reservations.view_cache import ViewCache
 from tests.support.client import ok
 from tests.support.database import with_database
 
@@ -113,7 +113,7 @@ def test_alerts_history_and_the_forecast_are_shown(panel, start, visitor, databa
     )
     state = replicas[0].app.state
     state.dashboard = replace(state.dashboard, demo=True)
-    with_database(database, lambda engine: review_alerts(engine, Views(engine, 3600)))
+    with_database(database, lambda engine: review_alerts(engine, ViewCache(engine, 3600)))
 
     overview = admin.page("/")
     assert "Nearly full" in overview

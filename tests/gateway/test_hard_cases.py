@@ -59,7 +59,7 @@ def test_a_rush_through_two_replicas_sells_exactly_the_room(panel, node, gateway
 
 
 def test_the_work_goes_on_after_the_caller_hangs_up(panel, node, gateway, database, monkeypatch):
-    monkeypatch.setattr("app.reservations.service.DOUBT_PATIENCE", 0.1)
+    monkeypatch.setattr("app.reservations.service.CALL_WAIT_SECONDS", 0.1)
     api, billing = gateway()
     hold = api.hold(external_id="1042", ttl_seconds=60)
     written, release = stall_replies(panel)

@@ -90,7 +90,7 @@ def test_a_hold_renamed_in_flight_is_counted_once(panel, node, gateway, database
 
 
 def test_a_hold_in_doubt_is_not_moved_off_its_server(panel, node, gateway, monkeypatch):
-    monkeypatch.setattr("app.reservations.service.DOUBT_PATIENCE", 0.1)
+    monkeypatch.setattr("app.reservations.service.CALL_WAIT_SECONDS", 0.1)
     api, billing = gateway()
     hold = api.paid_hold(memory=4096)
     panel.add_node(memory=4096)

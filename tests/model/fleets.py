@@ -3,7 +3,7 @@
 from itertools import count
 
 from app.api.requests import Ports
-from app.placement.node import Machine, Node
+from app.placement.node import MirroredNode, Node
 from app.placement.policy import NodePolicy
 from app.placement.ports import Address, PortPool
 from app.placement.sizes import NOTHING, Limits
@@ -23,7 +23,7 @@ def pool_of(addresses):
 
 
 def node_of(node_id, limits, addresses, *, used=NOTHING, maintenance=False, **policy):
-    machine = Machine(
+    machine = MirroredNode(
         id=node_id,
         name=f"node-{node_id}",
         fqdn=f"node{node_id}.example.com",

@@ -8,7 +8,7 @@ import pytest
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune
 from app.monitoring.rollup import roll_up
-from app.reservations.view_cache import Views
+from app.reservations.view_cache import ViewCache
 from tests.support.client import invalid_fields, limited_by, ok, refusal
 from tests.support.database import with_database
 
@@ -23,7 +23,7 @@ def forecasts(api):
 
 
 def sample(database):
-    with_database(database, lambda engine: take_samples(engine, Views(engine, 3600)))
+    with_database(database, lambda engine: take_samples(engine, ViewCache(engine, 3600)))
 
 
 def test_statistics_count_what_became_of_each_hold(panel, node, start, database):

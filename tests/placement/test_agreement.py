@@ -6,10 +6,10 @@ from random import Random
 from app.errors import NoCapacity
 from app.placement.availability import availability
 from app.placement.cart import place_cart
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.fleet import Fleet
-from app.placement.node import Claim
-from app.placement.request import Want
+from app.placement.node import Usage
+from app.placement.request import PlacementRequest
 from app.placement.sizes import RESOURCES, Size
 from tests.model.fleets import node_of, random_addresses, random_ports, request_of
 
@@ -37,13 +37,13 @@ def holds_granted(fleet, want, most=100):
         except NoCapacity:
             return granted
         node, ports = fleet.get(placement.node_id), placement.allocations
-        claim = Claim(node.policy.charge(want.size), ports, want.ports.dedicated_ip_of(ports))
+        claim = Usage(node.policy.charge(want.size), ports, want.ports.dedicated_ip_of(ports))
         fleet = fleet.replacing(node.holding(claim))
     return most
 
 
 def is_granted(fleet, size):
-    return holds_granted(fleet, Want(size), most=1) == 1
+    return holds_granted(fleet, PlacementRequest(size), most=1) == 1
 
 
 def test_a_quote_counts_the_holds_that_are_then_granted():
@@ -52,9 +52,9 @@ def test_a_quote_counts_the_holds_that_are_then_granted():
         random = Random(seed)
         fleet = random_fleet(random)
         size = Size(random.randint(1, 6), random.randint(0, 4), random.randint(0, 6))
-        want = Want(size, request_of(random_ports(random)))
+        want = PlacementRequest(size, request_of(random_ports(random)))
 
-        survey, granted = Survey(fleet, want), holds_granted(fleet, want)
+        survey, granted = FilterResult(fleet, want), holds_granted(fleet, want)
 
         assert (survey.fits, survey.remaining()) == (granted > 0, granted), seed
         counts[granted] += 1
@@ -74,9 +74,9 @@ def test_each_maximum_is_granted_and_one_more_is_not():
         given = {name: amount for name, amount in query.items() if amount is not None}
         size = Size(memory=1, cpu=0, disk=1)._replace(**given)
 
-        shown = availability(fleet, Want(size))
+        shown = availability(fleet, PlacementRequest(size))
 
-        granted = holds_granted(fleet, Want(size))
+        granted = holds_granted(fleet, PlacementRequest(size))
         assert (shown.fits, shown.remaining) == (granted > 0, granted), seed
         assert shown.has_capacity == is_granted(fleet, Size(1, 1, 1)), seed
         for name, most in zip(RESOURCES, shown.largest, strict=True):

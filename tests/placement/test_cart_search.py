@@ -9,7 +9,7 @@ import pytest
 from app.errors import NoCapacity
 from app.placement.cart import place_cart
 from app.placement.fleet import Fleet
-from app.placement.request import Want
+from app.placement.request import PlacementRequest
 from app.placement.sizes import Size
 from tests.model.fleets import node_of, random_addresses, random_ranges, request_of
 from tests.model.ports import count_of, satisfies, ways
@@ -30,7 +30,9 @@ def held(nodes, items):
     """Nodes are (limits, addresses) and items are (size, ports). None if the cart is refused."""
     fleet = Fleet(node_of(number, *node) for number, node in enumerate(nodes))
     try:
-        return place_cart(fleet, [Want(size, request_of(ports)) for size, ports in items])
+        return place_cart(
+            fleet, [PlacementRequest(size, request_of(ports)) for size, ports in items]
+        )
     except NoCapacity:
         return None
 

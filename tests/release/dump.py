@@ -22,7 +22,7 @@ from app.keys.sessions import Sessions
 from app.monitoring.alerts import review_alerts
 from app.monitoring.history import take_samples
 from app.monitoring.rollup import roll_up
-from app.reservations.view_cache import Views
+from app.reservations.view_cache import ViewCache
 from app.settings import Settings
 from tests.monitoring.receiver import Receiver
 from tests.release.releases import store
@@ -212,8 +212,8 @@ class Host:
         hooked = {"webhook_url": f"http://{receiver.address}", "webhook_secret": WEBHOOK_SECRET}
         self.observer = self.start(gateway="observe", **hooked)
         eventually(lambda: self.database.sql("SELECT FROM feed_cursors WHERE reader = 'webhook'"))
-        self.run(lambda database: review_alerts(database, Views(database, 3600)))
-        self.run(lambda database: take_samples(database, Views(database, 3600)))
+        self.run(lambda database: review_alerts(database, ViewCache(database, 3600)))
+        self.run(lambda database: take_samples(database, ViewCache(database, 3600)))
         eventually(lambda: receiver.posts)
         self.run(roll_up)
 

@@ -16,7 +16,7 @@ import pytest
 from app.inventory import locations
 from app.reservations import writer
 from app.reservations.commands.confirm import Confirm
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 from tests.support.client import at_once, ok, refusal
 from tests.support.replica import eventually
 
@@ -29,15 +29,15 @@ async def merely_name(connection, ids):
 
 @pytest.fixture
 def race(monkeypatch):
-    write, rivals = Ledger.write, Barrier(2, timeout=1.5)
+    write, rivals = UnitOfWork.write, Barrier(2, timeout=1.5)
 
     async def linger_then_write(ledger, connection):
-        if any(hold.created_at == ledger.now for hold in ledger.facts.saved.values()):
+        if any(hold.created_at == ledger.now for hold in ledger.prefetched.saved.values()):
             with suppress(BrokenBarrierError):
                 await asyncio.to_thread(rivals.wait)
         await write(ledger, connection)
 
-    monkeypatch.setattr(Ledger, "write", linger_then_write)
+    monkeypatch.setattr(UnitOfWork, "write", linger_then_write)
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def locks(protected, monkeypatch, database):
 def paused_confirm(monkeypatch):
     """Stops a confirm after it has decided and before it writes, until `resume` is set."""
     decided, resume, stopping = Event(), Event(), []
-    apply, write = Confirm.apply, Ledger.write
+    apply, write = Confirm.apply, UnitOfWork.write
 
     def apply_and_note(command, ledger):
         stopping.append(ledger)
@@ -65,7 +65,7 @@ def paused_confirm(monkeypatch):
         await write(ledger, connection)
 
     monkeypatch.setattr(Confirm, "apply", apply_and_note)
-    monkeypatch.setattr(Ledger, "write", wait_then_write)
+    monkeypatch.setattr(UnitOfWork, "write", wait_then_write)
     yield decided, resume
     resume.set()
 

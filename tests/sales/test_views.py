@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 from app.sync.upkeep import tidy
 from tests.support.client import ok, refusal
 from tests.support.database import with_database
@@ -58,14 +58,14 @@ def test_a_replica_that_the_journal_has_left_behind_reads_everything(
 
 def test_a_failed_commit_leaves_no_trace(node, start, database, monkeypatch):
     api = start()
-    write = Ledger.write
+    write = UnitOfWork.write
 
     async def write_then_lose_the_connection(ledger, connection):
         await write(ledger, connection)
         await connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "write", write_then_lose_the_connection)
+        patch.setattr(UnitOfWork, "write", write_then_lose_the_connection)
         assert refusal(api.reserve(memory=4096, key="k")) == (503, "database_unavailable")
 
     assert (api.memory_on(node), api.events()) == ((0, 0), [])

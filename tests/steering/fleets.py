@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 
 from app.errors import NoCapacity
 from app.placement.choice import place
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.fleet import Fleet
 from app.placement.health import Health
-from app.placement.node import Machine, Node
+from app.placement.node import MirroredNode, Node
 from app.placement.policy import Policy
 from app.placement.ports import Address, PortPool
-from app.placement.request import Want, label_set
-from app.placement.rules import UNBOUND, Rule, RuleKind
+from app.placement.request import PlacementRequest, label_set
+from app.placement.rules import UNCONSTRAINED, Rule, RuleKind
 from app.placement.sizes import NOTHING, Limits, Size
 from app.policy.plugins import strategy_for
 
@@ -30,7 +30,7 @@ def machine(node_id, memory=10_000, cpu=None, disk=10_000, *, used=NOTHING, port
         "ports": PortPool([Address.of("192.0.2.1", allocations)]),
         "server_sum": used,
     }
-    return Machine(id=node_id, **fields | more)
+    return MirroredNode(id=node_id, **fields | more)
 
 
 def health(failures=0, **load):
@@ -45,7 +45,9 @@ def fleet(*machines, **document):
 
 def want(memory=1000, cpu=0, disk=1000, labels=(), prefer_labels=(), egg=None):
     size = Size(memory, cpu, disk)
-    return Want(size, labels=label_set(labels), prefer_labels=label_set(prefer_labels), egg=egg)
+    return PlacementRequest(
+        size, labels=label_set(labels), prefer_labels=label_set(prefer_labels), egg=egg
+    )
 
 
 def rule_from(document):
@@ -55,8 +57,8 @@ def rule_from(document):
     return Rule(document["id"], kind, members, nodes, strict, of_cart)
 
 
-def chosen(fleet, want, bounds=UNBOUND, random=None):
+def chosen(fleet, want, bounds=UNCONSTRAINED, random=None):
     try:
-        return place(Survey(fleet, want, bounds), random).node_id
+        return place(FilterResult(fleet, want, bounds), random).node_id
     except NoCapacity:
         return None

@@ -16,7 +16,7 @@ def test_each_preference_outranks_the_next_and_gives_way_when_its_nodes_are_full
         Rule("near", RuleKind.NODE, frozenset("a"), dict.fromkeys([1, 2, 3, 4, 6, 7], 1), False),
         Rule("apart", RuleKind.SEPARATE, frozenset("ab"), strict=False),
     ]
-    bounds = RuleBook(rules).bounds("a", {"b": 4})
+    bounds = RuleBook(rules).constraints("a", {"b": 4})
     policy = {
         "defaults": {"labels": ["fast"], "priority": 1},
         "nodes": {2: {"priority": 0}, 3: {"labels": []}},

@@ -8,10 +8,10 @@ from random import Random
 import pytest
 
 from app.errors import NoCapacity
-from app.placement.cart import Ties, place_cart
+from app.placement.cart import RuleContext, place_cart
 from app.placement.conflicts import conflicts
 from app.placement.explanation import explain as explain_survey
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.rules import RuleBook
 from app.placement.scorers import BUILT_IN
 from app.placement.sizes import RESOURCES
@@ -96,9 +96,9 @@ def test_the_pipeline_keeps_every_limit_and_strict_rule_and_explains_itself():
             own = [{"id": f"cart-{cart}", "kind": kind, "members": cart, "strict": True}] * bool(
                 kind
             )
-            ties = Ties(RuleBook(map(rule_from, rules + own)), seats, cart)
-            bounds = ties.bounds(0, {})
-            explained = explain_survey(Survey(nodes, wants[0], bounds))
+            ties = RuleContext(RuleBook(map(rule_from, rules + own)), seats, cart)
+            bounds = ties.constraints(0, {})
+            explained = explain_survey(FilterResult(nodes, wants[0], bounds))
             assert explained.node_id == chosen(nodes, wants[0], bounds), seed
             outcomes["carts"] += 1
             with suppress(NoCapacity):
@@ -106,7 +106,7 @@ def test_the_pipeline_keeps_every_limit_and_strict_rule_and_explains_itself():
                     cart, wants, place_cart(nodes, wants, ties), strict=True
                 ):
                     node = nodes.get(placed.node_id)
-                    nodes = nodes.replacing(node.holding(node.claim(asked, placed.allocations)))
+                    nodes = nodes.replacing(node.holding(node.usage(asked, placed.allocations)))
                     seats[member] = node.id
                     sold[node.id].append((asked, placed.allocations))
                 rules += own

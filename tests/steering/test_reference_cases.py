@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from app.placement.conflicts import conflicts
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.ranking import Ranking
 from app.placement.rules import RuleBook
 from app.placement.sizes import Size
@@ -68,8 +68,8 @@ def test_every_placement():
         nodes = fleet(
             *(machine(n, maintenance_mode=n not in case["online"]) for n in case["nodes"])
         )
-        bounds = RuleBook(enabled(case["rules"])).bounds(case["member"], case["placed"])
-        left = Ranking(Survey(nodes, want(), bounds)).best_first()
+        bounds = RuleBook(enabled(case["rules"])).constraints(case["member"], case["placed"])
+        left = Ranking(FilterResult(nodes, want(), bounds)).best_first()
         assert {nodes.nodes[column].id for column in left} == set(case["allowed"]), case["name"]
 
 

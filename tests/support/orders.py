@@ -1,7 +1,7 @@
 """An order's server, and the alerts about orders."""
 
 from app.monitoring.alerts import review_alerts
-from app.reservations.view_cache import Views
+from app.reservations.view_cache import ViewCache
 from tests.support.client import ok
 from tests.support.database import with_database
 
@@ -15,6 +15,6 @@ def build(panel, node, hold, **changes):
 
 def order_alerts(api, database):
     """The open alerts that name a reservation, after a review. The replicas must make none."""
-    with_database(database, lambda engine: review_alerts(engine, Views(engine, 3600)))
+    with_database(database, lambda engine: review_alerts(engine, ViewCache(engine, 3600)))
     found = ok(api.admin.get("/v1/admin/alerts"))["items"]
     return [alert for alert in found if "reservation_id" in alert]

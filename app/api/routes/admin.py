@@ -83,14 +83,14 @@ async def inspect_reservation(
 @router.post("/sync", responses=problems(PanelUnavailable))
 async def sync(caller: CanAdminister, roost: Roost) -> admin.Synced:
     """Read the whole panel now, and answer once the read has been applied."""
-    await roost.demands.full_read()
+    await roost.refresh.full_read()
     return admin.Synced(**asdict(await summarise(roost.database)))
 
 
 @router.post("/expire", responses=problems())
 async def expire(caller: CanAdminister, roost: Roost) -> admin.Expired:
     """Record the holds that have lapsed. Their room was free from their deadlines on."""
-    return admin.Expired(expired=await roost.books.expire())
+    return admin.Expired(expired=await roost.writer.expire())
 
 
 @router.get("/events", responses=problems())

@@ -14,7 +14,7 @@ from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
 from app.inventory.freshness import Freshness
 from app.keys.roles import Caller, Role
 from app.placement.availability import availability, has_capacity
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.reservations.location_view import LocationView
 from app.web.problems import problems
 
@@ -60,7 +60,7 @@ async def get_availability(
     fleet = view.fleet
     if query.exclude:
         fleet = view.fleet_without((await roost.search.one(query.exclude, caller)).id)
-    found = availability(fleet, query.to_ask().under(view.policy))
+    found = availability(fleet, query.to_requested().under(view.policy))
     return replies.Availability(
         location_id=view.location.id,
         has_capacity=found.has_capacity,
@@ -84,7 +84,7 @@ async def quote(
     items = []
     for plan in body.plans:
         for view in views:
-            remaining = Survey(view.fleet, plan.to_ask().under(view.policy)).remaining()
+            remaining = FilterResult(view.fleet, plan.to_requested().under(view.policy)).remaining()
             items.append(
                 replies.Quote(
                     plan=plan.name,

@@ -13,9 +13,9 @@ from app.api.json_route import JsonRoute
 from app.api.queries import FreshQuery
 from app.api.requests import NewBatch, NewReservation, NewUpgrade
 from app.keys.roles import Caller
-from app.reservations.commands.create import Hold
+from app.reservations.commands.create import CreateHolds
 from app.reservations.idempotency import Attempt
-from app.reservations.service import Made
+from app.reservations.service import Created
 from app.services import Services
 from app.web.problems import problems
 
@@ -60,7 +60,9 @@ async def create_reservation(
 ) -> replies.Reservation:
     """Hold room for one server until the hold is confirmed, is cancelled or expires."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("hold"), query)
-    [hold] = _replies(await roost.sales.hold(Hold(caller.client, [body.to_order()]), attempt), out)
+    [hold] = _replies(
+        await roost.reservations.hold(CreateHolds(caller.client, [body.to_order()]), attempt), out
+    )
     return hold
 
 
@@ -74,7 +76,7 @@ async def create_batch(
 ) -> replies.Batch:
     """Hold a whole cart, or none of it."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("cart"), query)
-    made = await roost.sales.hold(body.to_command(caller.client), attempt)
+    made = await roost.reservations.hold(body.to_command(caller.client), attempt)
     return replies.Batch(items=_replies(made, out))
 
 
@@ -88,7 +90,7 @@ async def create_upgrade(
 ) -> replies.Reservation:
     """Hold the increase on the server's own node, until the panel shows the new size."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("upgrade"), query)
-    [hold] = _replies(await roost.sales.upgrade(body.to_command(caller), attempt), out)
+    [hold] = _replies(await roost.reservations.upgrade(body.to_command(caller), attempt), out)
     return hold
 
 
@@ -98,12 +100,12 @@ async def _prepare(
     """Wait for a poll if one was asked for, and return what identifies a repeat of the request."""
     attempt = Attempt(caller.client, key, fingerprint) if key else None
     # A repeat must be answered even while the panel is out.
-    fresh = query.fresh and not await roost.sales.has_answered(attempt)
+    fresh = query.fresh and not await roost.reservations.has_answered(attempt)
     await wait_for_poll(roost, caller, fresh=fresh)
     return attempt
 
 
-def _replies(made: Made, response: Response) -> list[replies.Reservation]:
+def _replies(made: Created, response: Response) -> list[replies.Reservation]:
     if made.replayed:
         response.status_code = 200
         response.headers["Idempotent-Replayed"] = "true"

@@ -13,7 +13,7 @@ from app.api.requests import LoadReport, NewReservation
 from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable
 from app.inventory.health import report_load
 from app.placement.explanation import NodeExplanation, explain
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.placement.health import LOAD_LIFE
 from app.policy.installed import catalogue
 from app.values import Id
@@ -50,8 +50,10 @@ class Strategies(BaseModel):
 async def explain_placement(body: NewReservation, caller: CanWatch, roost: Roost) -> Explanation:
     """Where a reservation would go, and why. Nothing is held, and no random pick is made."""
     view, freshness = await roost.views.one(body.location)
-    bounds = await roost.rules.bounds(body.external_id)
-    explanation = explain(Survey(view.fleet, body.to_ask().under(view.policy), bounds))
+    constraints = await roost.rules.constraints(body.external_id)
+    explanation = explain(
+        FilterResult(view.fleet, body.to_requested().under(view.policy), constraints)
+    )
     return Explanation(
         location_id=view.location.id,
         node_id=explanation.node_id,

@@ -45,7 +45,7 @@ async def put_policy(
     """Replace the whole policy; `{}` clears it. A node drained in the dashboard stays drained."""
     # `policy` has been validated; what is stored is the document as the host wrote it.
     replacement = await replace_policy(
-        roost.books,
+        roost.writer,
         request.state.document,
         actor=caller.client,
         expected_versions=_versions(if_match),

@@ -52,7 +52,9 @@ async def confirm(
     An expired hold, or one whose node is gone, is placed again. A refused payment is still
     recorded, as a `shortfall`.
     """
-    return replies.Reservation.of(await roost.sales.change(Confirm(held, caller, body.external_id)))
+    return replies.Reservation.of(
+        await roost.reservations.change(Confirm(held, caller, body.external_id))
+    )
 
 
 @router.post("/reservations/{id}/extend", responses=problems(*_NEEDS_LIVE))
@@ -60,7 +62,7 @@ async def extend(
     held: ReservationPath, body: Extension, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
     """Move the deadline later, to at most 8 days after the hold was made."""
-    return replies.Reservation.of(await roost.sales.change(Extend(held, caller, body.until)))
+    return replies.Reservation.of(await roost.reservations.change(Extend(held, caller, body.until)))
 
 
 @router.post("/reservations/{id}/cancel", responses=problems(errors.ReservationNotFound))
@@ -72,7 +74,9 @@ async def cancel(
     A fulfilled reservation stays fulfilled once its server is installed. Before that it becomes
     `cancelled`, so that deleting the server does not bring the hold back.
     """
-    return replies.Reservation.of(await roost.sales.change(Cancel(held, caller, body.reason)))
+    return replies.Reservation.of(
+        await roost.reservations.change(Cancel(held, caller, body.reason))
+    )
 
 
 @router.patch(
@@ -84,7 +88,7 @@ async def edit(
 ) -> replies.Reservation:
     """A cart edit. Shrinking always passes, and after a refusal the old hold stands."""
     command = Edit(held, caller, body.amounts, body.ports, body.external_id, body.metadata)
-    return replies.Reservation.of(await roost.sales.change(command))
+    return replies.Reservation.of(await roost.reservations.change(command))
 
 
 @router.post("/reservations/{id}/move", responses=problems(*_NEEDS_LIVE, *_PLACES))
@@ -92,7 +96,7 @@ async def move(
     held: ReservationPath, body: Relocation, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
     """Move the hold to another node of the location that it was ordered in."""
-    return replies.Reservation.of(await roost.sales.change(Move(held, caller, body.failed)))
+    return replies.Reservation.of(await roost.reservations.change(Move(held, caller, body.failed)))
 
 
 @router.get("/upgrades/limits", responses=problems(errors.ServerNotFound, errors.PanelUnavailable))
@@ -101,5 +105,5 @@ async def upgrade_limits(
 ) -> replies.Maxima:
     """The largest totals that a server could have on its node."""
     return replies.Maxima(
-        **replies.Maxima.fields_of(await roost.sales.upgrade_limits(query.server, caller))
+        **replies.Maxima.fields_of(await roost.reservations.upgrade_limits(query.server, caller))
     )

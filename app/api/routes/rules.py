@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Body, Path
 from pydantic import BaseModel, Field
 
-from app.admin.rules import Standing
+from app.admin.rules import RuleStatus
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.errors import InvalidRequest, NodeNotFound, RuleConflict, RuleNotFound
@@ -26,9 +26,9 @@ class Rule(RuleDocument):
     violations: tuple[Name, ...] = Field((), description="Members whose placement breaks it today.")
 
     @classmethod
-    def of(cls, standing: Standing) -> Self:
-        more = {"id": standing.id, "violations": standing.violations}
-        return cls.model_validate(standing.rule.model_dump() | more)
+    def of(cls, status: RuleStatus) -> Self:
+        more = {"id": status.id, "violations": status.violations}
+        return cls.model_validate(status.rule.model_dump() | more)
 
 
 class Rules(BaseModel):
@@ -37,7 +37,7 @@ class Rules(BaseModel):
 
 @router.get("/rules", responses=problems())
 async def list_rules(caller: CanWatch, roost: Roost) -> Rules:
-    return Rules(items=[Rule.of(standing) for standing in await roost.rules.all()])
+    return Rules(items=[Rule.of(status) for status in await roost.rules.all()])
 
 
 @router.get("/rules/{id}", responses=problems(RuleNotFound))

@@ -11,7 +11,7 @@ from app.dashboard.context import Visit, Visitor, names_of, page_router
 from app.dashboard.forms import Form, ShortText, checked
 from app.errors import InvalidRequest, LocationNotFound
 from app.placement.explanation import Explanation, explain
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.values import MAX_AMOUNT, Number
 
 NODES_SHOWN = 20
@@ -68,5 +68,5 @@ async def explain_page(visit: Visitor) -> Response:
 async def _answer(visit: Visit) -> Explanation:
     request = ExplainForm.read(visit.fields).to_request()
     view, _ = await visit.services.views.one(request.location)
-    bounds = await visit.services.rules.bounds(request.external_id)
-    return explain(Survey(view.fleet, request.to_ask().under(view.policy), bounds))
+    constraints = await visit.services.rules.constraints(request.external_id)
+    return explain(FilterResult(view.fleet, request.to_requested().under(view.policy), constraints))

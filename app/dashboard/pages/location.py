@@ -32,7 +32,7 @@ class PageQuery(Form):
     period: Period = "30d"
 
     def matches(self, node: Node) -> bool:
-        names = (node.machine.name, node.machine.fqdn, f"#{node.id}", *node.labels)
+        names = (node.mirrored.name, node.mirrored.fqdn, f"#{node.id}", *node.labels)
         return (
             self.node in (None, node.id)
             and any(self.q.casefold() in name.casefold() for name in names)
@@ -41,7 +41,7 @@ class PageQuery(Form):
 
     def sort_key(self, node: Node) -> tuple[float, str]:
         if self.sort in ("id", "name"):
-            return 0, node.machine.name.casefold() if self.sort == "name" else ""
+            return 0, node.mirrored.name.casefold() if self.sort == "name" else ""
         pairs = zip(node.committed, node.limit, strict=True)
         share = max((used / (most or 1) for used, most in pairs if most is not None), default=0)
         return -share if self.sort == "fullest" else share, ""

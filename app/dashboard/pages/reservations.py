@@ -71,7 +71,7 @@ async def reservation_page(held: ReservationPath, visit: Visitor) -> Response:
 
 def _node_namer(views: Sequence[LocationView]) -> Callable[[int], str]:
     def name(node_id: int) -> str:
-        known = (node.machine.name for view in views if (node := view.node(node_id)))
+        known = (node.mirrored.name for view in views if (node := view.node(node_id)))
         return next(known, f"node {node_id}")
 
     return name

@@ -7,75 +7,75 @@ from typing import Any
 from app.errors import Busy
 from app.keys.roles import Caller
 from app.placement.choice import place
-from app.placement.filtering import Survey
+from app.placement.filtering import FilterResult
 from app.reservations.model import Reservation, Shortfall
 from app.reservations.prefetch import Needs
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
 
 
-class InDoubt(Busy):
+class CallUnresolved(Busy):
     """The outcome of the gateway's call for this hold is not yet known."""
 
 
 @dataclass(frozen=True)
-class Change(ABC):
+class ChangeCommand(ABC):
     reservation_id: str
     caller: Caller
 
     def declare(self, needs: Needs) -> None:
         needs.reservation_ids.add(self.reservation_id)
 
-    def apply(self, ledger: Ledger) -> Reservation:
-        hold = ledger.reservation(self.reservation_id, self.caller)
-        if hold.is_live and hold.forwarding and self.disturbs(hold):
-            raise InDoubt(
+    def apply(self, work: UnitOfWork) -> Reservation:
+        hold = work.reservation(self.reservation_id, self.caller)
+        if hold.is_live and hold.forwarding and self.conflicts_with_call(hold):
+            raise CallUnresolved(
                 "The gateway has asked the panel for its server. Try again.", retry_after=5
             )
-        return self.change(ledger, hold)
+        return self.change(work, hold)
 
-    def disturbs(self, hold: Reservation) -> bool:
+    def conflicts_with_call(self, hold: Reservation) -> bool:
         """Whether it could part the hold from a server that the panel may be making for it."""
         return False
 
-    def insisting(self) -> "Change":
+    def forced(self) -> "ChangeCommand":
         """The command to run once it has waited long enough for that doubt to end."""
         return self
 
     @abstractmethod
-    def change(self, ledger: Ledger, hold: Reservation) -> Reservation: ...
+    def change(self, work: UnitOfWork, hold: Reservation) -> Reservation: ...
 
 
 def placed_again(
-    ledger: Ledger, hold: Reservation, *, elsewhere: bool = False
+    work: UnitOfWork, hold: Reservation, *, elsewhere: bool = False
 ) -> tuple[Reservation, dict[str, Any]]:
     """Find the hold room, on the same node and ports if they will do. Also returns why there.
 
     A node that has already failed to create its server is chosen only if no other fits.
     """
-    ledger.freshness.require_fresh()
-    fleet = ledger.view(hold.ordered_location_id).fleet_without(hold.id)
-    bounds = ledger.facts.ties([hold]).bounds(0, {})
+    work.freshness.require_fresh()
+    fleet = work.view(hold.ordered_location_id).fleet_without(hold.id)
+    constraints = work.prefetched.rule_context([hold]).constraints(0, {})
     own = None if hold.node_is_gone else hold.node_id
     barred = {own} if own and elsewhere else set()
-    survey = Survey(fleet, hold.want, bounds, avoid=barred | hold.failed_node_ids)
-    if hold.failed_node_ids and not survey.fits:
-        survey = Survey(fleet, hold.want, bounds, avoid=barred)
-    placement = place(survey, ledger.random, prefer=own, keep=hold.allocations)
+    filtered = FilterResult(fleet, hold.request, constraints, avoid=barred | hold.failed_node_ids)
+    if hold.failed_node_ids and not filtered.fits:
+        filtered = FilterResult(fleet, hold.request, constraints, avoid=barred)
+    placement = place(filtered, work.random, prefer=own, keep=hold.allocations)
     placed = hold.on(hold.ordered_location_id, placement.node_id, placement.allocations)
     if hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE:
         placed = placed.without_shortfall()
     return placed, placement.decision
 
 
-def breaks_a_rule(ledger: Ledger, hold: Reservation, renamed: Reservation) -> bool:
+def breaks_a_rule(work: UnitOfWork, hold: Reservation, renamed: Reservation) -> bool:
     """Whether a new external id puts the hold under a strict rule that its node is against.
 
     A shortfall's id counts as new, since it was kept without being checked.
     """
     if renamed.external_key == hold.external_key and not hold.shortfall:
         return False
-    return not ledger.facts.ties([renamed]).bounds(0, {}).permits(hold.node_id)
+    return not work.prefetched.rule_context([renamed]).constraints(0, {}).permits(hold.node_id)
 
 
 def renames(hold: Reservation, external_id: str | None) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from app.errors import ExternalIdInUse, InvalidState, ReservationExpired, TooManyHolds
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, Shortfall, Status
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 
 
 def require_live(hold: Reservation) -> None:
@@ -18,12 +18,12 @@ def require_live(hold: Reservation) -> None:
         raise InvalidState(f"The reservation is {hold.status}, and can no longer be changed.")
 
 
-def require_own_external_id(ledger: Ledger, hold: Reservation, named: Reservation) -> None:
+def require_own_external_id(work: UnitOfWork, hold: Reservation, named: Reservation) -> None:
     """Refuse to let `hold` become `named` while another live hold has that external id."""
     has_it = hold.is_live and hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE
     if has_it and named.external_key == hold.external_key:
         return
-    rivals = [each for each in ledger.facts.holders_of(named.external_key) if each.id != hold.id]
+    rivals = [each for each in work.prefetched.holders_of(named.external_key) if each.id != hold.id]
     if hold.is_live and named.external_key == hold.external_key:
         # Of two that both brought an id in use, the first to ask again once it is free gets it.
         rivals = [each for each in rivals if each.shortfall is not Shortfall.EXTERNAL_ID_IN_USE]
@@ -36,7 +36,7 @@ def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> Non
     if view.policy.max_pending_percent == 100 and not any(hold.customer for hold in holds):
         return
     holds = [
-        hold for hold in holds if hold.status is Status.PENDING and any(view.claim_of(hold).size)
+        hold for hold in holds if hold.status is Status.PENDING and any(view.usage_of(hold).size)
     ]
     most = view.policy.max_pending_per_customer
     buyers = Counter(
@@ -64,4 +64,4 @@ def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> Non
 
 def _pending_memory(view: LocationView, holds: Iterable[Reservation]) -> int:
     pending = (hold for hold in holds if hold.status is Status.PENDING)
-    return sum(view.claim_of(hold).size.memory for hold in pending)
+    return sum(view.usage_of(hold).size.memory for hold in pending)

@@ -14,15 +14,15 @@ from app.errors import (
     PanelUnavailable,
     Refusal,
 )
-from app.inventory.queries import Whereabouts
-from app.reservations.commands.base import Change, breaks_a_rule, placed_again, renames
+from app.inventory.queries import LocatedServer
+from app.reservations.commands.base import ChangeCommand, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import following, fulfil, fulfil_if_grown
 from app.reservations.matching import match
 from app.reservations.model import Kind, Reservation, Risk, Shortfall, Status
 from app.reservations.prefetch import Needs
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
 
 
@@ -33,7 +33,7 @@ class _Unconfirmable(InvalidState):
 
 
 @dataclass(frozen=True)
-class Confirm(Change):
+class Confirm(ChangeCommand):
     external_id: str | None = None
 
     def declare(self, needs: Needs) -> None:
@@ -41,28 +41,28 @@ class Confirm(Change):
         if self.external_id:
             needs.external_keys.add(external_key(self.external_id))
 
-    def disturbs(self, hold: Reservation) -> bool:
+    def conflicts_with_call(self, hold: Reservation) -> bool:
         return renames(hold, self.external_id)
 
-    def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
-        paid, found = hold.paid(ledger.now), None
+    def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
+        paid, found = hold.paid(work.now), None
         if renames(hold, self.external_id):
             paid = replace(paid, external_id=self.external_id)
         if hold.kind is Kind.CREATE and hold.status is not Status.FULFILLED:
             # The server may have come before the id did.
-            found, mismatched = match(ledger.facts, paid, has_room=hold.is_live)
+            found, mismatched = match(work.prefetched, paid, has_room=hold.is_live)
             paid = replace(paid, mismatched_server_id=mismatched)
         try:
-            return self._confirm(ledger, hold, paid, found)
+            return self._confirm(work, hold, paid, found)
         except (_Unconfirmable, ExternalIdInUse, NoCapacity, PanelUnavailable) as refusal:
             if self._is_news(hold) and found:  # It was cancelled, but the buyer has a server.
-                ledger.save(paid, "changed", self.caller.client)
+                work.save(paid, "changed", self.caller.client)
             elif self._is_news(hold):
-                self._record_shortfall(ledger, hold, paid, refusal)
+                self._record_shortfall(work, hold, paid, refusal)
             raise
 
     def _confirm(
-        self, ledger: Ledger, hold: Reservation, paid: Reservation, found: Whereabouts | None
+        self, work: UnitOfWork, hold: Reservation, paid: Reservation, found: LocatedServer | None
     ) -> Reservation:
         if hold.status is Status.CANCELLED:
             detail = "The reservation was cancelled. Make a new one."
@@ -70,52 +70,54 @@ class Confirm(Change):
         if paid.external_id is None and hold.kind is Kind.CREATE:
             reason = "is needed, now or earlier, to recognise the server when it appears"
             raise InvalidRequest({"external_id": reason})
-        if _names_another_order(ledger, hold, paid):
+        if _names_another_order(work, hold, paid):
             detail = f"The reservation is already {hold.status} under another external_id."
             raise _Unconfirmable(Shortfall.FULFILLED_UNDER_ANOTHER_ID, detail)
 
-        paid = replace(paid.without_shortfall(), confirmed_at=hold.confirmed_at or ledger.now)
+        paid = replace(paid.without_shortfall(), confirmed_at=hold.confirmed_at or work.now)
         if hold.status is Status.FULFILLED:  # If the server now vanishes, it comes back confirmed.
-            return self._save(ledger, hold, paid)
-        paid = paid.confirmed(ledger.now)
+            return self._save(work, hold, paid)
+        paid = paid.confirmed(work.now)
         if hold.kind is Kind.UPGRADE:
-            return self._confirm_upgrade(ledger, hold, paid)
+            return self._confirm_upgrade(work, hold, paid)
         if found:
-            return fulfil(ledger, paid, found, self.caller.client, after="confirmed")
-        return self._confirm_creation(ledger, hold, paid)
+            return fulfil(work, paid, found, self.caller.client, after="confirmed")
+        return self._confirm_creation(work, hold, paid)
 
     def _confirm_creation(
-        self, ledger: Ledger, hold: Reservation, paid: Reservation
+        self, work: UnitOfWork, hold: Reservation, paid: Reservation
     ) -> Reservation:
-        require_own_external_id(ledger, hold, paid)
+        require_own_external_id(work, hold, paid)
         # While the panel is out, a payment is still taken down; the hold stays flagged.
-        homeless = hold.at_risk is Risk.NODE_GONE and not ledger.freshness.stale
-        if hold.status is Status.EXPIRED or homeless or breaks_a_rule(ledger, hold, paid):
-            paid, decision = placed_again(ledger, paid)
+        homeless = hold.at_risk is Risk.NODE_GONE and not work.freshness.stale
+        if hold.status is Status.EXPIRED or homeless or breaks_a_rule(work, hold, paid):
+            paid, decision = placed_again(work, paid)
             moved = hold.status is Status.CONFIRMED and not hold.shortfall
-            return ledger.save(
+            return work.save(
                 paid,
                 "moved" if moved else "confirmed",
                 self.caller.client,
                 decision=decision,
                 from_node_id=hold.node_id,
             )
-        return self._save(ledger, hold, paid)
+        return self._save(work, hold, paid)
 
-    def _confirm_upgrade(self, ledger: Ledger, hold: Reservation, paid: Reservation) -> Reservation:
+    def _confirm_upgrade(
+        self, work: UnitOfWork, hold: Reservation, paid: Reservation
+    ) -> Reservation:
         if hold.status is Status.EXPIRED:
-            found = ledger.facts.server(hold.present_server_id)
+            found = work.prefetched.server(hold.present_server_id)
             if found is None:
                 raise _Unconfirmable(Shortfall.SERVER_GONE, "The server has been deleted.")
-            if ledger.facts.upgrade_of(found.server.id):
+            if work.prefetched.upgrade_of(found.server.id):
                 detail = "The server has another live upgrade."
                 raise _Unconfirmable(Shortfall.ANOTHER_UPGRADE, detail)
             paid = following(paid, found)
-            require_room_to_grow(ledger, paid)
-        return fulfil_if_grown(ledger, self._save(ledger, hold, paid))
+            require_room_to_grow(work, paid)
+        return fulfil_if_grown(work, self._save(work, hold, paid))
 
-    def _save(self, ledger: Ledger, hold: Reservation, paid: Reservation) -> Reservation:
-        return hold if paid == hold else ledger.save(paid, "confirmed", self.caller.client)
+    def _save(self, work: UnitOfWork, hold: Reservation, paid: Reservation) -> Reservation:
+        return hold if paid == hold else work.save(paid, "confirmed", self.caller.client)
 
     def _is_news(self, hold: Reservation) -> bool:
         """Whether a refusal matters: it is the first payment, or a retry for an open order."""
@@ -124,18 +126,18 @@ class Confirm(Change):
         return hold.paid_at is None or (is_open and same_order)
 
     def _record_shortfall(
-        self, ledger: Ledger, hold: Reservation, paid: Reservation, refusal: Refusal
+        self, work: UnitOfWork, hold: Reservation, paid: Reservation, refusal: Refusal
     ) -> None:
         why = refusal.why if isinstance(refusal, _Unconfirmable) else Shortfall(refusal.code)
-        if (short := paid.falling_short(why, ledger.now)) != hold:
+        if (short := paid.falling_short(why, work.now)) != hold:
             limited_by = refusal.members.get("limited_by", [])
-            ledger.save(short, "shortfall", self.caller.client, reason=why, limited_by=limited_by)
+            work.save(short, "shortfall", self.caller.client, reason=why, limited_by=limited_by)
 
 
-def _names_another_order(ledger: Ledger, hold: Reservation, paid: Reservation) -> bool:
+def _names_another_order(work: UnitOfWork, hold: Reservation, paid: Reservation) -> bool:
     """Whether the payment's id must be a mistake, and not the hold's first or a correction."""
     if hold.shortfall is Shortfall.FULFILLED_UNDER_ANOTHER_ID:
-        found = ledger.facts.server(hold.present_server_id)
+        found = work.prefetched.server(hold.present_server_id)
         return found is None or found.server.external_key != paid.external_key
     needs_correcting = hold.is_live and (hold.shortfall or hold.mismatched_server_id)
     settled = hold.status in (Status.CONFIRMED, Status.FULFILLED) and not needs_correcting

@@ -10,19 +10,19 @@ from app.errors import ExternalIdInUse, NoCapacity
 from app.placement.cart import place_cart
 from app.placement.choice import Placement
 from app.placement.ranking import ABOVE_LOOSE_RULES
-from app.placement.request import Ask
-from app.placement.rules import Ties
+from app.placement.request import RequestedServer
+from app.placement.rules import RuleContext
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.model import DEFAULT_TTL, UNPLACED, Colocation, Reservation
 from app.reservations.prefetch import Needs
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
 
 
 @dataclass(frozen=True, slots=True)
 class Order:
     location: str  # an id or a name; the service hands commands only ids
-    ask: Ask
+    requested: RequestedServer
     ttl: timedelta = DEFAULT_TTL
     external_id: str | None = None
     customer: str | None = None
@@ -30,34 +30,34 @@ class Order:
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
+class CreateHolds:
     client: str
     orders: Sequence[Order]
     colocation: Colocation | None = None
 
-    def located(self, ids: Mapping[str, str]) -> "Hold":
+    def located(self, ids: Mapping[str, str]) -> "CreateHolds":
         """The same, with each location given by its id."""
         orders = [replace(order, location=ids[order.location]) for order in self.orders]
-        return Hold(self.client, orders, self.colocation)
+        return CreateHolds(self.client, orders, self.colocation)
 
     def declare(self, needs: Needs) -> None:
         needs.external_keys.update(map(external_key, self._external_ids))
 
-    def apply(self, ledger: Ledger) -> list[Reservation]:
-        ledger.freshness.require_fresh()
-        self._require_unused_external_ids(ledger)
-        items = [self._item(ledger, order) for order in self.orders]
-        with ledger.counting_refusal(items[0].location_id, max(i.size.memory for i in items)):
-            placements = self._place(ledger, items)
+    def apply(self, work: UnitOfWork) -> list[Reservation]:
+        work.freshness.require_fresh()
+        self._require_unused_external_ids(work)
+        items = [self._item(work, order) for order in self.orders]
+        with work.counting_refusal(items[0].location_id, max(i.size.memory for i in items)):
+            placements = self._place(work, items)
         holds = [
             replace(item, node_id=placement.node_id, allocations=placement.allocations)
             for item, placement in zip(items, placements, strict=True)
         ]
         for location_id in {hold.location_id for hold in holds}:
             here = [hold for hold in holds if hold.location_id == location_id]
-            require_no_hoarding(ledger.view(location_id), here)
+            require_no_hoarding(work.view(location_id), here)
         return [
-            ledger.create(hold, placement.decision)
+            work.create(hold, placement.decision)
             for hold, placement in zip(holds, placements, strict=True)
         ]
 
@@ -65,45 +65,45 @@ class Hold:
     def _external_ids(self) -> list[str]:
         return [order.external_id for order in self.orders if order.external_id]
 
-    def _require_unused_external_ids(self, ledger: Ledger) -> None:
+    def _require_unused_external_ids(self, work: UnitOfWork) -> None:
         in_cart = set()
         for external_id in self._external_ids:
             key = external_key(external_id)
             if key in in_cart:
                 raise ExternalIdInUse(f"Two items have the external_id {external_id!r}.")
-            if ledger.facts.holders_of(key):
+            if work.prefetched.holders_of(key):
                 raise ExternalIdInUse(f"Another live hold has the external_id {external_id!r}.")
-            if ledger.facts.server_named(key):
+            if work.prefetched.server_named(key):
                 raise ExternalIdInUse(f"A panel server has the external_id {external_id!r}.")
             in_cart.add(key)
 
-    def _item(self, ledger: Ledger, order: Order) -> Reservation:
-        want = order.ask.under(ledger.view(order.location).policy)
+    def _item(self, work: UnitOfWork, order: Order) -> Reservation:
+        request = order.requested.under(work.view(order.location).policy)
         return Reservation(
             client=self.client,
             location_id=order.location,
             ordered_location_id=order.location,
             node_id=UNPLACED,
-            size=want.size,
-            ports=want.ports,
-            labels=want.labels,
-            prefer_labels=want.prefer_labels,
-            egg=want.egg,
+            size=request.size,
+            ports=request.ports,
+            labels=request.labels,
+            prefer_labels=request.prefer_labels,
+            egg=request.egg,
             colocation=self.colocation,
             external_id=order.external_id,
             customer=order.customer,
             metadata=order.metadata,
-            expires_at=ledger.now + order.ttl,
-            created_at=ledger.now,
+            expires_at=work.now + order.ttl,
+            created_at=work.now,
         )
 
-    def _place(self, ledger: Ledger, items: list[Reservation]) -> list[Placement]:
-        placements = _place_by_location(ledger, items)
+    def _place(self, work: UnitOfWork, items: list[Reservation]) -> list[Placement]:
+        placements = _place_by_location(work, items)
         if self.colocation and not self.colocation.strict:
             # Placed in turn, an early item could take a node that leaves the wish no way to be met.
             wish = replace(self.colocation, strict=True)
             with suppress(NoCapacity):
-                granted = _place_by_location(ledger, [replace(i, colocation=wish) for i in items])
+                granted = _place_by_location(work, [replace(i, colocation=wish) for i in items])
                 if _standing(granted) >= _standing(placements):
                     return granted
         return placements
@@ -115,13 +115,13 @@ def _standing(placements: list[Placement]) -> list[float]:
     return [sum(each) for each in zip(*merits, strict=True)]
 
 
-def _place_by_location(ledger: Ledger, items: list[Reservation]) -> list[Placement]:
-    ties = ledger.facts.ties(items)
+def _place_by_location(work: UnitOfWork, items: list[Reservation]) -> list[Placement]:
+    rule_context = work.prefetched.rule_context(items)
     placed: dict[str, Placement] = {}
     for location_id in dict.fromkeys(item.location_id for item in items):
         here = [item for item in items if item.location_id == location_id]
-        seats = {item.member: placed[item.id].node_id for item in items if item.id in placed}
-        fleet = ledger.view(location_id).fleet
+        member_nodes = {item.member: placed[item.id].node_id for item in items if item.id in placed}
+        fleet = work.view(location_id).fleet
         for item in (item for item in items if item.id in placed):  # perhaps on twins of its nodes
             fleet = fleet.with_ports_held(
                 placed[item.id].node_id, item.ports, placed[item.id].allocations
@@ -129,9 +129,13 @@ def _place_by_location(ledger: Ledger, items: list[Reservation]) -> list[Placeme
         try:
             placements = place_cart(
                 fleet,
-                [item.want for item in here],
-                Ties(ties.book, {**ties.seats, **seats}, [item.member for item in here]),
-                ledger.random,
+                [item.request for item in here],
+                RuleContext(
+                    rule_context.book,
+                    {**rule_context.member_nodes, **member_nodes},
+                    [item.member for item in here],
+                ),
+                work.random,
             )
         except NoCapacity as refusal:
             refusal.members["location_id"] = location_id

@@ -7,8 +7,8 @@ from typing import Any
 from app.errors import InvalidRequest, InvalidState, NoCapacity
 from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
-from app.placement.request import Ask
-from app.reservations.commands.base import Change, breaks_a_rule, placed_again, renames
+from app.placement.request import RequestedServer
+from app.reservations.commands.base import ChangeCommand, breaks_a_rule, placed_again, renames
 from app.reservations.commands.checks import (
     require_live,
     require_no_hoarding,
@@ -19,12 +19,12 @@ from app.reservations.handover import fulfil, fulfil_if_grown
 from app.reservations.matching import match
 from app.reservations.model import Kind, Reservation, Risk, Shortfall
 from app.reservations.prefetch import Needs
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
 
 
 @dataclass(frozen=True)
-class Edit(Change):
+class Edit(ChangeCommand):
     """A field that is None, or an amount that is left out, stays as it is."""
 
     amounts: Mapping[str, int] = field(default_factory=dict)
@@ -37,10 +37,10 @@ class Edit(Change):
         if self.external_id:
             needs.external_keys.add(external_key(self.external_id))
 
-    def disturbs(self, hold: Reservation) -> bool:
+    def conflicts_with_call(self, hold: Reservation) -> bool:
         return bool(self.amounts or self.ports or renames(hold, self.external_id))
 
-    def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
+    def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         require_live(hold)
         named = replace(
             hold,
@@ -49,33 +49,33 @@ class Edit(Change):
         )
         resized = replace(named, size=hold.size._replace(**self.amounts))
         if hold.kind is Kind.UPGRADE:
-            return self._edit_upgrade(ledger, hold, resized)
+            return self._edit_upgrade(work, hold, resized)
 
         # The server may have come before the id did.
-        found, mismatched = match(ledger.facts, resized, has_room=True)
+        found, mismatched = match(work.prefetched, resized, has_room=True)
         if found:
-            return fulfil(ledger, resized, found, self.caller.client, after="changed")
+            return fulfil(work, resized, found, self.caller.client, after="changed")
         if self.external_id:
-            require_own_external_id(ledger, hold, named)
+            require_own_external_id(work, hold, named)
             if hold.shortfall is Shortfall.EXTERNAL_ID_IN_USE:
                 resized = resized.without_shortfall()
 
-        ports, decision = self._ports_for(ledger, hold), None
+        ports, decision = self._ports_for(work, hold), None
         edited = replace(resized, ports=ports, mismatched_server_id=mismatched)
         kept = self._ports_to_keep(hold, edited.ports)
-        stays = _takes_no_more(ledger, hold, edited) and not breaks_a_rule(ledger, hold, edited)
+        stays = _takes_no_more(work, hold, edited) and not breaks_a_rule(work, hold, edited)
         if stays and kept is not None:
             edited = replace(edited, allocations=kept)
         else:
-            edited, decision = placed_again(ledger, edited)
-            require_no_hoarding(ledger.view(edited.location_id), [edited])
-        return self._save(ledger, hold, edited, decision)
+            edited, decision = placed_again(work, edited)
+            require_no_hoarding(work.view(edited.location_id), [edited])
+        return self._save(work, hold, edited, decision)
 
-    def _ports_for(self, ledger: Ledger, hold: Reservation) -> PortRequest:
+    def _ports_for(self, work: UnitOfWork, hold: Reservation) -> PortRequest:
         if self.ports is None:
             return hold.ports
-        ask = Ask(hold.size, self.ports, egg=hold.egg)
-        return ask.under(ledger.view(hold.location_id).policy).ports
+        requested = RequestedServer(hold.size, self.ports, egg=hold.egg)
+        return requested.under(work.view(hold.location_id).policy).ports
 
     def _ports_to_keep(
         self, hold: Reservation, wanted: PortRequest
@@ -89,17 +89,19 @@ class Edit(Change):
             return None
         return wanted.among(hold.allocations)
 
-    def _edit_upgrade(self, ledger: Ledger, hold: Reservation, edited: Reservation) -> Reservation:
+    def _edit_upgrade(
+        self, work: UnitOfWork, hold: Reservation, edited: Reservation
+    ) -> Reservation:
         if self.ports is not None:
             raise InvalidRequest({"ports": "an upgrade holds no ports"})
-        if not _takes_no_more(ledger, hold, edited):
-            require_room_to_grow(ledger, edited)
-            require_no_hoarding(ledger.view(edited.location_id), [edited])
-        return fulfil_if_grown(ledger, self._save(ledger, hold, edited, None))
+        if not _takes_no_more(work, hold, edited):
+            require_room_to_grow(work, edited)
+            require_no_hoarding(work.view(edited.location_id), [edited])
+        return fulfil_if_grown(work, self._save(work, hold, edited, None))
 
     def _save(
         self,
-        ledger: Ledger,
+        work: UnitOfWork,
         hold: Reservation,
         edited: Reservation,
         decision: dict[str, Any] | None,
@@ -107,35 +109,35 @@ class Edit(Change):
         if edited == hold:
             return hold
         moved = {"from_node_id": hold.node_id} if edited.node_id != hold.node_id else {}
-        return ledger.save(edited, "changed", self.caller.client, decision=decision, **moved)
+        return work.save(edited, "changed", self.caller.client, decision=decision, **moved)
 
 
-def _takes_no_more(ledger: Ledger, hold: Reservation, edited: Reservation) -> bool:
-    policy = ledger.view(hold.location_id).policy_for(hold.node_id)
+def _takes_no_more(work: UnitOfWork, hold: Reservation, edited: Reservation) -> bool:
+    policy = work.view(hold.location_id).policy_for(hold.node_id)
     return edited.charge(policy).within(hold.charge(policy))
 
 
 @dataclass(frozen=True)
-class Move(Change):
+class Move(ChangeCommand):
     failed: bool = False
 
-    def disturbs(self, hold: Reservation) -> bool:
+    def conflicts_with_call(self, hold: Reservation) -> bool:
         return True
 
-    def change(self, ledger: Ledger, hold: Reservation) -> Reservation:
+    def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         require_live(hold)
         if hold.kind is Kind.UPGRADE:
             raise InvalidState("An upgrade stays on its server's node.")
         if self.failed and not hold.node_is_gone:
             hold = replace(hold, failed_node_ids=hold.failed_node_ids | {hold.node_id})
         try:
-            moved, decision = placed_again(ledger, hold, elsewhere=True)
+            moved, decision = placed_again(work, hold, elsewhere=True)
         except NoCapacity:
-            if self._count_failure(ledger, hold):  # It failed, whether or not another has room.
-                ledger.save(hold, None, self.caller.client)
+            if self._count_failure(work, hold):  # It failed, whether or not another has room.
+                work.save(hold, None, self.caller.client)
             raise
-        self._count_failure(ledger, hold)
-        return ledger.save(
+        self._count_failure(work, hold)
+        return work.save(
             moved,
             "moved",
             self.caller.client,
@@ -144,7 +146,7 @@ class Move(Change):
             failed=self.failed,
         )
 
-    def _count_failure(self, ledger: Ledger, hold: Reservation) -> bool:
+    def _count_failure(self, work: UnitOfWork, hold: Reservation) -> bool:
         if counts := self.failed and not hold.node_is_gone:
-            ledger.count_failure(hold)
+            work.count_failure(hold)
         return counts

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from app.errors import InvalidState, PanelUnavailable, ServerNotFound
-from app.inventory.queries import Whereabouts
+from app.inventory.queries import LocatedServer
 from app.placement.choice import refusal
 from app.placement.node import Node
 from app.placement.ports import PortRequest
@@ -17,7 +17,7 @@ from app.reservations.location_view import LocationView
 from app.reservations.matching import sales_in
 from app.reservations.model import DEFAULT_TTL, Kind, Reservation
 from app.reservations.prefetch import Needs
-from app.reservations.unit_of_work import Ledger
+from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
 
 
@@ -57,25 +57,25 @@ class Upgrade:
         needs.server_ids.update(self.server.ids)
         needs.external_keys.update(self.server.external_keys)
 
-    def apply(self, ledger: Ledger) -> list[Reservation]:
-        ledger.freshness.require_fresh()
-        upgrade = self.draft(ledger)
-        if ledger.facts.upgrade_of(upgrade.server_id):
+    def apply(self, work: UnitOfWork) -> list[Reservation]:
+        work.freshness.require_fresh()
+        upgrade = self.draft(work)
+        if work.prefetched.upgrade_of(upgrade.server_id):
             raise InvalidState("The server already has a live upgrade. Edit or cancel that one.")
-        with ledger.counting_refusal(upgrade.location_id, self.size.memory):
-            require_room_to_grow(ledger, upgrade)
-        require_no_hoarding(ledger.view(upgrade.location_id), [upgrade])
-        return [fulfil_if_grown(ledger, ledger.create(upgrade))]
+        with work.counting_refusal(upgrade.location_id, self.size.memory):
+            require_room_to_grow(work, upgrade)
+        require_no_hoarding(work.view(upgrade.location_id), [upgrade])
+        return [fulfil_if_grown(work, work.create(upgrade))]
 
-    def draft(self, ledger: Ledger) -> Reservation:
-        found = ledger.facts.server(self.server.server_id) or ledger.facts.server_named(
+    def draft(self, work: UnitOfWork) -> Reservation:
+        found = work.prefetched.server(self.server.server_id) or work.prefetched.server_named(
             next(iter(self.server.external_keys), None)
         )
         if found is None or not is_open_to(
-            self.confined_to, ledger.facts.reservations_of(found.server.id)
+            self.confined_to, work.prefetched.reservations_of(found.server.id)
         ):
             raise self.server.not_found()
-        view = ledger.view(location_of(found))
+        view = work.view(location_of(found))
         return Reservation(
             client=self.client,
             kind=Kind.UPGRADE,
@@ -92,8 +92,8 @@ class Upgrade:
             server_size=found.server.size,
             server_last_memory=found.server.last_memory,
             server_overhead_memory=found.server.overhead_memory,
-            expires_at=ledger.now + self.ttl,
-            created_at=ledger.now,
+            expires_at=work.now + self.ttl,
+            created_at=work.now,
         )
 
 
@@ -103,25 +103,25 @@ def is_open_to(client: str | None, of_server: Iterable[Reservation]) -> bool:
     return client is None or not sellers or client in sellers
 
 
-def location_of(found: Whereabouts) -> str:
+def location_of(found: LocatedServer) -> str:
     if found.location_id is None:
         raise _node_unread()
     return found.location_id
 
 
-def require_room_to_grow(ledger: Ledger, upgrade: Reservation) -> None:
-    view = ledger.view(upgrade.location_id)
-    increase = view.claim_of(upgrade).size
+def require_room_to_grow(work: UnitOfWork, upgrade: Reservation) -> None:
+    view = work.view(upgrade.location_id)
+    increase = view.usage_of(upgrade).size
     if increase == NOTHING:
         return
-    ledger.freshness.require_fresh()
+    work.freshness.require_fresh()
     node = _trusted(view.fleet_without(upgrade.id).get(upgrade.node_id))
     if short := node.short_of(increase):
         largest = _largest(node, upgrade.server_size or NOTHING, upgrade.server_last_memory)
         raise refusal(short, upgrade.size, largest)
 
 
-def largest_totals(view: LocationView, found: Whereabouts) -> Limits:
+def largest_totals(view: LocationView, found: LocatedServer) -> Limits:
     """The most that a server could have. Room held for its own upgrade is its to use."""
     server = found.server
     own = next(
