@@ -35,7 +35,7 @@ def best_of(
 ) -> Placed:
     """The best node of several locations. The hold's own wins, if it will do."""
     work.freshness.require_fresh()
-    constraints = work.prefetched.rule_context([hold]).constraints(0, {})
+    constraints = work.prefetched.constraints_for(hold)
     results = {
         location_id: FilterResult(
             work.view(location_id).fleet_without(hold.id), request, constraints, only=node_ids

@@ -120,7 +120,7 @@ def _on_a_node(
         None if node_id in gone_nodes else _find(work, node_id)
         for node_id in (fallback.node_id, hold.node_id)
     )
-    permitted = work.prefetched.rule_context([hold]).constraints(0, {}).permits(fallback.node_id)
+    permitted = work.prefetched.constraints_for(hold).permits(fallback.node_id)
     goes_home = own is not None and permitted and _has_room(own.node, hold)
     seat = own if goes_home else freed or own
     if seat is None:

@@ -1,9 +1,15 @@
-"""What one transaction has looked up beyond its views: reservations, servers, rules and keys."""
+"""What a transaction reads before it decides: reservations, servers, rules and idempotency keys.
+
+Commands do no I/O while they decide. Each declares its `Needs` first, and they are fetched for the
+whole batch with a few statements. Asking for something that nobody declared is a bug, and raises:
+answering "there is none" could hand one external id to two holds.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Protocol
 
 from sqlalchemy import or_
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -12,7 +18,7 @@ from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
 from app.inventory.queries import LocatedServer, locate_servers
 from app.inventory.rows import Server
-from app.placement.rules import MemberNodes, Rule, RuleBook, RuleContext
+from app.placement.rules import Constraints, MemberNodes, Rule, RuleBook, RuleContext
 from app.policy.rules import rules_reaching
 from app.reservations import storage
 from app.reservations.idempotency import Attempt, Receipt, read_receipts
@@ -29,6 +35,11 @@ class NeedsLocation(Exception):
         self.location_id = location_id
 
 
+class Declaring(Protocol):
+    def declare(self, needs: "Needs") -> None:
+        """Say what will be looked up."""
+
+
 @dataclass(slots=True)
 class Needs:
     """What commands will look up, so that it can be fetched for all of them at once."""
@@ -37,6 +48,13 @@ class Needs:
     reservation_ids: set[str] = field(default_factory=set)
     external_keys: set[str] = field(default_factory=set)
     server_ids: set[int] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, commands: Iterable[Declaring]) -> "Needs":
+        needs = cls()
+        for command in commands:
+            command.declare(needs)
+        return needs
 
 
 class Prefetched:
@@ -47,6 +65,7 @@ class Prefetched:
         self.receipts: dict[tuple[str, str], Receipt] = {}
         self._servers: list[LocatedServer] = []
         self._rules: list[Rule] = []
+        self._fetched: set[str | int | None] = {None}  # external keys and server ids
         self._numbers: dict[str, int | None] = {}  # A view's holds may not know theirs.
 
     async def fetch(self, connection: AsyncConnection, needs: Needs) -> None:
@@ -66,16 +85,17 @@ class Prefetched:
         keys = needs.external_keys | _keys_of(involved)
         self._rules = await rules_reaching(connection, keys)
         if self._rules or any(hold.colocation for hold in involved):
-            involved += await self._fetch_fellow_members(connection, keys, involved)
+            involved += await self._fetch_rule_members(connection, keys, involved)
             keys |= _keys_of(involved).union(*(rule.members for rule in self._rules))
 
         server_ids = needs.server_ids | {each for h in involved if (each := h.present_server_id)}
         self._servers = await locate_servers(connection, server_ids, keys)
-        if keys or self._servers:
-            found_ids = [found.server.id for found in self._servers]
+        found_ids = [found.server.id for found in self._servers]
+        self._fetched.update(keys, server_ids, found_ids)
+        if keys or found_ids:
             self._learn(await storage.read_for_servers(connection, keys, found_ids))
 
-    async def _fetch_fellow_members(
+    async def _fetch_rule_members(
         self, connection: AsyncConnection, keys: set[str], holds: list[Reservation]
     ) -> list[Reservation]:
         """Everything that rules and carts tie to these, however indirectly."""
@@ -103,7 +123,8 @@ class Prefetched:
 
     def awaiting(self, external_key: str | None) -> list[Reservation]:
         """The live holds and shortfalls that wait for a server with this external id."""
-        return self._settled(
+        self._require_fetched(external_key)
+        return self._checked(
             hold
             for hold in self.reservations.values()
             if external_key and hold.awaits_server and hold.external_key == external_key
@@ -114,17 +135,20 @@ class Prefetched:
         return [hold for hold in self.awaiting(external_key) if hold.is_live]
 
     def upgrade_of(self, server_id: int | None) -> Reservation | None:
-        live = self._settled(hold for hold in self.reservations_of(server_id) if hold.is_live)
+        live = self._checked(hold for hold in self.reservations_of(server_id) if hold.is_live)
         return live[0] if live else None
 
     def reservations_of(self, server_id: int | None) -> list[Reservation]:
+        self._require_fetched(server_id)
         return [hold for hold in self.reservations.values() if hold.present_server_id == server_id]
 
     def server(self, server_id: int | None) -> LocatedServer | None:
+        self._require_fetched(server_id)
         return next((found for found in self._servers if found.server.id == server_id), None)
 
     def servers_named(self, external_key: str | None) -> list[LocatedServer]:
         """Usually one at most. Pelican tells ids apart by letter case, and Roost does not."""
+        self._require_fetched(external_key)
         named = (found for found in self._servers if found.server.external_key == external_key)
         return list(named) if external_key else []
 
@@ -141,8 +165,14 @@ class Prefetched:
             return None
         return [self.reservations[held].as_of(self._now) for held in receipt.replay(attempt)]
 
+    def constraints_for(self, hold: Reservation) -> Constraints:
+        """Which nodes the rules leave open to this hold."""
+        return self.rule_context([hold]).constraints(0, {})
+
     def rule_context(self, items: Sequence[Reservation]) -> RuleContext:
-        """The rules on these holds, which are about to be placed and so have no seat yet."""
+        """The rules on these holds, which are about to be placed and so are on no node yet."""
+        for item in items:
+            self._require_fetched(item.external_key)
         if not self._rules and not any(item.colocation for item in items):
             return _NO_RULES
         placing = {item.id for item in items}
@@ -155,14 +185,18 @@ class Prefetched:
             book, member_nodes_of(others, self._servers), [item.member for item in items]
         )
 
-    def _settled(self, holds: Iterable[Reservation]) -> list[Reservation]:
+    def _require_fetched(self, key: str | int | None) -> None:
+        if key not in self._fetched:
+            raise LookupError(f"{key!r} was not prefetched: declare it in the command's Needs.")
+
+    def _checked(self, holds: Iterable[Reservation]) -> list[Reservation]:
         holds = list(holds)
         for hold in holds:
             self._require_locked_if_lapsed(hold)
         return holds
 
     def _require_locked_if_lapsed(self, hold: Reservation) -> None:
-        """Only its own location's lock can tell that it has expired, and is not being confirmed."""
+        """A hold that looks lapsed is in an unlocked location, where it may be being confirmed."""
         if hold.has_lapsed(self._now):
             raise NeedsLocation(hold.location_id)
 

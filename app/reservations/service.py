@@ -1,8 +1,8 @@
-"""The sales service: works out which locations a command needs, and hands it to the desk."""
+"""What the API and the dashboard call: finds a command's locations, and hands it to the writer."""
 
 import asyncio
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ from app.reservations.prefetch import Needs
 from app.reservations.search import Search
 from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.view_cache import ViewCache
-from app.reservations.writer import Command, Desk, Result, Writer
+from app.reservations.writer import Command, Writer
 
 # Seconds. The panel has usually committed a server by then, even if Wings keeps its reply waiting.
 CALL_WAIT_SECONDS = 6.0
@@ -43,6 +43,8 @@ class Created:
 
 @dataclass(frozen=True, slots=True)
 class Idempotent:
+    """Runs a command once for each `Idempotency-Key`, and replays its reservations after that."""
+
     command: Command[list[Reservation]]
     attempt: Attempt | None
 
@@ -62,6 +64,11 @@ class Idempotent:
 
 @dataclass(frozen=True, slots=True)
 class WithCachedLocations:
+    """Runs a command whose location ids came from the cache, after checking them under the lock.
+
+    Looking them up first would add a round trip to the database to every new hold.
+    """
+
     command: Idempotent
     location_ids: Mapping[str, str]  # by what the caller calls them
 
@@ -78,45 +85,41 @@ class WithCachedLocations:
 
 class ReservationService:
     def __init__(self, database: Database, views: ViewCache, writer: Writer) -> None:
-        self._database, self._views = database, views
+        self._database, self._views, self._writer = database, views, writer
         self._search = Search(database)
-        self._desk = Desk(writer)
 
     async def hold(self, command: CreateHolds, attempt: Attempt | None) -> Created:
         """Hold every order, or none."""
         references = dict.fromkeys(order.location for order in command.orders)
         ids = self._views.recall(references)
-        if len(ids) == len(references):  # Checking them under the lock saves a round trip.
+        if len(ids) == len(references):
             with suppress(LocationNotFound):
                 recalled = WithCachedLocations(Idempotent(command.located(ids), attempt), ids)
-                return await self._desk.submit(recalled, ids.values())
+                return await self._writer.submit(recalled, ids.values())
         try:
             ids = {each: (await self._views.find(each))[0].id for each in references}
         except LocationNotFound:
             if not await self.has_answered(attempt):
                 raise
             # A replay needs no location, and this one may have been deleted since.
-            return await self._desk.submit(Idempotent(command, attempt), ())
+            return await self._writer.submit(Idempotent(command, attempt), ())
         await self._views.warm_up(ids.values())
-        return await self._desk.submit(Idempotent(command.located(ids), attempt), ids.values())
+        return await self._writer.submit(Idempotent(command.located(ids), attempt), ids.values())
 
     async def upgrade(self, upgrade: Upgrade, attempt: Attempt | None) -> Created:
         found = await self._locate(upgrade.server)
         location_ids = [found.location_id] if found and found.location_id else []
-        return await self._desk.submit(Idempotent(upgrade, attempt), location_ids)
+        return await self._writer.submit(Idempotent(upgrade, attempt), location_ids)
 
     async def change(self, command: ChangeCommand) -> Reservation:
+        """Change a reservation, first waiting a little for any gateway call that conflicts."""
         hold = await self._search.one(command.reservation_id, command.caller)
         gives_up_at = time.monotonic() + CALL_WAIT_SECONDS
         while time.monotonic() < gives_up_at:
             with suppress(CallUnresolved):
-                return await self._desk.submit(command, [hold.location_id])
+                return await self._writer.submit(command, [hold.location_id])
             await asyncio.sleep(CALL_RECHECK_SECONDS)
-        return await self._desk.submit(command.forced(), [hold.location_id])
-
-    async def run(self, command: Command[Result], location_ids: Collection[str]) -> Result:
-        """For a command whose locations the caller has worked out."""
-        return await self._desk.submit(command, location_ids)
+        return await self._writer.submit(command.forced(), [hold.location_id])
 
     async def has_answered(self, attempt: Attempt | None) -> bool:
         """Whether the key is taken, so that the answer does not depend on the panel."""

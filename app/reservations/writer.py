@@ -1,4 +1,16 @@
-"""The one way to write a reservation: lock, read the clock, catch up, decide, write, commit."""
+"""The one way to change a reservation: lock, read the clock, catch up, decide, write, commit.
+
+Every change is a command, and commands that need the same locations wait in one queue. A worker
+takes the first, asks Postgres for the locations' locks, and then takes everything else that has
+queued meanwhile, up to `LARGEST_BATCH`. The whole batch is decided in memory, each command seeing
+what the earlier ones did, and is stored by one commit. So the lock and the commit, which are most
+of a sale's cost, are shared by more buyers the busier a location gets, while a lone buyer waits
+for nobody.
+
+Nobody is answered before that commit. If the batch fails, its commands are run again one by one,
+so that one bad command fails alone. A command that turns out to need another location raises
+`NeedsLocation`, and is queued again with that one too.
+"""
 
 import asyncio
 import contextvars
@@ -19,9 +31,27 @@ from app.db.shared_reads import settle
 from app.db.tables import IS_LIVE, reservations
 from app.errors import Busy, Refusal, TryLater
 from app.inventory.locations import lock_locations, read_locations
-from app.reservations.prefetch import Needs, NeedsLocation
+from app.reservations.prefetch import Declaring, Needs, NeedsLocation
 from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.view_cache import ViewCache
+
+LARGEST_BATCH = 200
+LONGEST_WAIT = 5.0  # seconds in the queue
+
+Result = TypeVar("Result", covariant=True)
+
+
+class Command(Declaring, Protocol[Result]):
+    def apply(self, work: UnitOfWork) -> Result:
+        """Decide, without I/O. What was saved before a `Refusal` is still committed."""
+
+
+@dataclass(slots=True)
+class _Queued:
+    command: Command[Any]
+    answer: asyncio.Future[Any]
+    retries_left: int = 2
+    queued_at: float = field(default_factory=time.monotonic)
 
 
 class Transaction:
@@ -31,7 +61,7 @@ class Transaction:
         self._views = views
 
     async def lock(self, location_ids: Collection[str] | None) -> list[str]:
-        """These locations, or all."""
+        """Lock these locations, or all, and return the ids of those that were locked."""
         return await lock_locations(self.connection, location_ids)
 
     async def begin_work(self, locked: Collection[str]) -> UnitOfWork:
@@ -48,10 +78,12 @@ class Transaction:
 class Writer:
     def __init__(self, database: Database, views: ViewCache) -> None:
         self._database, self._views = database, views
+        self._queues: dict[frozenset[str], deque[_Queued]] = {}
+        self._workers: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
-        """Writes the ledger and commits on leaving the block. A failure discards its drafts."""
+        """Open a transaction, whose unit of work is written and committed on leaving the block."""
         async with self._database.transaction() as connection:
             transaction = Transaction(connection, self._views)
             yield transaction
@@ -60,6 +92,17 @@ class Writer:
         if transaction.work:
             for view in transaction.work.views.values():
                 self._views.publish(view)
+
+    @asynccontextmanager
+    async def dry_run(
+        self, command: Command[Any], location_ids: Collection[str]
+    ) -> AsyncIterator[tuple[AsyncConnection, UnitOfWork]]:
+        """Lock and prefetch as for this command, and throw away whatever the block decides."""
+        async with self._database.transaction() as connection:
+            transaction = Transaction(connection, self._views)
+            work = await transaction.begin_work(await transaction.lock(location_ids))
+            await work.prefetched.fetch(connection, Needs.of([command]))
+            yield connection, work
 
     async def expire(self) -> int:
         """Record the holds that have lapsed, and count those that nothing had recorded yet."""
@@ -75,37 +118,8 @@ class Writer:
                 count += work.expired_count
         return count
 
-
-LARGEST_BATCH = 200
-LONGEST_WAIT = 5.0  # seconds in the queue
-
-Result = TypeVar("Result", covariant=True)
-
-
-class Command(Protocol[Result]):
-    def declare(self, needs: Needs) -> None:
-        """Say what `apply` will look up."""
-
-    def apply(self, work: UnitOfWork) -> Result:
-        """Decide, without I/O. What was saved before a `Refusal` is still committed."""
-
-
-@dataclass(slots=True)
-class _Ticket:
-    command: Command[Any]
-    answer: asyncio.Future[Any]
-    retries_left: int = 2
-    queued_at: float = field(default_factory=time.monotonic)
-
-
-class Desk:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-        self._queues: dict[frozenset[str], deque[_Ticket]] = {}
-        self._clerks: set[asyncio.Task[None]] = set()
-
     async def submit(self, command: Command[Result], location_ids: Collection[str]) -> Result:
-        """Returns, or raises the refusal, only once the outcome is committed."""
+        """Run a command. Its result is returned, or its refusal raised, once it has committed."""
         locations = frozenset(location_ids)
         while True:
             try:
@@ -120,14 +134,16 @@ class Desk:
     def _enqueue(self, command: Command[Any], locations: frozenset[str]) -> asyncio.Future[Any]:
         if locations not in self._queues:
             self._queues[locations] = deque()
-            clerk = asyncio.create_task(self._serve(locations), context=contextvars.Context())
-            self._clerks.add(clerk)
-            clerk.add_done_callback(self._clerks.discard)
-        ticket = _Ticket(command, asyncio.get_running_loop().create_future())
-        self._queues[locations].append(ticket)
-        return ticket.answer
+            worker = asyncio.create_task(
+                self._work_through(locations), context=contextvars.Context()
+            )
+            self._workers.add(worker)
+            worker.add_done_callback(self._workers.discard)
+        queued = _Queued(command, asyncio.get_running_loop().create_future())
+        self._queues[locations].append(queued)
+        return queued.answer
 
-    async def _serve(self, locations: frozenset[str]) -> None:
+    async def _work_through(self, locations: frozenset[str]) -> None:
         queue = self._queues[locations]
         try:
             while queue:
@@ -136,17 +152,17 @@ class Desk:
                     settle(batch[0].answer, Busy("The queue is too long. Nothing was done."))
                     continue
                 try:
-                    await self._settle(locations, batch, queue)
-                except TryLater as trouble:
+                    await self._run_batch(locations, batch, queue)
+                except TryLater as outage:
                     # Everyone behind would wait as long again, for the same lock or database.
-                    for ticket in (*batch, *queue):
-                        settle(ticket.answer, trouble)
+                    for queued in (*batch, *queue):
+                        settle(queued.answer, outage)
                     queue.clear()
         finally:
             del self._queues[locations]
 
-    async def _settle(
-        self, locations: frozenset[str], batch: list[_Ticket], queue: deque[_Ticket] | None = None
+    async def _run_batch(
+        self, locations: frozenset[str], batch: list[_Queued], queue: deque[_Queued] | None = None
     ) -> None:
         try:
             outcomes = await self._transact(locations, batch, queue)
@@ -154,35 +170,33 @@ class Desk:
             raise
         except Exception as error:
             if len(batch) > 1:  # One command's failure must not be the others'.
-                for ticket in batch:
-                    await self._settle(locations, [ticket])
+                for queued in batch:
+                    await self._run_batch(locations, [queued])
             elif isinstance(error, IntegrityError | UniqueViolationError) and batch[0].retries_left:
                 # A rival in another location took the same key or id. Now it will be seen.
                 batch[0].retries_left -= 1
-                await self._settle(locations, batch)
+                await self._run_batch(locations, batch)
             else:
                 settle(batch[0].answer, error)
         else:
-            for ticket, outcome in zip(batch, outcomes, strict=True):
-                settle(ticket.answer, outcome)
+            for queued, outcome in zip(batch, outcomes, strict=True):
+                settle(queued.answer, outcome)
 
     async def _transact(
-        self, locations: frozenset[str], batch: list[_Ticket], queue: deque[_Ticket] | None
+        self, locations: frozenset[str], batch: list[_Queued], queue: deque[_Queued] | None
     ) -> list[object]:
-        needs = Needs()
         outcomes: list[object] = []
-        async with self._writer.transaction() as transaction:
+        async with self.transaction() as transaction:
             locked = await transaction.lock(locations)
             # Latecomers join before the clock is read, so none is judged at a time before it came.
             while queue and len(batch) < LARGEST_BATCH:
                 batch.append(queue.popleft())
             work = await transaction.begin_work(locked)
-            for ticket in batch:
-                ticket.command.declare(needs)
+            needs = Needs.of(queued.command for queued in batch)
             await work.prefetched.fetch(transaction.connection, needs)
-            for ticket in batch:
+            for queued in batch:
                 try:
-                    outcomes.append(ticket.command.apply(work))
+                    outcomes.append(queued.command.apply(work))
                 except (Refusal, NeedsLocation) as refusal:
                     outcomes.append(refusal)
         return outcomes

@@ -11,7 +11,7 @@ from app.panel.client import PanelClient
 from app.panel.errors import PanelError
 from app.provisioning.in_flight import Conclude
 from app.reservations import storage
-from app.reservations.writer import Desk, Writer
+from app.reservations.writer import Writer
 from app.sync.nodes import NodeReader
 
 CHECK_SECONDS = 0.5
@@ -22,7 +22,6 @@ async def resolve_calls(
     database: Database, writer: Writer, reader: NodeReader, panel: PanelClient
 ) -> None:
     """If the server is there, the read fulfils the hold. If the hold is still live, it is not."""
-    desk = Desk(writer)
     is_due = reservations.c.settle_at <= select(CLOCK).scalar_subquery()
     while True:
         async with database.snapshot() as connection:
@@ -32,7 +31,7 @@ async def resolve_calls(
             try:
                 if await reader.read(panel, node_id):
                     for hold in (hold for hold in due if hold.node_id == node_id):
-                        await desk.submit(Conclude(hold), [hold.location_id])
+                        await writer.submit(Conclude(hold), [hold.location_id])
                     continue
             except (PanelError, Busy):
                 pass  # The polls report it.

@@ -55,7 +55,7 @@ def placed_again(
     """
     work.freshness.require_fresh()
     fleet = work.view(hold.ordered_location_id).fleet_without(hold.id)
-    constraints = work.prefetched.rule_context([hold]).constraints(0, {})
+    constraints = work.prefetched.constraints_for(hold)
     own = None if hold.node_is_gone else hold.node_id
     barred = {own} if own and elsewhere else set()
     filtered = FilterResult(fleet, hold.request, constraints, avoid=barred | hold.failed_node_ids)
@@ -75,7 +75,7 @@ def breaks_a_rule(work: UnitOfWork, hold: Reservation, renamed: Reservation) -> 
     """
     if renamed.external_key == hold.external_key and not hold.shortfall:
         return False
-    return not work.prefetched.rule_context([renamed]).constraints(0, {}).permits(hold.node_id)
+    return not work.prefetched.constraints_for(renamed).permits(hold.node_id)
 
 
 def renames(hold: Reservation, external_id: str | None) -> bool:
