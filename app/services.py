@@ -6,6 +6,7 @@ from app.events.feed import Feed
 from app.keys.keyring import Keyring
 from app.keys.rate_limit import RateLimiter
 from app.monitoring.metrics import Metrics
+from app.provisioning.service import ProvisioningService
 from app.reservations.search import Search
 from app.reservations.service import ReservationService
 from app.reservations.view_cache import ViewCache
@@ -25,5 +26,8 @@ class Services:
         self.rules = RuleService(database, self.writer)
         self.search = Search(database)
         self.refresh = RefreshRequests(database)
+        self.provisioning = ProvisioningService(
+            database, self.views, self.writer, self.refresh.full_read
+        )
         self.metrics = Metrics(database, self.views)
         self.feed = Feed(database)

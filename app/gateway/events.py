@@ -2,8 +2,8 @@
 
 from app.db.engine import Database, now
 from app.events.feed import Event, record
+from app.keys.roles import GATEWAY
 from app.placement.sizes import RESOURCES, Size
-from app.reservations.model import GATEWAY
 
 
 def describe(call: str, external_id: str | None, size: Size | None) -> dict[str, object]:

@@ -2,14 +2,17 @@
 
 import json
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import Response
 
 from app.panel import parsing
 from app.panel.parsing import Garbled
 from app.panel.records import PanelServer
+from app.panel.transport import LOOP_CODE
+from app.provisioning.in_flight import AFTER_SILENCE
 from app.values import scrubbed
 
 # Pterodactyl passes Wings' own status on, even 401 or 429; Pelican makes every failure a 500.
@@ -40,6 +43,7 @@ class Reply:
     status: int
     body: bytes = field(repr=False)
     headers: Headers = field(default_factory=lambda: [(b"content-type", b"application/json")])
+    delivery: Literal["answered", "never_sent", "unanswered"] = "answered"
 
     @cached_property
     def document(self) -> Any:
@@ -55,6 +59,18 @@ class Reply:
             return str(self.document["errors"][0]["code"])
         except (LookupError, TypeError):
             return None
+
+    @property
+    def is_not_found(self) -> bool:
+        return (self.status, self.error_code) == (404, "NotFoundHttpException")
+
+    @property
+    def look_up_in(self) -> timedelta | None:
+        refused = 400 <= self.status < 500 and not self.blames_wings
+        if self.server or refused or self.delivery == "never_sent" or self.error_code == LOOP_CODE:
+            return None
+        is_the_panels = self.delivery == "answered" and (self.error_code or self.status < 400)
+        return timedelta(0) if is_the_panels else AFTER_SILENCE
 
     @property
     def blames_wings(self) -> bool:

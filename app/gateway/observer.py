@@ -8,15 +8,14 @@ from typing import Any, TypeVar
 import structlog
 
 from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
-from app.gateway.commands import locate, only_shrinks, provision_for, resize_for
 from app.gateway.deployable import Offer, read_offer
 from app.gateway.events import describe, record_event
 from app.gateway.messages import Call, Rejection, Reply
-from app.gateway.orders import read_build, read_create, read_new_overhead
+from app.gateway.parsing import read_create, read_resize
 from app.gateway.upstream import Upstream
 from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size
-from app.provisioning.dry_run import Rehearsed, lift_shadow, rehearse
+from app.provisioning.dry_run import DryRun, remove_shadow
 from app.reconcile.gateway_replies import note_server
 from app.services import Services
 
@@ -41,10 +40,9 @@ class Verdict:
     shadow_id: int | None = None
     resized_from: Size | None = None
 
-    def placed(self, rehearsed: Rehearsed) -> None:
-        self.would = "place" if rehearsed.forwarded else "pass"
-        self.node_id = rehearsed.forwarded.hold.node_id if rehearsed.forwarded else None
-        self.shadow_id = rehearsed.shadow_id
+    def placed(self, result: DryRun) -> None:
+        self.would = "pass" if result.node_id is None else "place"
+        self.node_id, self.shadow_id = result.node_id, result.shadow_id
 
     def refused(self, refusal: Refusal | Rejection) -> None:
         self.detail = refusal.detail
@@ -101,8 +99,7 @@ class Observer:
         try:
             order = read_create(call.body)
             verdict.external_id, verdict.size = order.external_id, order.size
-            command = await provision_for(self._roost, order)
-            verdict.placed(await rehearse(self._roost.writer, command, command.target.location_ids))
+            verdict.placed(await self._roost.provisioning.try_create(order))
         except (Refusal, Rejection) as refusal:
             verdict.refused(refusal)
         return verdict
@@ -110,16 +107,12 @@ class Observer:
     async def _judge_build(self, call: Call, server_id: int) -> Verdict:
         verdict = Verdict("build")
         try:
-            if found := await locate(self._roost, server_id):
+            if found := await self._roost.provisioning.locate(server_id):
                 server = found.server
                 verdict.external_id, verdict.resized_from = server.external_id, server.size
-                verdict.size = read_build(call.body, server.size)
-                overhead = read_new_overhead(call.body, server.overhead_memory)
-                if overhead is None and only_shrinks(server.size, verdict.size):
-                    verdict.placed(Rehearsed(None))
-                else:
-                    command = resize_for(found, verdict.size, overhead)
-                    verdict.placed(await rehearse(self._roost.writer, *command))
+                order = read_resize(call.body, server.size, server.overhead_memory)
+                verdict.size = order.size
+                verdict.placed(await self._roost.provisioning.try_resize(found, order))
         except (Refusal, Rejection) as refusal:
             verdict.refused(refusal)
         return verdict
@@ -138,7 +131,7 @@ class Observer:
         if server := reply.server:
             await note_server(self._roost.writer, server, resized_from=verdict.resized_from)
         async with self._roost.database.autocommit() as connection:
-            await lift_shadow(connection, verdict.shadow_id)
+            await remove_shadow(connection, verdict.shadow_id)
         if not _got_past_the_key(reply):
             return
         elsewhere = bool(server and verdict.node_id and verdict.node_id != server.node)

@@ -13,7 +13,7 @@ from app.db.engine import CLOCK, Database, require_whole_schema
 from app.db.shared_reads import SharedReads
 from app.db.tables import api_keys
 from app.errors import SetupError
-from app.keys.roles import GATEWAY_CLIENT, Caller, Role
+from app.keys.roles import GATEWAY, Caller, Role
 from app.settings import Settings
 
 PREFIX = "roost_"
@@ -88,7 +88,7 @@ class Keyring:
             raise SetupError(
                 f"A key's client must be a name of 1 to {LONGEST_CLIENT} printable characters."
             )
-        if client == GATEWAY_CLIENT:
+        if client == GATEWAY:
             raise SetupError(
                 f"The client {client} is kept for the gateway's own holds: choose another name."
             )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-GATEWAY_CLIENT = "gateway"  # owns the holds that the gateway makes, so no key may have its name
+GATEWAY = "gateway"  # owns the holds that the gateway makes, so no key may have its name
 
 
 class Role(StrEnum):

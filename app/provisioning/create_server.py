@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from app.errors import Busy, ExternalIdInUse, NoCapacity
+from app.keys.roles import GATEWAY
 from app.placement.port_options import Ports
 from app.placement.ports import PortRequest
 from app.placement.request import RequestedServer
@@ -13,7 +14,7 @@ from app.provisioning.find_node import Placed, best_of, covers
 from app.provisioning.in_flight import Forwarded, forward
 from app.provisioning.named_ports import NamedPorts, hold_named_ports
 from app.reservations.matching import by_priority
-from app.reservations.model import GATEWAY, UNPLACED, Forwarding, Reservation, Risk, Status
+from app.reservations.model import UNPLACED, Forwarding, Reservation, Risk, Status
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key

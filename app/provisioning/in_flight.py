@@ -5,14 +5,17 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from app.errors import InvalidState
+from app.keys.roles import GATEWAY
 from app.placement.sizes import NOTHING, Size
 from app.reservations.commands.upgrade import Upgrade, require_room_to_grow
-from app.reservations.model import GATEWAY, Forwarding, Reservation
+from app.reservations.model import Forwarding, Reservation
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 
 # The panel may wait 30 seconds on Wings. If Roost dies meanwhile, the look-up comes after this.
 LONGEST_CALL = timedelta(seconds=45)
+# Without the panel's own answer, it may still be about to commit the server.
+AFTER_SILENCE = timedelta(seconds=15)
 DEADLINE_MARGIN = timedelta(minutes=5)
 
 

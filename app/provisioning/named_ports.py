@@ -8,11 +8,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from app.errors import NoCapacity, Refusal
+from app.keys.roles import GATEWAY
 from app.placement.choice import place
 from app.placement.filtering import FilterResult
 from app.placement.ports import Allocation, PortRequest
 from app.provisioning.find_node import Placed, best_of, covers
-from app.reservations.model import GATEWAY, Reservation, oldest_first
+from app.reservations.model import Reservation, oldest_first
 from app.reservations.unit_of_work import UnitOfWork
 
 NO_PORTS = PortRequest(count=0)

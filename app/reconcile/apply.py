@@ -14,6 +14,7 @@ from app.inventory.locations import Touched, new_version
 from app.inventory.queries import LocatedServer
 from app.inventory.rows import NodeRow
 from app.inventory.twins import follow_twins
+from app.keys.roles import GATEWAY
 from app.placement.ports import Allocation
 from app.policy.following import follow_panel
 from app.reservations.handover import (
@@ -26,7 +27,7 @@ from app.reservations.handover import (
     ip_to_keep,
     is_installed,
 )
-from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall, Status, oldest_first
+from app.reservations.model import Kind, Reservation, Shortfall, Status, oldest_first
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import SYSTEM, UnitOfWork
 from app.reservations.writer import Transaction, Writer

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from app.inventory.queries import LocatedServer
 from app.inventory.rows import Server
+from app.keys.roles import GATEWAY
 from app.placement.node import Node
 from app.placement.sizes import NOTHING
+from app.reservations.claims import PresentSize
 from app.reservations.matching import by_priority, differences, match
-from app.reservations.model import GATEWAY, Fallback, Reservation, Shortfall, Status
+from app.reservations.model import Fallback, Reservation, Shortfall, Status
 from app.reservations.unit_of_work import SYSTEM, UnitOfWork
 
 # A second try at a first install is a reinstall to the panel.
@@ -152,9 +154,7 @@ def following(upgrade: Reservation, found: LocatedServer) -> Reservation:
         location_id=location_id,
         ordered_location_id=location_id,
         node_id=found.server.node_id,
-        server_size=found.server.size,
-        server_last_memory=found.server.last_memory,
-        server_overhead_memory=found.server.overhead_memory,
+        grows_from=PresentSize.of(found.server),
     )
 
 

@@ -1,11 +1,21 @@
-"""The fleet view: one location's nodes and holds, in memory, as of one version."""
+"""One location's nodes and the claims on them, in memory, as of one version.
+
+Every question about room is answered from a view, so a view must be cheap to share and to change.
+One that others can see is never changed: a writer takes a `copy`, changes that, and publishes it
+after its commit. The maps are persistent, so a copy shares them and costs the same however many
+holds there are. Changed nodes are kept aside until somebody asks for the `fleet`, so that a batch
+of changes rebuilds its arrays once.
+
+Time changes a view too: claims lapse, failures age out, and a node that cannot be re-read goes
+stale. Finding the next deadline takes a pass over all the claims, so one pass lists those of the
+next `LOOK_AHEAD` seconds. Writers `advance` a view and record what lapsed; readers use `at`.
+"""
 
 import copy
 from bisect import bisect_right, insort
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import chain
 from operator import itemgetter
 
 from rpds import HashTrieMap
@@ -15,6 +25,7 @@ from app.placement.fleet import Fleet
 from app.placement.node import MirroredNode, Node, Usage
 from app.placement.policy import NodePolicy, Policy
 from app.policy.plugins import strategy_for
+from app.reservations.claims import Claim
 from app.reservations.model import Reservation, Status
 
 EARLIEST = datetime.min.replace(tzinfo=UTC)
@@ -23,17 +34,12 @@ LOOK_AHEAD = timedelta(seconds=10)
 
 
 class LocationView:
-    """A view that others can see is never changed: whoever wants to change one takes a `copy`.
-
-    The maps of holds are immutable and shared, so a copy costs the same however many there are.
-    """
-
     def __init__(self, location: Location, policy: Policy, max_staleness: float) -> None:
         self.location = location
         self.policy = policy
         self.holds: HashTrieMap[str, Reservation] = HashTrieMap()  # in no order
-        # In other locations, on the twins of nodes here. Only their ports count.
-        self._twin_holds: HashTrieMap[str, Reservation] = HashTrieMap()
+        # Also those on other locations' nodes that share an address with one here, for their ports.
+        self.claims: HashTrieMap[str, Claim] = HashTrieMap()  # by owner
         self.at_risk: set[str] = set()
         self.pending_by_customer: HashTrieMap[tuple[str, str], int] = HashTrieMap()
         self.pending_memory = 0
@@ -58,12 +64,12 @@ class LocationView:
             self._fleet, self._edited = self._fleet.replacing(*self._edited.values()), {}
         return self._fleet
 
-    def fleet_without(self, *reservation_ids: str) -> Fleet:
-        """The fleet with these holds counted as free, so that a buyer never competes with them."""
+    def fleet_without(self, *owners: str) -> Fleet:
+        """The fleet with these claims counted as free, so that a buyer never competes with them."""
         fleet = self.fleet
-        for hold in filter(None, map(self._counted, reservation_ids)):
-            if hold.is_live:
-                fleet = fleet.releasing(hold.node_id, self.usage_of(hold))
+        for claim in filter(None, map(self.claims.get, owners)):
+            if claim.size is not None:  # A sold server's dedicated IP is nobody's to give up.
+                fleet = fleet.releasing(claim.node_id, self._usage(claim))
         return fleet
 
     @property
@@ -71,11 +77,9 @@ class LocationView:
         """For each node, here or elsewhere, the nodes here that share an address with it."""
         return self._fleet.twins
 
-    def counts(self, hold: Reservation) -> bool:
-        """Whether the hold takes anything from this location."""
-        return hold.occupies and (
-            hold.location_id == self.location.id or hold.node_id in self.twins
-        )
+    def counts(self, claim: Claim | Reservation) -> bool:
+        """Whether a claim on that node would take anything from this location."""
+        return claim.location_id == self.location.id or claim.node_id in self.twins
 
     def is_surely(self, reference: str) -> bool:
         """Whether a look-up could find no other. An id wins, and a name of digits may be one."""
@@ -89,46 +93,43 @@ class LocationView:
         return self.policy.for_node(node_id, self.location.id, self.location.name)
 
     def usage_of(self, hold: Reservation) -> Usage:
-        node = self.node(hold.node_id)
-        return hold.usage(node.policy if node else self.policy_for(hold.node_id))
+        return self._usage(hold.claim)
 
     def add(self, hold: Reservation) -> None:
+        usage = self.add_claim(hold.claim)
         if hold.location_id == self.location.id:
             self.holds = self.holds.insert(hold.id, hold)
             if hold.at_risk:
                 self.at_risk.add(hold.id)
-        else:
-            self._twin_holds = self._twin_holds.insert(hold.id, hold)
-        self._count(hold, +1)
-        if hold.expires_at and hold.expires_at <= self._horizon:
-            insort(self._due, (hold.expires_at, hold.id))
+            self._count_pending(hold, usage, +1)
 
-    def discard(self, reservation_id: str) -> bool:
-        """Returns whether the hold was counted here."""
-        if (hold := self._counted(reservation_id)) is None:
+    def add_claim(self, claim: Claim) -> Usage:
+        self.claims = self.claims.insert(claim.owner, claim)
+        if claim.expires_at and claim.expires_at <= self._horizon:
+            insort(self._due, (claim.expires_at, claim.owner))
+        return self._count(claim, +1)
+
+    def discard(self, owner: str) -> bool:
+        """Stop counting a claim, and forget its reservation. Returns whether it was counted."""
+        if (claim := self.claims.get(owner)) is None:
             return False
-        if hold.location_id == self.location.id:
-            self.holds = self.holds.remove(hold.id)
-            self.at_risk.discard(hold.id)
-        else:
-            self._twin_holds = self._twin_holds.remove(hold.id)
-        self._count(hold, -1)
+        self.claims = self.claims.remove(owner)
+        usage = self._count(claim, -1)
+        if hold := self.holds.get(owner):
+            self.holds = self.holds.remove(owner)
+            self.at_risk.discard(owner)
+            self._count_pending(hold, usage, -1)
         return True
 
-    def load(
-        self, mirrored_nodes: Iterable[MirroredNode], *, instead_of: Collection[int] = ()
-    ) -> None:
+    def load(self, read: Iterable[MirroredNode], *, instead_of: Collection[int] = ()) -> None:
         """Take in nodes that were read from the mirror; those not found there have left."""
-        nodes = {
-            mirrored.id: Node.of(mirrored, self.policy_for(mirrored.id))
-            for mirrored in mirrored_nodes
-        }
-        for hold in self.holds.values():
-            if node := nodes.get(hold.node_id):
-                nodes[node.id] = node.holding(hold.usage(node.policy))
+        nodes = {each.id: Node.of(each, self.policy_for(each.id)) for each in read}
+        for claim in self.claims.values():
+            if claim.location_id == self.location.id and (node := nodes.get(claim.node_id)):
+                nodes[node.id] = node.holding(claim.usage(node.policy))
         for node in nodes.values():
             if twin_ids := node.ports.twin_ids:
-                nodes[node.id] = self._with_holds_on(twin_ids, node)
+                nodes[node.id] = self._with_ports_claimed_on(twin_ids, node)
         if nodes.keys() == set(instead_of) and all(map(self.node, nodes)):
             self._edited.update(nodes)
         else:
@@ -145,32 +146,33 @@ class LocationView:
 
     def advance(self, now: datetime) -> list[Reservation]:
         """Let time pass for the nodes, and return this location's holds that have lapsed."""
-        return [hold for hold in self._advance(now) if hold.id in self.holds]
+        return list(filter(None, map(self.holds.get, self._advance(now))))
 
-    def _advance(self, now: datetime) -> list[Reservation]:
+    def _advance(self, now: datetime) -> list[str]:
+        """Returns the owners of the claims that have lapsed."""
         if now >= self._next_ageing:
             self._age_nodes(now)
         self.look_ahead(now)
         count = bisect_right(self._due, now, key=itemgetter(0))
         due, self._due = self._due[:count], self._due[count:]
         # Some have been confirmed, cancelled or extended since they were listed.
-        holds = filter(None, map(self._counted, dict.fromkeys(held for _, held in due)))
-        return [hold for hold in holds if hold.has_lapsed(now)]
+        claims = filter(None, map(self.claims.get, dict.fromkeys(owner for _, owner in due)))
+        return [claim.owner for claim in claims if claim.expires_at and claim.expires_at <= now]
 
     def look_ahead(self, now: datetime) -> None:
-        """A pass over all the holds is slow, so one finds the deadlines of the next seconds."""
+        """List the deadlines of the next seconds, unless that has been done."""
         if now >= self._horizon:
             self._horizon = horizon = now + LOOK_AHEAD
-            deadlines = ((hold.expires_at, hold.id) for hold in self._all_counted())
-            self._due = sorted((at, held) for at, held in deadlines if at and at <= horizon)
+            deadlines = ((claim.expires_at, claim.owner) for claim in self.claims.values())
+            self._due = sorted((at, owner) for at, owner in deadlines if at and at <= horizon)
 
     def at(self, now: datetime) -> "LocationView":
         """This view for a reader, who cannot record expiry but must not count what has expired."""
         view = self._advanced or self
         if now >= min(view._next_ageing, view._due[0][0] if view._due else view._horizon):
             view = self._advanced = view.copy()
-            for hold in view._advance(now):
-                view.discard(hold.id)
+            for owner in view._advance(now):
+                view.discard(owner)
         return view
 
     def _age_nodes(self, now: datetime) -> None:
@@ -190,26 +192,26 @@ class LocationView:
             deadlines.append(node.mirrored.unreconciled_since + self._max_staleness)
         return deadlines
 
-    def _counted(self, reservation_id: str) -> Reservation | None:
-        return self.holds.get(reservation_id) or self._twin_holds.get(reservation_id)
+    def _usage(self, claim: Claim) -> Usage:
+        node = self.node(claim.node_id)
+        return claim.usage(node.policy if node else self.policy_for(claim.node_id))
 
-    def _all_counted(self) -> Iterable[Reservation]:
-        return chain(self.holds.values(), self._twin_holds.values())
-
-    def _with_holds_on(self, twin_ids: set[int], node: Node) -> Node:
+    def _with_ports_claimed_on(self, twin_ids: set[int], node: Node) -> Node:
         ports = node.ports
-        for hold in self._all_counted():
-            if hold.node_id in twin_ids:
-                usage = hold.usage(node.policy)
-                ports = ports.held_on(hold.node_id, usage.allocations, usage.dedicated_ip, +1)
+        for claim in self.claims.values():
+            if claim.node_id in twin_ids:
+                ports = ports.held_on(claim.node_id, claim.allocations, claim.dedicated_ip, +1)
         return node._replace(ports=ports)
 
-    def _count(self, hold: Reservation, step: int) -> None:
-        usage, is_own = self.usage_of(hold), hold.location_id == self.location.id
-        for node in self._fleet.counting(hold.node_id, usage, step, self.node):
-            if is_own or node.id != hold.node_id:  # or its node has moved here, and it will follow
+    def _count(self, claim: Claim, step: int) -> Usage:
+        usage, is_own = self._usage(claim), claim.location_id == self.location.id
+        for node in self._fleet.counting(claim.node_id, usage, step, self.node):
+            if is_own or node.id != claim.node_id:  # or its node has moved here, and it will follow
                 self._edited[node.id] = node
-        if hold.status is not Status.PENDING or not is_own:
+        return usage
+
+    def _count_pending(self, hold: Reservation, usage: Usage, step: int) -> None:
+        if hold.status is not Status.PENDING:
             return
         self.pending_memory += step * usage.size.memory
         if hold.customer:

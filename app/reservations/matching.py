@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from app.inventory.queries import LocatedServer
-from app.reservations.model import GATEWAY, Kind, Reservation, Shortfall
+from app.keys.roles import GATEWAY
+from app.reservations.model import Kind, Reservation, Shortfall
 from app.reservations.prefetch import Prefetched
 
 MEMORY_TOLERANCE = 0.1

@@ -7,17 +7,17 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
-from app.placement.node import Node, Usage
+from app.placement.node import Node
 from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortRequest
 from app.placement.request import PlacementRequest
 from app.placement.rules import RuleKind
-from app.placement.sizes import NOTHING, Size
+from app.placement.sizes import Size
+from app.reservations.claims import Claim, PresentSize
 from app.values import external_key
 
 DEFAULT_TTL = timedelta(minutes=15)
 LONGEST_LIFE = timedelta(days=8)
-GATEWAY = "gateway"  # the client of the holds that the gateway makes
 UNPLACED = 0  # the node of a hold that is still being decided
 
 
@@ -110,9 +110,7 @@ class Reservation:
     server_id: int | None = None
     server_gone: bool = False  # and so `server_id` may now be another server's
     mismatched_server_id: int | None = None  # has its external id, but is another order's
-    server_size: Size | None = None  # for an upgrade, the server's present limits
-    server_last_memory: int = 0  # the limit that the server had, if it now has none
-    server_overhead_memory: int = 0
+    grows_from: PresentSize | None = None  # for an upgrade
     overhead_memory: int | None = None  # the server's new one, while a resize that changes it runs
     kept_ip: str | None = None  # once fulfilled, the dedicated IP of its server
     fallback: Fallback | None = None
@@ -161,29 +159,30 @@ class Reservation:
     def request(self) -> PlacementRequest:
         return PlacementRequest(self.size, self.ports, self.labels, self.prefer_labels, self.egg)
 
-    def usage(self, policy: NodePolicy) -> Usage:
-        """What it takes from a node that has this policy."""
-        if not self.is_live:
-            return Usage(NOTHING, dedicated_ip=self.kept_ip, servers=0)
-        if self.node_is_gone:
-            return Usage(NOTHING, servers=0)
-        if self.kind is Kind.UPGRADE:
-            return Usage(self.charge(policy), servers=0)
-        dedicated_ip = self.ports.dedicated_ip_of(self.allocations)
-        return Usage(self.charge(policy), self.allocations, dedicated_ip)
+    @property
+    def claim(self) -> Claim:
+        """What it keeps from other buyers."""
+        if self.is_live and not self.node_is_gone:
+            return self._full_claim()
+        where = self.id, self.location_id, self.node_id
+        return Claim(*where, dedicated_ip=self.kept_ip, expires_at=self.expires_at)
 
     def charge(self, policy: NodePolicy) -> Size:
         """The amounts that it needs on a node with this policy: for an upgrade, the increase."""
-        charge = policy.charge(self.size)
-        if self.server_size is None:
-            return charge
-        present = policy.charge_server(self.server_size, self.server_last_memory)
-        if not self.size.memory:  # With no limit, it goes on being charged what it is now.
-            charge = charge._replace(memory=max(charge.memory, present.memory))
-        if self.overhead_memory is not None:
-            charge = charge.plus(Size(memory=self.overhead_memory))
-            present = present.plus(Size(memory=self.server_overhead_memory))
-        return charge.beyond(present)
+        return self._full_claim().charge(policy)
+
+    def _full_claim(self) -> Claim:
+        return Claim(
+            self.id,
+            self.location_id,
+            self.node_id,
+            self.size,
+            self.allocations,
+            self.ports.dedicated_ip_of(self.allocations),
+            self.expires_at,
+            self.grows_from,
+            self.overhead_memory,
+        )
 
     def on(
         self, location_id: str, node_id: int, allocations: tuple[Allocation, ...]
@@ -257,7 +256,7 @@ def risk_to(hold: Reservation, node: Node | None) -> Risk | None:
             return Risk.NODE_MOVED
         if node.mirrored.maintenance_mode:
             return Risk.NODE_IN_MAINTENANCE
-    usage = hold.usage(node.policy)
+    usage = hold.claim.usage(node.policy)
     if node.overfull_in(usage.size):
         return Risk.NODE_OVERFULL
     short_of_ports = len(usage.allocations) < hold.ports.count

@@ -13,6 +13,7 @@ from app.db.tables import OptionalJson, held_ports, reservations
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
+from app.reservations.claims import PresentSize
 from app.reservations.model import (
     Colocation,
     Fallback,
@@ -44,8 +45,6 @@ _PLAIN = (
     "server_id",
     "server_gone",
     "mismatched_server_id",
-    "server_last_memory",
-    "server_overhead_memory",
     "overhead_memory",
     "kept_ip",
     "shortfall_at",
@@ -142,7 +141,7 @@ def from_row(row: Iterable[Any]) -> Reservation:
         prefer_labels=frozenset(stored["prefer_labels"]),
         colocation=cart_id
         and Colocation(RuleKind(stored["colocation"]), stored["colocation_strict"], cart_id),
-        server_size=stored["server_size"] and Size(*stored["server_size"]),
+        grows_from=stored["server_size"] and _present_size(stored),
         fallback=stored["fallback"] and _fallback(stored["fallback"]),
         forwarding=settle_at and Forwarding(settle_at, stored["in_flight"]),
         at_risk=stored["at_risk"] and Risk(stored["at_risk"]),
@@ -150,6 +149,7 @@ def from_row(row: Iterable[Any]) -> Reservation:
 
 
 def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
+    server = hold.grows_from
     fallback = hold.fallback and {
         "node_id": hold.fallback.node_id,
         "allocations": hold.fallback.allocations,
@@ -168,7 +168,9 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         "colocation": hold.colocation and hold.colocation.kind,
         "colocation_strict": hold.colocation and hold.colocation.strict,
         "external_key": hold.external_key,
-        "server_size": hold.server_size and list(hold.server_size),
+        "server_size": server and list(server.limits),
+        "server_last_memory": server.last_memory if server else 0,
+        "server_overhead_memory": server.overhead_memory if server else 0,
         "fallback": fallback,
         "settle_at": hold.forwarding and hold.forwarding.settle_at,
         "in_flight": hold.forwarding and hold.forwarding.in_flight,
@@ -181,6 +183,11 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
 
 def _allocations(stored: list[list[Any]]) -> tuple[Allocation, ...]:
     return tuple(Allocation(*allocation) for allocation in stored)
+
+
+def _present_size(stored: dict[str, Any]) -> PresentSize:
+    limits = Size(*stored["server_size"])
+    return PresentSize(limits, stored["server_last_memory"], stored["server_overhead_memory"])
 
 
 def _fallback(stored: dict[str, Any]) -> Fallback:

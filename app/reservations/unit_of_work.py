@@ -158,7 +158,7 @@ class UnitOfWork:
     def _put(self, hold: Reservation) -> Reservation | None:
         before = self._discard(hold.id)
         for view in self.views.values():
-            if view.counts(hold):
+            if hold.occupies and view.counts(hold):
                 view.add(hold)
                 self._touched[view.location.id].reservation_ids.add(hold.id)
         self.prefetched.note(hold)

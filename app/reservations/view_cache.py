@@ -109,7 +109,7 @@ class ViewCache:
             for reservation_id in touched.reservation_ids:
                 view.discard(reservation_id)
             for hold in await storage.read_by_id(connection, touched.reservation_ids):
-                if view.counts(hold):
+                if hold.occupies and view.counts(hold):
                     view.add(hold)
         if touched.node_ids:
             mirrored_nodes = await read_mirrored_nodes(connection, location.id, touched.node_ids)

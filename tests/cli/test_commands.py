@@ -8,8 +8,7 @@ import pytest
 from app.demo.panel import SECRET_MARKER, SimulatedPanel
 from app.errors import SetupError
 from app.keys.keyring import Keyring
-from app.keys.roles import Role
-from app.reservations.model import GATEWAY
+from app.keys.roles import GATEWAY, Role
 from app.settings import Settings
 from tests.support.client import bearer, ok, refusal
 from tests.support.database import with_database

@@ -11,6 +11,7 @@ from app.placement.choice import refusal
 from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.sizes import NOTHING, Limits, Size
+from app.reservations.claims import PresentSize
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.handover import fulfil_if_grown
 from app.reservations.location_view import LocationView
@@ -89,9 +90,7 @@ class Upgrade:
             metadata=self.metadata,
             overhead_memory=self.overhead_memory,
             server_id=found.server.id,
-            server_size=found.server.size,
-            server_last_memory=found.server.last_memory,
-            server_overhead_memory=found.server.overhead_memory,
+            grows_from=PresentSize.of(found.server),
             expires_at=work.now + self.ttl,
             created_at=work.now,
         )
@@ -117,7 +116,7 @@ def require_room_to_grow(work: UnitOfWork, upgrade: Reservation) -> None:
     work.freshness.require_fresh()
     node = _trusted(view.fleet_without(upgrade.id).get(upgrade.node_id))
     if short := node.short_of(increase):
-        largest = _largest(node, upgrade.server_size or NOTHING, upgrade.server_last_memory)
+        largest = _largest(node, upgrade.grows_from or PresentSize(NOTHING))
         raise refusal(short, upgrade.size, largest)
 
 
@@ -129,11 +128,12 @@ def largest_totals(view: LocationView, found: LocatedServer) -> Limits:
         "",
     )
     node = _trusted(view.fleet_without(own).get(server.node_id))
-    return _largest(node, server.size, server.last_memory)
+    return _largest(node, PresentSize.of(server))
 
 
-def _largest(node: Node, present: Size, last_memory: int) -> Limits:
-    pairs = zip(node.policy.charge_server(present, last_memory), node.available, strict=True)
+def _largest(node: Node, present: PresentSize) -> Limits:
+    charged = node.policy.charge_server(present.limits, present.last_memory)
+    pairs = zip(charged, node.available, strict=True)
     return Limits(*(None if left is None else amount + left for amount, left in pairs))
 
 

@@ -4,34 +4,18 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from app.gateway.messages import Rejection
 from app.placement.port_options import MOST_PORTS, Ports
 from app.placement.ports import Allocation, PortRange
 from app.placement.sizes import RESOURCES, Size
+from app.provisioning.orders import CreateOrder, Deployment, ResizeOrder
 from app.values import MAX_AMOUNT, MAX_ID, number, text_or_number, whole_number
 
 LONGEST_EXTERNAL_ID = 255
 
 _PANELS_RANGE = re.compile(r"[0-9]+|[0-9]{4,5}-[0-9]{4,5}")
-
-
-@dataclass(frozen=True, slots=True)
-class Deployment:
-    locations: list[str]  # none means all
-    tags: list[str]  # Pelican's
-    ports: Ports
-
-
-@dataclass(frozen=True, slots=True)
-class CreateOrder:
-    size: Size
-    egg: int | None
-    external_id: str | None
-    where: Deployment | list[int]  # or the allocation ids, primary first
-    overhead_memory: int  # which Pyrodactyl gives the server on top of its memory
 
 
 def read_create(body: bytes) -> CreateOrder:
@@ -46,8 +30,11 @@ def read_create(body: bytes) -> CreateOrder:
     return CreateOrder(size, egg, _external_id(form.get("external_id")), where, overhead)
 
 
-def read_build(body: bytes, present: Size) -> Size:
-    """Billing modules send the limits flat; where both are sent, `limits` wins."""
+def read_resize(body: bytes, present: Size, present_overhead: int | None) -> ResizeOrder:
+    """Read a build call. `present_overhead` is None on a panel that ignores overhead memory.
+
+    Billing modules send the limits flat; where both are sent, `limits` wins.
+    """
     form = _form(body)
     limits = _table(form, "limits")
     amounts = {}
@@ -57,15 +44,11 @@ def read_build(body: bytes, present: Size) -> Size:
         )
         if value is not None:
             amounts[name] = _amount(value, field)
-    return present._replace(**amounts)
-
-
-def read_new_overhead(body: bytes, present: int) -> int | None:
-    """The overhead memory that a resize gives its server; None if it leaves that as it is."""
-    form = _form(body)
-    value = _table(form, "limits").get("overhead_memory", form.get("overhead_memory"))
-    overhead = present if value is None else _overhead(value)
-    return None if overhead == present else overhead
+    given = limits.get("overhead_memory", form.get("overhead_memory"))
+    overhead = None if given is None or present_overhead is None else _overhead(given)
+    return ResizeOrder(
+        present._replace(**amounts), None if overhead == present_overhead else overhead
+    )
 
 
 def with_allocation(body: bytes, allocations: Sequence[Allocation]) -> bytes:
