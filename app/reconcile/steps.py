@@ -1,0 +1,199 @@
+"""What a change to the mirror means for reservations, as steps that run in the order of `STEPS`.
+
+They run in the transaction that writes the change, so that no reader ever sees a server beside the
+hold that it replaces, or neither. Like commands, they do no I/O.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from app.inventory.change import MirrorChange
+from app.inventory.queries import LocatedServer
+from app.inventory.rows import NodeRow
+from app.keys.roles import GATEWAY
+from app.placement.ports import Allocation
+from app.reservations.handover import (
+    following,
+    fulfil,
+    fulfil_if_grown,
+    give_back,
+    hand_over,
+    has_grown,
+    ip_to_keep,
+    is_installed,
+)
+from app.reservations.model import Kind, Reservation, Shortfall, Status, oldest_first
+from app.reservations.unit_of_work import SYSTEM, UnitOfWork
+
+
+@dataclass
+class Reconciliation:
+    """A change that has been written to the mirror, and what the steps need to know of it."""
+
+    change: MirrorChange
+    node_ids: set[int] | None  # whose figures may have changed; None for all
+    awaited_keys: set[str]  # external ids that a reservation waits for, and whose server changed
+    nameless: dict[int, str]  # new servers with no external id, each with its hold's id
+    uninstalled: list[Reservation] = field(default_factory=list)  # whose servers are gone
+
+    @cached_property
+    def gone_nodes(self) -> dict[int, str]:
+        """The UUID of each, by id."""
+        return {node.id: node.uuid or "" for edit in self.change.nodes if (node := edit.departed)}
+
+
+def _holds_on(work: UnitOfWork, node_ids: Collection[int]) -> list[Reservation]:
+    views = work.views.values() if node_ids else ()
+    return oldest_first(h for view in views for h in view.holds.values() if h.node_id in node_ids)
+
+
+def follow_nodes(work: UnitOfWork, read: Reconciliation) -> None:
+    """Take holds along when their node changes location, and off a node that is gone.
+
+    They keep its id, but not their claim on it, since the panel may give that id to another node.
+    """
+    present = {
+        after.id: after
+        for edit in read.change.nodes
+        if (after := edit.after)
+        and not (edit.before and _identity(edit.before) == _identity(after))
+    }
+    for hold in _holds_on(work, {*present, *read.gone_nodes}):
+        followed, node = hold, present.get(hold.node_id)
+        if hold.awaits_server and hold.node_id in read.gone_nodes and not hold.node_is_gone:
+            followed = replace(hold, gone_node_uuid=read.gone_nodes[hold.node_id])
+        elif node and hold.gone_node_uuid in (None, node.uuid or ""):
+            followed = hold.on(node.location_id or hold.location_id, node.id, hold.allocations)
+        if followed != hold:
+            work.save(followed, None, SYSTEM)
+
+
+def _identity(node: NodeRow) -> tuple[str | None, str | None]:
+    return node.uuid, node.location_id
+
+
+def follow_ports(work: UnitOfWork, read: Reconciliation) -> None:
+    """Give held ports their new addresses. The panel knows a port by its allocation id."""
+    ports = {(p.node_id, p.id): Allocation(p.id, p.ip, p.port) for p in read.change.ports}
+    owners = {(p.node_id, p.ip, p.port): p.id for p in read.change.ports}
+    holds = [h for h in _holds_on(work, {node for node, _ in ports}) if not h.node_is_gone]
+    held = {(hold.node_id, port.id) for hold in holds for port in hold.allocations}
+    changed = []
+    for hold in holds:
+        node_id = hold.node_id
+        now = {old: ports.get((node_id, old.id), old) for old in hold.allocations}
+        # A deleted port's address may have passed to a port that somebody else holds.
+        allocations = tuple(
+            port
+            for port in now.values()
+            if (owner := owners.get((node_id, port.ip, port.port))) == port.id
+            or (node_id, owner) not in held
+        )
+        if allocations != hold.allocations:
+            kept_ip = next((now[old].ip for old in now if old.ip == hold.kept_ip), hold.kept_ip)
+            changed.append(replace(hold, allocations=allocations, kept_ip=kept_ip))
+    work.vacate(hold.id for hold in changed)
+    for hold in changed:
+        work.save(hold, "changed", SYSTEM, reason="a port's address changed in the panel")
+
+
+def part_from_gone_servers(work: UnitOfWork, read: Reconciliation) -> None:
+    """End what depended on servers that are gone. Notes the sales that were never installed."""
+    gone = {edit.departed.id for edit in read.change.servers if edit.departed}
+    orphans = (h for h in work.prefetched.reservations.values() if h.present_server_id in gone)
+    for hold in oldest_first(orphans):
+        parted = replace(work.prefetched.reservations[hold.id], server_gone=True, kept_ip=None)
+        if hold.is_live:
+            _cancel_upgrade(work, parted)
+        elif work.save(parted, None, SYSTEM).fallback:
+            read.uninstalled.append(parted)
+
+
+def _cancel_upgrade(work: UnitOfWork, upgrade: Reservation) -> None:
+    cancelled = upgrade.cancelled()
+    if upgrade.paid_at and upgrade.client != GATEWAY:  # Somebody is owed a refund.
+        cancelled = cancelled.falling_short(Shortfall.SERVER_GONE, work.now)
+    work.save(cancelled, "cancelled", SYSTEM, reason="its server was deleted")
+
+
+def hand_over_to_new_servers(work: UnitOfWork, read: Reconciliation) -> None:
+    for key in sorted(read.awaited_keys):
+        hand_over(work, key)
+    for server_id, reservation_id in read.nameless.items():
+        if found := work.prefetched.server(server_id):
+            fulfil(work, work.prefetched.reservations[reservation_id], found, SYSTEM)
+
+
+def give_back_uninstalled(work: UnitOfWork, read: Reconciliation) -> None:
+    for hold in sorted(read.uninstalled, key=lambda hold: hold.paid_at is None):
+        give_back(work, hold, read.gone_nodes)
+
+
+def follow_servers(work: UnitOfWork, read: Reconciliation) -> None:
+    """Bring sales and upgrades up to date with their servers' status, size and node."""
+    with_holds = {hold.present_server_id for hold in work.prefetched.reservations.values()}
+    for edit in read.change.servers:
+        if edit.before and not edit.departed and edit.before.id in with_holds:
+            _follow_server(work, edit.before.id)
+
+
+def reassess_risks(work: UnitOfWork, read: Reconciliation) -> None:
+    for view in work.views.values():
+        work.reassess(view, read.node_ids)
+
+
+# Hand-overs come before holds are given back, since what they release may be the room needed.
+STEPS = (
+    follow_nodes,
+    follow_ports,
+    part_from_gone_servers,
+    hand_over_to_new_servers,
+    give_back_uninstalled,
+    follow_servers,
+    reassess_risks,
+)
+
+
+def _follow_server(work: UnitOfWork, server_id: int) -> None:
+    found = work.prefetched.server(server_id)
+    assert found is not None, "the change has just written it"
+    for hold in work.prefetched.reservations_of(server_id):
+        if hold.kind is Kind.UPGRADE:
+            _follow_with_upgrade(work, hold, found)
+            continue
+        if hold.fallback and is_installed(found.server):  # A later reinstall is no failed sale.
+            hold = work.save(replace(hold, fallback=None), None, SYSTEM)
+        if hold.ports.dedicated_ip:
+            _follow_with_dedicated_ip(work, hold, found)
+
+
+def _follow_with_dedicated_ip(work: UnitOfWork, hold: Reservation, found: LocatedServer) -> None:
+    same_node = found.server.node_id == hold.node_id
+    if same_node and (not found.allocation or found.allocation.ip == hold.kept_ip):
+        return
+    # On its own node, a server whose primary port is now on a shared IP may still use the old one.
+    kept_ip = ip_to_keep(work, hold, found) or (hold.kept_ip if same_node else None)
+    if kept_ip != hold.kept_ip or not same_node:
+        moved = replace(
+            hold,
+            location_id=found.location_id or hold.location_id,
+            node_id=found.server.node_id,
+            allocations=tuple(filter(None, [found.allocation])),
+            kept_ip=kept_ip,
+        )
+        work.save(moved, None, SYSTEM)
+
+
+def _follow_with_upgrade(work: UnitOfWork, upgrade: Reservation, found: LocatedServer) -> None:
+    followed = following(upgrade, found)
+    if upgrade.is_live:
+        if followed.node_id != upgrade.node_id:
+            followed = work.save(followed, "moved", SYSTEM, from_node_id=upgrade.node_id)
+        elif followed != upgrade:
+            followed = work.save(followed, None, SYSTEM)
+        fulfil_if_grown(work, followed)
+    elif upgrade.shortfall and upgrade.status is Status.EXPIRED:  # Staff may resize it by hand.
+        fulfil_if_grown(work, followed)
+    elif upgrade.shortfall and has_grown(work, followed):
+        work.save(replace(upgrade, shortfall=None), "changed", SYSTEM, resolved=upgrade.shortfall)
