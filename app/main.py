@@ -1,51 +1,60 @@
 """Wiring: one process of the service, with its routes and its background jobs."""
 
-import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
 
 from fastapi import FastAPI
 
 from app.api.application import build_api
+from app.background import Job, running
 from app.dashboard.routes import mount
 from app.db.engine import Database
+from app.events import outbox
+from app.events.channels import channels
 from app.gateway.enforcer import Enforcer
 from app.gateway.observer import Observer
 from app.gateway.routes import ROOT as GATEWAY_ROOT
 from app.gateway.routes import gateway_router, refusal_as_the_panels
 from app.gateway.upstream import Upstream
-from app.monitoring.jobs import monitor
+from app.monitoring import alerts
+from app.monitoring.history import take_samples
+from app.monitoring.retention import prune, tidy
+from app.monitoring.rollup import roll_up
 from app.services import Services
 from app.settings import Settings
 from app.sync.leader import keep_in_sync
-from app.sync.upkeep import TIDY_SECONDS, every, tidy
 from app.web.admission import TrafficClasses
 from app.web.problems import render
 
 
+def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel]) -> Iterator[Job]:
+    database, views, writer = services.database, services.views, services.writer
+    yield Job("sync", partial(keep_in_sync, database, writer, settings), 0, interruptible=True)
+    yield Job("alerts", partial(alerts.review_alerts, database, views), alerts.REVIEW_SECONDS)
+    yield Job("samples", partial(take_samples, database, views), 60)
+    yield Job("roll-up", partial(roll_up, database), 60)
+    yield Job("tidy", partial(tidy, database), 30)
+    yield Job("prune", partial(prune, database), 600)
+    if settings.sweep_interval:
+        yield Job("sweep", writer.expire, settings.sweep_interval)
+    for channel in receivers:
+        deliver = outbox.OutboxWorker(database, channel).run_once
+        yield Job(channel.name, deliver, outbox.CHECK_SECONDS, interruptible=True)
+
+
 def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> FastAPI:
-    """The database must already be migrated."""
+    """Build the application. The database must already be migrated."""
     database = Database(database_url)
     services = Services(database, settings)
     upstream = Upstream(settings.panel()[0]) if settings.gateway != "off" else None
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        jobs = [
-            keep_in_sync(database, services.writer, settings),
-            monitor(database, services.views, settings),
-            every(TIDY_SECONDS, partial(tidy, database)),
-        ]
-        if settings.sweep_interval:
-            jobs.append(every(settings.sweep_interval, services.writer.expire))
-        tasks = [asyncio.create_task(job) for job in jobs]
         try:
-            yield
+            async with channels(settings) as found, running(_jobs(services, settings, found)):
+                yield
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
             if upstream:
                 await upstream.close()
             await database.close()

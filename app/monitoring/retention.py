@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 import structlog
 from sqlalchemy import any_, delete, func, select
 
-from app.db.engine import Database, among, now
+from app.db.engine import CLOCK, Database, among, now
 from app.db.tables import (
     dashboard_sessions,
     events,
+    gone_servers,
     hourly_holds,
     locations,
     outbox,
@@ -17,9 +18,13 @@ from app.db.tables import (
     reservations,
     usage_samples,
 )
-from app.events.feed import LAST_POSITION
+from app.events.feed import LAST_POSITION, Feed
+from app.inventory.health import forget_old_health
+from app.inventory.locations import trim_journal
+from app.reservations.idempotency import forget_old_receipts
 from app.reservations.model import Kind, Status
 
+LONGEST_READ = timedelta(hours=1)
 HISTORY = timedelta(days=180)
 POLICY_VERSIONS = 100
 BATCH_SIZE = 2000
@@ -28,6 +33,18 @@ BATCH_SIZE = 2000
 _IS_NOT_NEWEST = events.c.position < LAST_POSITION.correlate(None).scalar_subquery()
 
 log = structlog.get_logger()
+
+
+async def tidy(database: Database) -> None:
+    """Delete the short-lived rows that pile up within minutes."""
+    await Feed(database).number_new_events()  # so that a reader never meets a long backlog
+    async with database.autocommit() as connection:
+        await trim_journal(connection)
+        await forget_old_receipts(connection)
+        await forget_old_health(connection)
+        await connection.execute(
+            delete(gone_servers).where(gone_servers.c.at < CLOCK - LONGEST_READ)
+        )
 
 
 async def prune(database: Database) -> None:
