@@ -70,7 +70,7 @@ class Node(BaseModel):
             fqdn=node.mirrored.fqdn,
             maintenance_mode=node.mirrored.maintenance_mode,
             sellable=node.sellable,
-            reasons=node.reasons,
+            reasons=[reason.value for reason in node.reasons],
             problem=node.mirrored.problem,
             warnings=list(node.mirrored.warnings),
             total=Amounts.of(node.limit),

@@ -15,6 +15,7 @@ from app.inventory.rows import Server, read_nodes
 from app.monitoring.fullness import fullness
 from app.monitoring.troubled_orders import troubled_orders
 from app.placement.sizes import RESOURCES
+from app.placement.unsellable import Unsellable
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation
 from app.values import external_key
@@ -54,7 +55,7 @@ async def conditions(
 
 
 def _capacity(view: LocationView, open_already: Collection[Key]) -> Iterator[Condition]:
-    if all("private" in node.reasons for node in view.fleet):
+    if all(Unsellable.PRIVATE in node.reasons for node in view.fleet):
         return  # Nothing here is meant for sale.
     policy, place = view.policy.alerts, view.location
     levels = {

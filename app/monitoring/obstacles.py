@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from app.placement.node import Node
 from app.placement.sizes import RESOURCES
+from app.placement.unsellable import Unsellable
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,24 +12,6 @@ class Obstacle:
     code: str
     detail: str
     cure: str
-
-
-_KNOWN = {
-    "private": (
-        "It is private.",
-        "Make it public in the panel, or set sell_private in the policy.",
-    ),
-    "maintenance": ("It is in maintenance.", "Turn maintenance mode off in the panel."),
-    "drained": ("It is drained.", "Remove drain from the policy, or undrain it in the dashboard."),
-    "unreadable": (
-        "It cannot be read from the panel.",
-        "Open the node in the panel, and look in the panel's log for the error.",
-    ),
-    "stale": (
-        "It has changed, and could not be read again in time.",
-        "Run `roost sync`. If it recurs, raise ROOST_PANEL_BUDGET.",
-    ),
-}
 
 
 def oddities(node: Node) -> list[Obstacle]:
@@ -41,9 +24,8 @@ def obstacles(node: Node) -> list[Obstacle]:
     """Empty if it can take a server."""
     found = []
     for reason in node.reasons:
-        detail, cure = _KNOWN[reason]
-        cause = f" ({node.mirrored.problem})" if reason == "unreadable" else ""
-        found.append(Obstacle(reason, detail + cause, cure))
+        cause = f" ({node.mirrored.problem})" if reason is Unsellable.UNREADABLE else ""
+        found.append(Obstacle(reason.value, reason.detail + cause, reason.cure))
     if not node.ports.free_count:
         found.append(Obstacle("ports", "It has no free port.", "Add allocations in the panel."))
     if not node.free_slots:

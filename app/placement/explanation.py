@@ -16,14 +16,6 @@ from app.values import scrubbed
 
 Effect = Literal["excluded", "set_aside", "scored_0"]
 
-_UNSELLABLE = {
-    "private": "The node is private, and sell_private is off.",
-    "maintenance": "The node is in maintenance.",
-    "drained": "The policy drains the node.",
-    "unreadable": "The panel's reply about the node cannot be read.",
-    "stale": "The node has changed, and could not be re-read within MAX_STALENESS.",
-}
-
 
 @dataclass(frozen=True, slots=True)
 class Reason:
@@ -88,7 +80,7 @@ def _exclusions(filtered: FilterResult, node: Node, column: int) -> Iterator[Rea
     request = filtered.request
     failed = {reason for reason, mask in filtered.turned_away.items() if mask[column]}
     for reason in node.reasons:
-        yield excluded(reason, _UNSELLABLE[reason])
+        yield excluded(reason.value, reason.detail)
     for name, need, left in zip(
         RESOURCES, node.policy.charge(request.size), node.available, strict=True
     ):

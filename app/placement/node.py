@@ -11,6 +11,7 @@ from app.placement.policy import NodePolicy
 from app.placement.ports import Allocation, PortPool
 from app.placement.request import PlacementRequest, label_set
 from app.placement.sizes import NOTHING, RESOURCES, Limits, Size, total
+from app.placement.unsellable import Unsellable
 
 UNCHECKED_OVERALLOCATE = -1
 LARGEST_LIMIT = 2**53  # keeps a fleet's sums exact in NumPy and in JavaScript
@@ -99,14 +100,14 @@ class Node(NamedTuple):
         return self.mirrored.id
 
     @property
-    def reasons(self) -> list[str]:
+    def reasons(self) -> list[Unsellable]:
         """Why nothing new is sold here; empty for a sellable node."""
         checks = {
-            "private": not (self.mirrored.public or self.policy.sell_private),
-            "maintenance": self.mirrored.maintenance_mode,
-            "drained": self.policy.drain,
-            "unreadable": self.mirrored.problem is not None,
-            "stale": self.stale,
+            Unsellable.PRIVATE: not (self.mirrored.public or self.policy.sell_private),
+            Unsellable.MAINTENANCE: self.mirrored.maintenance_mode,
+            Unsellable.DRAINED: self.policy.drain,
+            Unsellable.UNREADABLE: self.mirrored.problem is not None,
+            Unsellable.STALE: self.stale,
         }
         return [reason for reason, applies in checks.items() if applies]
 

@@ -15,6 +15,7 @@ from app.inventory.freshness import Freshness
 from app.keys.roles import Caller, Role
 from app.placement.availability import availability, has_capacity
 from app.placement.filtering import FilterResult
+from app.placement.unsellable import Unsellable
 from app.reservations.location_view import LocationView
 from app.web.problems import problems
 
@@ -123,5 +124,5 @@ def _is_hidden(view: LocationView, caller: Caller) -> bool:
     return (
         caller.role is Role.PUBLIC
         and len(view.fleet) > 0
-        and all("private" in node.reasons for node in view.fleet)
+        and all(Unsellable.PRIVATE in node.reasons for node in view.fleet)
     )
