@@ -13,7 +13,6 @@ from pydantic.json_schema import models_json_schema
 from app.api.routes import (
     admin,
     availability,
-    creation,
     health,
     monitoring,
     placement,
@@ -53,8 +52,8 @@ def build_api(
         swagger_ui_parameters={"validatorUrl": None},  # It would call another site.
     )
     app.state.services = services
-    modules = availability, creation, reservations, admin, policy, placement, rules, monitoring
-    routers = availability.fast_router, creation.fast_router, *(each.router for each in modules)
+    modules = availability, reservations, admin, policy, placement, rules, monitoring
+    routers = availability.fast_router, reservations.fast_router, *(each.router for each in modules)
     for router in (*routers, health.router):
         app.router.routes += router.routes  # `include_router` would match each request twice.
     answer_errors_as_problems(app)

@@ -43,7 +43,7 @@ def _in_turn(
     member_nodes: Mapping[int, Seat | None],
     random: Random | None,
 ) -> list[Placement]:
-    """Take the items in the order of `member_nodes`. One that has a seat gets it, if the filter agrees."""
+    """Place the items in the order of `member_nodes`, each on its node there if that fits."""
     placements: dict[int, Placement] = {}
     for item, seat in member_nodes.items():
         placed = {other: placement.node_id for other, placement in placements.items()}

@@ -52,16 +52,17 @@ class Answer(Protocol):
         """When a read of the panel can tell what became of the call; None if this answer does."""
 
 
-A = TypeVar("A", bound=Answer, covariant=True)
+A = TypeVar("A", bound=Answer)
+A_co = TypeVar("A_co", bound=Answer, covariant=True)
 
 
-class Sender(Protocol[A]):
+class Sender(Protocol[A_co]):
     """One caller's way to the panel."""
 
-    async def send(self, allocations: Sequence[Allocation] | None = None) -> A:
+    async def send(self, allocations: Sequence[Allocation] | None = None) -> A_co:
         """Send its call, with these ports in place of its `deploy` if any are given."""
 
-    async def look_up(self, server: ServerReference) -> A: ...
+    async def look_up(self, server: ServerReference) -> A_co: ...
 
 
 class ProvisioningService:

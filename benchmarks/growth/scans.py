@@ -22,12 +22,11 @@ from app.events.outbox import Channel, OutboxWorker
 from app.main import create_app
 from app.monitoring.alerts import review_alerts
 from app.monitoring.history import take_samples
-from app.monitoring.retention import prune
+from app.monitoring.retention import prune, tidy
 from app.monitoring.rollup import roll_up
 from app.monitoring.statistics import PERIODS
 from app.services import Services
 from app.settings import Settings
-from app.sync.upkeep import tidy
 from benchmarks.rig import bearer
 
 # The share of each table that may be read. The longest period is half of an hourly table.
