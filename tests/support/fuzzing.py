@@ -1,6 +1,6 @@
 """Property tests that are quick and seeded, unless they are asked to be otherwise.
 
-`FUZZ_TIMES=100 FUZZ_SEED=7 pytest tests/fuzz tests/api/test_schemathesis.py` tries 100 times as
+`FUZZ_TIMES=100 FUZZ_SEED=7 pytest tests/unit/fuzz tests/integration/api/test_schemathesis.py` tries 100 times as
 many examples, and other ones.
 """
 

@@ -1,11 +1,12 @@
 """Reference data that is kept beside the checkout, not in it."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
+from tests.support.paths import ROOT
+
+SHARED = ROOT.parent / "shared"
 
 
 def reference(name):

@@ -1,0 +1,123 @@
+"""Webhooks for programs, and notifications for people."""
+
+import base64
+
+import pytest
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from app.errors import SetupError
+from app.events.channels import notifiers
+from app.settings import Settings
+from tests.support.client import ok
+from tests.support.receiver import TOKEN, Receiver
+from tests.support.replica import eventually
+
+SECRET = "whsec_" + base64.b64encode(b"a signing key for the test suite").decode()
+
+pytestmark = pytest.mark.usefixtures("quick")
+
+
+def webhook(receiver):
+    return {"webhook_url": f"http://{receiver.address}", "webhook_secret": SECRET}
+
+
+def verified(posts):
+    return [Webhook(SECRET).verify(post.body, post.headers) for post in posts]
+
+
+def drained(database):
+    return not database.sql("SELECT FROM outbox")
+
+
+def test_two_replicas_post_each_event_once_and_signed(node, start, receiver, database):
+    first, second = start(**webhook(receiver)), start(**webhook(receiver))
+    first.policy(max_pending_per_customer=5)
+    holds = [
+        api.hold(memory=100, external_id=f"zoë-{n}") for n, api in enumerate([first, second] * 6)
+    ]
+    ok(second.cancel(holds[0]))
+
+    eventually(lambda: len(receiver.posts) >= 14 and drained(database))
+
+    messages = sorted(verified(receiver.posts), key=lambda each: each["data"]["event_id"])
+    assert all(message.keys() == {"type", "timestamp", "data"} for message in messages)
+    assert [(m["type"], m["timestamp"], m["data"].get("reservation_id")) for m in messages] == [
+        (event["type"], event["at"], event["reservation_id"]) for event in first.events()
+    ]
+    assert len({post.headers["webhook-id"] for post in receiver.posts}) == 14
+    with pytest.raises(WebhookVerificationError):
+        Webhook(SECRET).verify(receiver.posts[0].body + b" ", receiver.posts[0].headers)
+
+
+def test_sales_go_on_while_the_receivers_hang(node, start, receiver, monkeypatch):
+    monkeypatch.setattr("app.events.channels.WEBHOOK_SECONDS", 3600)
+    receiver.answering.clear()
+    with Receiver() as chat:
+        chat.answering.clear()
+        api = start(**webhook(receiver), notify_urls=f"json://{chat.address}?rto=3600")
+        api.hold(memory=8000)
+        eventually(lambda: receiver.posts and chat.posts)
+
+        later = {api.paid_hold(str(number), memory=10)["id"] for number in range(12)}
+
+    receiver.answering.set()
+    eventually(lambda: later <= {m["data"].get("reservation_id") for m in verified(receiver.posts)})
+
+
+def test_people_hear_what_to_do_and_in_order(node, start, receiver, database):
+    receiver.status = 500
+    with Receiver() as sound:
+        urls = f"json://{receiver.address}, json://{sound.address}"
+        api, _ = start(notify_urls=urls), start(notify_urls=urls)
+        hold = api.hold(memory=8000)
+        eventually(lambda: sound.posts and receiver.posts)
+        [alert] = ok(api.admin.get("/v1/admin/alerts"))["items"]
+        eventually(lambda: database.sql("SELECT FROM outbox WHERE attempts > 0"))
+        database.sql("UPDATE outbox SET due_at = now() + interval '1 hour'")  # a long outage
+        receiver.status = 200
+        ok(api.cancel(hold))
+        eventually(lambda: len(sound.posts) == 2)
+        database.sql("UPDATE outbox SET due_at = now() WHERE attempts > 0")
+        eventually(lambda: len(receiver.taken) == 2 and drained(database))
+
+    for posts in (sound.posts, receiver.taken):
+        raised, cleared = (post.document for post in posts)
+        assert (raised["type"], cleared["type"]) == ("warning", "success")
+        assert "capacity_warning" in raised["title"]
+        assert raised["message"].splitlines() == [alert["message"], alert["advice"]]
+        assert "another node" in alert["advice"]
+
+
+def test_deliveries_outlive_an_outage_and_a_kill(roost, panel, node, start, receiver, database):
+    panel.add_server(node, memory=8000)
+    receiver.status = 503
+    with Receiver() as chat:
+        chat.status = 503
+        receivers = {**webhook(receiver), "notify_urls": f"json://{chat.address}"}
+        doomed = roost.start("serve", **receivers).wait_for()
+        hold = doomed.api.hold(memory=1)
+        eventually(lambda: doomed.output.count("Delivery failed") == 2)
+        eventually(lambda: len(receiver.posts) > len({post.body for post in receiver.posts}))
+        doomed.kill()
+
+        receiver.status = chat.status = 200
+        database.sql("UPDATE outbox SET due_at = now()")  # rather than wait for its claims to lapse
+        start(**receivers)
+        eventually(lambda: len(receiver.taken) >= 2 and chat.taken, seconds=60)
+
+    assert {(m["type"], m["data"].get("reservation_id")) for m in verified(receiver.taken)} == {
+        ("reservation.created", hold["id"]),
+        ("alert.raised", None),
+    }
+    assert len({post.headers["webhook-id"] for post in receiver.posts}) == 2
+    for secret in (TOKEN, SECRET, f":{chat.server_port}", f":{receiver.server_port}"):
+        assert secret not in doomed.output
+
+
+def test_a_bad_notification_url_is_refused_and_not_quoted():
+    urls = f"json://127.0.0.1/{TOKEN}, nonesuch://127.0.0.1/{TOKEN}"
+
+    with pytest.raises(SetupError, match="URL 2 of ROOST_NOTIFY_URLS") as refused:
+        notifiers(Settings(notify_urls=urls))
+
+    assert TOKEN not in str(refused.value)

@@ -1,0 +1,69 @@
+"""The first read of an unchanged panel after an upgrade changes no sale.
+
+0.1.0 stored no server's UUID, nor when a server got its external id.
+"""
+
+import asyncio
+
+import pytest
+
+from app.db.migrate import migrate
+from app.demo.panel.model import Allocation, Location
+from tests.support.client import bearer, ok
+from tests.support.orders import order_alerts
+from tests.support.replica import Replica
+from tests.system.compatibility.releases import RELEASES
+from tests.system.compatibility.test_database import Release
+
+SALES = "SELECT id, status, node_id, server_id, allocations, kept_ip FROM reservations ORDER BY id"
+
+
+def put_in(panel, database):
+    """Make the panel show what the stored mirror has."""
+    for row in database.sql("SELECT * FROM locations"):
+        panel.locations[int(row["id"])] = Location(int(row["id"]), row["name"])
+    for row in database.sql("SELECT * FROM nodes WHERE location_id IS NOT NULL"):
+        same = {name: row[name] for name in ("id", "uuid", "memory", "disk", "maintenance_mode")}
+        panel.add_node(location=panel.locations[int(row["location_id"])], ports=0, **same)
+    for row in database.sql("SELECT * FROM allocations"):
+        port = Allocation(row["id"], row["node_id"], row["ip"], row["port"])
+        panel.allocations[port.id] = panel._allocations_by_node[port.node_id][port.id] = port
+    for row in database.sql("SELECT * FROM servers"):
+        same = {
+            name: row[name] for name in ("id", "memory", "cpu", "disk", "external_id", "status")
+        }
+        panel.add_server(panel.nodes[row["node_id"]], allocations=[row["allocation_id"]], **same)
+
+
+@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+def test_nothing_is_taken_for_gone_or_for_another_orders(folder, empty, panel, monkeypatch):
+    release = Release(folder)
+    release.restore(empty)
+    # The hand-over is this test's subject, not the gateway's calls or the deadlines.
+    empty.sql("UPDATE reservations SET settle_at = NULL, in_flight = NULL")
+    empty.sql("UPDATE reservations SET expires_at = now() + '1 day' WHERE status = 'pending'")
+    empty.sql("UPDATE servers SET external_id = 'old', external_key = 'old' WHERE id = 5")
+    put_in(panel, empty)
+    before = empty.sql(SALES)
+    assert any(sale["server_id"] in panel.servers for sale in before)
+
+    asyncio.run(migrate(empty.url))
+    monkeypatch.setattr("app.monitoring.alerts.REVIEW_SECONDS", 3600)
+    replica = Replica(panel, empty)
+    try:
+        api = replica.api
+        api.store.headers.update(bearer(release.answers["keys"]["store"]))
+        api.sync()
+        assert empty.sql("SELECT id FROM servers WHERE uuid IS NULL") == []
+        assert empty.sql(SALES) == before
+        assert "order_mismatch" not in {alert["type"] for alert in order_alerts(api, empty)}
+
+        # A stored hold may be older than a stored server's id. A new hold cannot be.
+        new = api.hold(memory=1)
+        assert ok(api.confirm(new, external_id="old"))["status"] == "confirmed"
+        ok(api.cancel(new))
+        stored = next(h for h in api.reservations(status="pending") if h["kind"] == "create")
+        named = api.admin.patch(f"/v1/reservations/{stored['id']}", json={"external_id": "old"})
+        assert ok(named)["status"] == "fulfilled"
+    finally:
+        replica.stop()
