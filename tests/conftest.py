@@ -1,6 +1,7 @@
 import gc
 import os
 import socket
+from collections import Counter
 
 import pytest
 
@@ -27,6 +28,17 @@ def pytest_collection_finish():
     """What has been imported stays, so the collector need not walk it again and again."""
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure(config):
+    """End with what was skipped. Each reason says how to run those tests too."""
+    if (terminal := config.pluginmanager.get_plugin("terminalreporter")) and terminal.stats:
+        skipped = terminal.stats.get("skipped", [])
+        reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+        terminal.write_line("Skipped:" if reasons else "Nothing was skipped.")
+        for reason, count in reasons.most_common():
+            terminal.write_line(f"{count:5}  {reason}")
 
 
 @pytest.fixture(scope="session")

@@ -64,7 +64,7 @@ class RuleService:
         if external_id is None:
             return UNCONSTRAINED
         member = external_key(external_id)
-        # The facts that a hold is decided on, since a rule can lead to a cart and its own rule.
+        # All that is fetched for a hold, since a rule can lead to a cart and its own rule.
         async with self._database.transaction() as connection:
             at = await now(connection)
             prefetched = Prefetched(at)

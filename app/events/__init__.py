@@ -1,1 +1,1 @@
-"""The audit trail."""
+"""Events: recording them, reading them as a feed, and delivering them."""

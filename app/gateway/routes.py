@@ -1,4 +1,4 @@
-"""The gateway's door. Whatever happens behind it, the answer is in the panel's protocol."""
+"""The gateway's routes. Every answer, an error of Roost's too, is in the panel's protocol."""
 
 from collections.abc import Awaitable, Callable
 from typing import Protocol

@@ -29,7 +29,7 @@ from app.placement.sizes import Size, total
 
 @dataclass(frozen=True, slots=True)
 class Poll:
-    """The cheap read: every node's settings and sums."""
+    """A poll's result: every node's settings and sums, without its servers or ports."""
 
     began: datetime
     kind: PanelKind
@@ -40,7 +40,7 @@ class Poll:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """The dear read: some nodes' servers and ports, and what became of those that were missing."""
+    """A read of some nodes' servers and ports, with a look-up of each server that was missing."""
 
     began: datetime
     reports: list[NodeReport]
@@ -51,7 +51,7 @@ class Reading:
 async def compare_poll(
     connection: AsyncConnection,
     poll: Poll,
-    stock: MirrorTotals,
+    totals: MirrorTotals,
     policy: Policy,
     *,
     skip: Collection[int],
@@ -59,7 +59,7 @@ async def compare_poll(
     """`skip` names the nodes that have been read since the poll began."""
     change = MirrorChange()
     reports = {report.id: report for report in poll.reports}
-    for row in stock.nodes.values():
+    for row in totals.nodes.values():
         if row.id in skip:
             continue
         report = reports.get(row.id)
@@ -67,10 +67,10 @@ async def compare_poll(
             after = _unreconciled(row, poll.began)
         elif report.node is None:
             after = replace(row, problem=report.problem)
-        elif stock.has_another_as(report.node):  # Only a read of the new one can replace it.
+        elif totals.has_another_as(report.node):  # Only a read of the new one can replace it.
             after = replace(row, problem="the panel has given its id to another node")
         else:
-            agrees, polled = stock.agrees_with(report.node), report.node.sums.size
+            agrees, polled = totals.agrees_with(report.node), report.node.sums.size
             after = _described(row, report.node, policy)
             after = _reconciled(after) if agrees else _unreconciled(after, poll.began, polled)
         change.edit_node(row, after)

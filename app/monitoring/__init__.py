@@ -1,1 +1,1 @@
-"""Alerts, webhooks, history, statistics and diagnosis."""
+"""Alerts, metrics, history, statistics and diagnosis."""

@@ -73,7 +73,7 @@ async def open_alerts(database: Database) -> list[Alert]:
 
 async def review_alerts(database: Database, views: ViewCache) -> None:
     async with database.transaction() as connection:
-        # The facts are read under the lock, so a slow replica cannot undo what a quick one saw.
+        # They are read under the lock, so a slow replica cannot undo what a quick one saw.
         if not await connection.scalar(select(func.pg_try_advisory_xact_lock(Mutex.ALERTS.value))):
             return
         before = {(alert.type, alert.subject): alert for alert in await _read(connection)}

@@ -20,7 +20,7 @@ from app.placement.rules import RuleContext
 # must end; trying 6 items on 4 nodes in every way takes 5,460 looks at a node.
 SEARCH_STEPS = 30_000
 
-Seat = tuple[int, tuple[Allocation, ...]]  # a node's id, and ports on it
+Assignment = tuple[int, tuple[Allocation, ...]]  # a node's id, and ports on it
 Room = tuple[float, ...]  # memory, cpu, disk, servers and ports
 
 
@@ -32,20 +32,20 @@ class CartSearch:
     """Depth-first, hardest item first, over each item's own shortlist of nodes."""
 
     def __init__(
-        self, fleet: Fleet, wants: Sequence[PlacementRequest], rule_context: RuleContext
+        self, fleet: Fleet, requests: Sequence[PlacementRequest], rule_context: RuleContext
     ) -> None:
-        self._wants, self._ties, self._strategy = wants, rule_context, fleet.strategy
-        self._tied = any(map(rule_context.book.binds, rule_context.members))
+        self._requests, self._rule_context, self._strategy = requests, rule_context, fleet.strategy
+        self._has_rules = any(map(rule_context.book.binds, rule_context.members))
         self._twins = fleet.twins
-        self._any_ports = not fleet.twins and all(request.ports.takes_any for request in wants)
-        self._shortlists = [self._shortlist(fleet, item) for item in range(len(wants))]
+        self._any_ports = not fleet.twins and all(request.ports.takes_any for request in requests)
+        self._shortlists = [self._shortlist(fleet, item) for item in range(len(requests))]
         self._order = sorted(
-            range(len(wants)),
-            key=lambda item: (len(self._shortlists[item]), *(-n for n in wants[item].size)),
+            range(len(requests)),
+            key=lambda item: (len(self._shortlists[item]), *(-n for n in requests[item].size)),
         )
         listed = {node_id for shortlist in self._shortlists for node_id in shortlist}
         self._nodes = {node.id: node for node in fleet if node.id in listed}
-        self._room = {node.id: _room(node, wants) for node in self._nodes.values()}
+        self._room = {node.id: _room(node, requests) for node in self._nodes.values()}
         kinds: dict[object, int] = {}
         self._kinds = {n.id: kinds.setdefault(self._traits(n), n.id) for n in self._nodes.values()}
         self._placed: dict[int, int] = {}
@@ -53,30 +53,30 @@ class CartSearch:
         self._ports: dict[tuple[int, tuple[int, ...]], list[tuple[Allocation, ...]] | None] = {}
         self._steps_left = SEARCH_STEPS
 
-    def run(self) -> dict[int, Seat] | None:
-        """Each item's seat, in an order in which they can be taken."""
+    def run(self) -> dict[int, Assignment] | None:
+        """Each item's assignment, in an order in which they can be taken."""
         with suppress(_OutOfSteps):
-            if self._seat_from(0):
+            if self._assign_from(0):
                 self._steps_left += SEARCH_STEPS  # for ports that there was no need to choose yet
-                member_nodes = {
+                assignments = {
                     item: (node_id, ports)
                     for node_id, items in self._items_on.items()
                     for item, ports in zip(items, self._share(node_id, items) or (), strict=True)
                 }
-                member_nodes |= self._share_among_twins(self._items_on) or {}
-                return {item: member_nodes[item] for item in self._order}
+                assignments |= self._share_among_twins(self._items_on) or {}
+                return {item: assignments[item] for item in self._order}
         return None
 
     def _shortlist(self, fleet: Fleet, item: int) -> dict[int, Room]:
         """The nodes that could take the item alone, best first, and what it would take of each."""
-        request = self._wants[item]
-        filtered = FilterResult(fleet, request, self._ties.constraints(item, {}))
+        request = self._requests[item]
+        filtered = FilterResult(fleet, request, self._rule_context.constraints(item, {}))
         if not filtered.fits:
             raise no_capacity(filtered)
         # With as many nodes as the cart has items, one is always left untouched by the others.
         # That is enough, unless a rule wants the item on the very node that another took, or the
         # others take that node's ports on its twins.
-        enough = None if self._tied or fleet.twins else len(self._wants)
+        enough = None if self._has_rules or fleet.twins else len(self._requests)
         nodes = (fleet.nodes[column] for column in Ranking(filtered).every_eligible()[:enough])
         return {
             node.id: (*node.policy.charge(request.size), 1, request.ports.count) for node in nodes
@@ -89,7 +89,7 @@ class CartSearch:
         takes = tuple(shortlist.get(node.id) for shortlist in self._shortlists)
         return takes, None if self._any_ports else node.ports.shape()
 
-    def _seat_from(self, depth: int) -> bool:
+    def _assign_from(self, depth: int) -> bool:
         if depth == len(self._order):
             return True
         item = self._order[depth]
@@ -97,7 +97,7 @@ class CartSearch:
             before = self._room[node_id], self._items_on[node_id]
             self._room[node_id], self._placed[item] = left, node_id
             self._items_on[node_id] += (item,)
-            if self._seat_from(depth + 1):
+            if self._assign_from(depth + 1):
                 return True
             self._room[node_id], self._items_on[node_id] = before
             del self._placed[item]
@@ -105,8 +105,11 @@ class CartSearch:
 
     def _options(self, item: int) -> Iterator[tuple[int, Room]]:
         """The filters whose answers the other items can change, applied to the shortlist."""
-        shortlist, constraints = self._shortlists[item], self._ties.constraints(item, self._placed)
-        self._spend(len(self._wants) if self._tied else 0)
+        shortlist, constraints = (
+            self._shortlists[item],
+            self._rule_context.constraints(item, self._placed),
+        )
+        self._spend(len(self._requests) if self._has_rules else 0)
         homes = [constraint.nodes for constraint in constraints.strict if not constraint.keep_off]
         only = next((nodes for nodes in homes if len(nodes) == 1), None)
         tried = set()
@@ -117,7 +120,7 @@ class CartSearch:
             if min(left) < 0 or not constraints.permits(node_id):
                 continue
             # A node that is just like one that failed would fail too.
-            company = items if self._tied or not self._any_ports else None
+            company = items if self._has_rules or not self._any_ports else None
             if (likeness := (self._kinds[node_id], room, company)) in tried:
                 continue
             tried.add(likeness)
@@ -134,40 +137,42 @@ class CartSearch:
 
     def _share(self, node_id: int, items: tuple[int, ...]) -> list[tuple[Allocation, ...]] | None:
         if (node_id, items) not in self._ports:
-            requests = [self._wants[item].ports for item in items]
+            requests = [self._requests[item].ports for item in items]
             pool = self._nodes[node_id].ports
             self._ports[node_id, items] = share_ports(pool, requests, self._spend)
         return self._ports[node_id, items]
 
-    def _share_among_twins(self, items_on: dict[int, tuple[int, ...]]) -> dict[int, Seat] | None:
-        """Seats for the items on twins. Each node chooses in turn, and every order is tried."""
+    def _share_among_twins(
+        self, items_on: dict[int, tuple[int, ...]]
+    ) -> dict[int, Assignment] | None:
+        """Choose ports for the items on twins. Each node chooses in turn, in every order."""
         twins = [node_id for node_id, items in items_on.items() if items and node_id in self._twins]
         for turns in permutations(twins):
-            member_nodes: dict[int, Seat] = {}
+            assignments: dict[int, Assignment] = {}
             for node_id in turns:
-                self._spend(1 + len(member_nodes))
+                self._spend(1 + len(assignments))
                 pool, items = self._nodes[node_id].ports, items_on[node_id]
-                for item, (twin_id, ports) in member_nodes.items():
-                    alone = self._wants[item].ports.dedicated_ip_of(ports)
+                for item, (twin_id, ports) in assignments.items():
+                    alone = self._requests[item].ports.dedicated_ip_of(ports)
                     pool = pool.held_on(twin_id, ports, alone, +1)
-                requests = [self._wants[item].ports for item in items]
+                requests = [self._requests[item].ports for item in items]
                 if (shares := share_ports(pool, requests, self._spend)) is None:
                     break
-                member_nodes |= {
+                assignments |= {
                     item: (node_id, ports) for item, ports in zip(items, shares, strict=True)
                 }
             else:
-                return member_nodes
+                return assignments
         return None
 
     def _is_filtered_out(self, node_id: int, item: int) -> bool:
         if not self._strategy.filters:
             return False
         node, items = self._nodes[node_id], self._items_on[node_id]
-        self._spend(len(self._wants))
+        self._spend(len(self._requests))
         for other, ports in zip(items, self._share(node_id, items) or (), strict=True):
-            node = node.holding(node.usage(self._wants[other], ports))
-        return self._strategy.excludes(node, self._wants[item])
+            node = node.holding(node.usage(self._requests[other], ports))
+        return self._strategy.excludes(node, self._requests[item])
 
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps
@@ -175,8 +180,8 @@ class CartSearch:
             raise _OutOfSteps
 
 
-def _room(node: Node, wants: Sequence[PlacementRequest]) -> Room:
+def _room(node: Node, requests: Sequence[PlacementRequest]) -> Room:
     """Counts beyond what the cart could use are cut off, so that more nodes are alike."""
     sizes = (math.inf if left is None else left for left in node.available)
-    ports = min(node.ports.free_count, sum(request.ports.count for request in wants))
-    return *sizes, min(node.free_slots, len(wants)), ports
+    ports = min(node.ports.free_count, sum(request.ports.count for request in requests))
+    return *sizes, min(node.free_slots, len(requests)), ports

@@ -1,4 +1,4 @@
-"""The pipeline's outcome: a node with its ports and why, or a refusal and why."""
+"""Choosing a node and its ports for one request, or wording the refusal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ def place(
 
 
 def no_capacity(*results: FilterResult) -> NoCapacity:
-    """One refusal, for one want in any number of locations."""
+    """One refusal, for one request in any number of locations."""
     limited_by = list({reason: None for filtered in results for reason in filtered.reason_counts()})
     if not limited_by:
         return NoCapacity("No node that could take it is open for sales.", limited_by=[])

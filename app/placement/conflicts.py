@@ -48,16 +48,16 @@ def _each_gets_its_own(choices: Sequence[set[int]]) -> bool:
     """Bipartite matching, by augmenting paths."""
     owners: dict[int, int] = {}
 
-    def seat(chooser: int, tried: set[int]) -> bool:
+    def assign(chooser: int, tried: set[int]) -> bool:
         for node_id in sorted(choices[chooser], key=owners.__contains__):
             if node_id not in tried:
                 tried.add(node_id)
-                if node_id not in owners or seat(owners[node_id], tried):
+                if node_id not in owners or assign(owners[node_id], tried):
                     owners[node_id] = chooser
                     return True
         return False
 
-    return all(seat(chooser, set()) for chooser in range(len(choices)))
+    return all(assign(chooser, set()) for chooser in range(len(choices)))
 
 
 def _names(members: Collection[str]) -> str:

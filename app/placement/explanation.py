@@ -1,4 +1,4 @@
-"""The pipeline's working, node by node, for a host who asks why."""
+"""Explaining a placement to a host: what each step of it made of each node."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

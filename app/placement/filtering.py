@@ -21,7 +21,7 @@ MOST_REMAINING = 100
 
 
 class FilterResult:
-    """How each node of a fleet stands towards one want. Nothing here is ever relaxed."""
+    """Which nodes of a fleet can take one request, and what stops each of the others."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class FilterResult:
         return {reason: count for reason, count in counts.items() if count}
 
     def largest(self) -> Limits:
-        """For each resource, the most that one node could grant with the rest of the want."""
+        """For each resource, the most that one node could grant with the rest of the request."""
         memory, cpu, disk = self._short
         has_the_rest = self.unobstructed & ~np.array([cpu | disk, memory | disk, memory | cpu])
         on_offer = np.where(has_the_rest, self.fleet.available, 0)
@@ -86,7 +86,7 @@ class FilterResult:
         return Limits(*(None if amount == math.inf else int(amount) for amount in amounts))
 
     def remaining(self) -> int:
-        """How many such wants could be held, one after another, up to `MOST_REMAINING`."""
+        """How many such requests could be held in a row, up to `MOST_REMAINING`."""
         fleet, ports = self.fleet, self.request.ports
         by_arithmetic = ports.takes_any and not self.verdicts and not fleet.twins
         if by_arithmetic and self.eligible_count >= MOST_REMAINING:

@@ -52,7 +52,7 @@ class Ranking:
         return columns[np.lexsort((committed[columns], -self.scores[columns]))][:most]
 
     def merit(self, column: int) -> tuple[float, ...]:
-        """Higher is better. It orders nodes for one want, even across locations."""
+        """Higher is better. It orders nodes for one request, even across locations."""
         fleet = self.filtered.fleet
         preferences = (merit[column] for merit in self._merits.values())
         tie_breaks = -fleet.committed_memory[column], -fleet.nodes[column].id

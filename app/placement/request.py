@@ -30,7 +30,7 @@ class PlacementRequest:
 
 @dataclass(frozen=True, slots=True)
 class RequestedServer:
-    """A want as it was sent, without what the policy adds for its egg."""
+    """A request as it was sent, without what the policy adds for its egg."""
 
     size: Size
     ports: Ports = _ANY_PORT

@@ -44,7 +44,13 @@ def egg_locality(filtered: FilterResult, candidates: Mask) -> Figures:
     return filtered.fleet.each(lambda node: filtered.request.egg in node.mirrored.eggs)
 
 
+# Policies and stored decisions use these names.
 BUILT_IN: dict[str, Callable[[FilterResult, Mask], Figures]] = {
-    scorer.__name__: scorer
-    for scorer in (headroom, pack, load, cost, weight, failures, egg_locality)
+    "headroom": headroom,
+    "pack": pack,
+    "load": load,
+    "cost": cost,
+    "weight": weight,
+    "failures": failures,
+    "egg_locality": egg_locality,
 }

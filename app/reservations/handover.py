@@ -124,11 +124,13 @@ def _on_a_node(
     )
     permitted = work.prefetched.constraints_for(hold).permits(fallback.node_id)
     goes_home = own is not None and permitted and _has_room(own.node, hold)
-    seat = own if goes_home else freed or own
-    if seat is None:
+    chosen = own if goes_home else freed or own
+    if chosen is None:
         return replace(hold, allocations=(), gone_node_uuid=gone_nodes.get(hold.node_id, ""))
-    keep = fallback.allocations if seat.node.id == fallback.node_id else hold.allocations
-    return hold.on(seat.location_id, seat.node.id, seat.node.ports.pick(hold.ports, keep) or ())
+    keep = fallback.allocations if chosen.node.id == fallback.node_id else hold.allocations
+    return hold.on(
+        chosen.location_id, chosen.node.id, chosen.node.ports.pick(hold.ports, keep) or ()
+    )
 
 
 class _Found(NamedTuple):

@@ -32,7 +32,7 @@ from app.reservations import storage
 from app.reservations.model import Reservation, Risk, Status
 from app.values import external_key
 
-GLANCE = 10  # pages' worth of the newest reservations, which usually fill a page
+RECENT_PAGES = 10  # pages' worth of the newest reservations, which usually fill a page
 TEXT_REACH = 10_000  # of the newest reservations are searched for a part of a text
 
 Query = Select[*tuple[Any, ...]]
@@ -139,7 +139,7 @@ class _Page:
         filters = self.filters
         if filters.external_id or filters.customer or filters.at_risk:
             return await self._merged(self._indexed())
-        reach = GLANCE * self.size
+        reach = RECENT_PAGES * self.size
         rows = await self._merged(self._newest(reach))
         if len(rows) == self.size or reach >= self.before:
             return rows

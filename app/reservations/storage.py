@@ -126,7 +126,7 @@ def port_rows(holds: Iterable[Reservation]) -> Rows:
 
 def from_row(row: Iterable[Any]) -> Reservation:
     stored = dict(zip(_NAMES, row, strict=False))  # Far quicker to look in than a row.
-    ports, cart_id, settle_at = stored["ports"], stored["cart_id"], stored["settle_at"]
+    cart_id, settle_at = stored["cart_id"], stored["settle_at"]
     return Reservation(
         **{name: stored[name] for name in _PLAIN},
         number=stored["number"],
@@ -135,7 +135,7 @@ def from_row(row: Iterable[Any]) -> Reservation:
         kind=Kind(stored["kind"]),
         status=Status(stored["status"]),
         size=Size(stored["memory"], stored["cpu"], stored["disk"]),
-        ports=PortRequest(**ports | {"ranges": tuple(map(PortRange._make, ports["ranges"]))}),
+        ports=_port_request(stored["ports"]),
         allocations=_allocations(stored["allocations"]),
         labels=frozenset(stored["labels"]),
         prefer_labels=frozenset(stored["prefer_labels"]),
@@ -160,7 +160,7 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         **hold.size._asdict(),
         "kind": hold.kind,
         "status": hold.status,
-        "ports": {name: getattr(hold.ports, name) for name in PortRequest.__dataclass_fields__},
+        "ports": _stored_ports(hold.ports),
         "allocations": hold.allocations,
         "labels": sorted(hold.labels),
         "prefer_labels": sorted(hold.prefer_labels),
@@ -178,6 +178,22 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         "failed_node_ids": sorted(hold.failed_node_ids) or None,
         "shortfall": hold.shortfall,
         "updated_at": now,
+    }
+
+
+def _port_request(stored: dict[str, Any]) -> PortRequest:
+    ranges = tuple(map(PortRange._make, stored["ranges"]))
+    flags = stored["adjacent"], stored["per_range"], stored["dedicated_ip"]
+    return PortRequest(stored["count"], ranges, *flags)
+
+
+def _stored_ports(ports: PortRequest) -> dict[str, Any]:
+    return {
+        "count": ports.count,
+        "ranges": ports.ranges,
+        "adjacent": ports.adjacent,
+        "per_range": ports.per_range,
+        "dedicated_ip": ports.dedicated_ip,
     }
 
 

@@ -1,7 +1,7 @@
-"""The ledger: what one transaction knows, and what it has decided so far.
+"""A unit of work: what one transaction has read, and what it has decided so far.
 
-Its facts are fetched first. Commands then decide against it without any I/O, each seeing
-what the ones before it did, and everything is written together at the end.
+Everything that its commands need is fetched first. They then decide against it without any I/O,
+each seeing what the ones before it did, and all their changes are written together at the end.
 """
 
 from collections import Counter, defaultdict

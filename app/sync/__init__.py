@@ -1,1 +1,1 @@
-"""Background work: reading the panel and sweeping up."""
+"""Reading the panel into the mirror, by whichever process holds the lease."""

@@ -1,4 +1,4 @@
-"""Standing for the lease: every process does, and one at a time reads the panel."""
+"""Leader election, and what the leader runs: polls, re-reads and full reads of the panel."""
 
 import asyncio
 import time
@@ -29,7 +29,7 @@ from app.sync.polls import Poller
 from app.sync.rereads import Rereads
 from app.sync.unresolved_calls import resolve_calls
 
-STAND_SECONDS = 0.5
+RETRY_SECONDS = 0.5
 NO_DATABASE = "The database does not answer: check Postgres, and ROOST_DATABASE_URL if it is set."
 
 log = structlog.get_logger()
@@ -61,7 +61,7 @@ async def keep_in_sync(database: Database, writer: Writer, settings: Settings) -
                 except Exception:
                     log.exception("Reading the panel failed, and will start again.")
                     await asyncio.sleep(min(settings.sync_interval, 5))
-                await asyncio.sleep(STAND_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
         finally:
             await lease.release()
 
@@ -84,7 +84,7 @@ async def sync_once(
             ).read_once()
 
         while not await lease.try_to_take():  # Another one-off read is under way.
-            await asyncio.sleep(STAND_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS)
         try:
             await _despite_clock_steps(read, clock, writer, settings)
         except PanelError as error:
@@ -112,6 +112,8 @@ LISTEN_SECONDS = 0.1  # how often it looks for a replica's request for a read
 
 
 class Term:
+    """The readers that one process runs from taking the lease until it loses it."""
+
     def __init__(
         self,
         database: Database,
@@ -130,14 +132,16 @@ class Term:
         self._mirror = mirror = MirrorWriter(database, writer, lease)
         self._reader = reader = NodeReader(mirror)
         panels = {each: PanelClient(Transport(http, budget.gate(each))) for each in Purpose}
-        self._eager, thrifty = panels[Purpose.REREAD], panels[Purpose.FULL_READ]
+        self._high_priority, low_priority = panels[Purpose.REREAD], panels[Purpose.FULL_READ]
         error_log = ErrorLog()
-        self._rereads = Rereads(reader, budget, eager=self._eager, thrifty=thrifty)
+        self._rereads = Rereads(
+            reader, budget, high_priority=self._high_priority, low_priority=low_priority
+        )
         self._poller = Poller(
             panels, mirror, self._rereads, budget, error_log, clock, settings, adopt=adopt
         )
         self._full_reads = FullReadSchedule(
-            thrifty, mirror, reader, self._poller, budget, error_log, progress
+            low_priority, mirror, reader, self._poller, budget, error_log, progress
         )
 
     async def serve(self) -> None:
@@ -155,7 +159,7 @@ class Term:
             work(),
             self._lease.keep(),
             self._rereads.run(),
-            resolve_calls(self._database, self._writer, self._reader, self._eager),
+            resolve_calls(self._database, self._writer, self._reader, self._high_priority),
             self._poller.poll_routinely(),
             self._poller.poll_on_demand(),
             self._listen(answered),

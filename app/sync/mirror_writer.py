@@ -41,12 +41,12 @@ class MirrorWriter:
         # every other reader, and it spares an unchanged fleet any write.
         self._read_at: dict[int, datetime] = {}
         # When reads of other nodes showed these to have changed, as by a transfer.
-        self._knocked_at: dict[int, datetime] = {}
+        self._changed_indirectly_at: dict[int, datetime] = {}
         self._listed: dict[int, str | None] = {}  # each node's UUID, by the newest list of them
         self._listed_at: datetime | None = None
         self._newest: tuple[PanelServer, datetime] | None = None  # server, and since when
 
-    def vouch_for(self, reports: list[NodeReport], began: datetime) -> None:
+    def note_node_list(self, reports: list[NodeReport], began: datetime) -> None:
         """A poll has found these to be the nodes, and the panel to be the one that is mirrored."""
         if self._listed_at is None or began > self._listed_at:
             self._listed = {r.id: r.node.uuid if r.node else None for r in reports}
@@ -97,13 +97,13 @@ class MirrorWriter:
         """Returns the nodes that need reading, and what the mirror held before."""
 
         async def write(transaction: Transaction) -> tuple[set[int], MirrorTotals]:
-            stock = await read_totals(transaction.connection, poll.census)
+            totals = await read_totals(transaction.connection, poll.census)
             if await self._has_looked_for(transaction, poll.census.newest):
-                stock = replace(stock, lacks_newest_on=None)
-            differing = stock.differing_nodes(poll.reports, also=self._knocked_at)
+                totals = replace(totals, lacks_newest_on=None)
+            differing = totals.differing_nodes(poll.reports, also=self._changed_indirectly_at)
             if not (differing and unless_nodes_differ):
-                await self._write_poll(transaction, poll, stock)
-            return differing, stock
+                await self._write_poll(transaction, poll, totals)
+            return differing, totals
 
         return await self._write(write)
 
@@ -115,14 +115,14 @@ class MirrorWriter:
             self._newest = newest, await now(transaction.connection)
         return newest.node in self._read_at and self._read_at[newest.node] > self._newest[1]
 
-    async def _write_poll(self, transaction: Transaction, poll: Poll, stock: MirrorTotals) -> None:
+    async def _write_poll(self, transaction: Transaction, poll: Poll, totals: MirrorTotals) -> None:
         connection = transaction.connection
         state, policy = (
             await read_panel_state(connection),
             (await current_policy(connection)).policy,
         )
         read_since = {node_id for node_id, at in self._read_at.items() if at > poll.began}
-        change = await compare_poll(connection, poll, stock, policy, skip=read_since)
+        change = await compare_poll(connection, poll, totals, policy, skip=read_since)
         # A time in the future comes from a clock that has since been set back.
         if state.polled_at and poll.began < state.polled_at <= state.now:
             # A later poll stands, but it may not have read the locations.
@@ -152,7 +152,7 @@ class MirrorWriter:
             await apply_change(transaction, change)
             read = [report.id for report in current.reports if report.node]
             self._read_at.update(dict.fromkeys([*read, *current.gone_nodes], reading.began))
-            self._note_knock_on(reading, change)
+            self._note_indirect_changes(reading, change)
             return change
 
         return await self._write(write)
@@ -182,11 +182,11 @@ class MirrorWriter:
                 update(panel_state).where(mine, or_(*differs)).values(**columns)
             )
 
-    def _note_knock_on(self, reading: Reading, change: MirrorChange) -> None:
+    def _note_indirect_changes(self, reading: Reading, change: MirrorChange) -> None:
         asked = {*reading.gone_nodes, *(report.id for report in reading.reports)}
-        self._knocked_at = {
+        self._changed_indirectly_at = {
             node_id: at
-            for node_id, at in self._knocked_at.items()
+            for node_id, at in self._changed_indirectly_at.items()
             if node_id not in asked or at > reading.began
         } | dict.fromkeys(change.node_ids - asked, reading.began)
 
@@ -198,8 +198,8 @@ class MirrorWriter:
         if self._read_at.get(report.id, reading.began) > reading.began:
             return False
         # Only a poll sees every node, so only a poll can tell that this is still the same panel.
-        vouched = self._listed.get(report.id)
-        return not (vouched and report.node and report.node.uuid not in (None, vouched))
+        listed_uuid = self._listed.get(report.id)
+        return not (listed_uuid and report.node and report.node.uuid not in (None, listed_uuid))
 
     async def _write(self, write: Callable[[Transaction], Awaitable[T]]) -> T:
         async def fenced() -> T:

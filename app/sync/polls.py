@@ -86,7 +86,7 @@ class Poller:
         began = await self._mirror.now()
         nodes = await panel.nodes()
         self._budget.poll_cost = nodes.pages + 1
-        await self._vouch(nodes, began)
+        await self._require_same_panel(nodes, began)
         kind = nodes.kind or await panel.kind()
         homes = {str(report.node.location_id) for report in nodes.reports if report.node}
         locations = None
@@ -97,8 +97,8 @@ class Poller:
             self._undeclared = homes - {str(place.id) for place in locations}
         poll = Poll(began, kind, nodes.reports, locations, await panel.census())
 
-        differing, stock = await self._mirror.apply_poll(poll, unless_nodes_differ=True)
-        new = differing - stock.nodes.keys()
+        differing, totals = await self._mirror.apply_poll(poll, unless_nodes_differ=True)
+        new = differing - totals.nodes.keys()
         if not opens_full_read and len(new) > PAGE_SIZE:  # Pages are cheaper than so many reads.
             self.needs_full_read.set()
         left_to_pages = new if opens_full_read or self.needs_full_read.is_set() else set()
@@ -106,10 +106,10 @@ class Poller:
         if differing:
             await self._mirror.apply_poll(poll)
         else:
-            self._compare_counts(poll.census.total, stock.server_count)
+            self._compare_counts(poll.census.total, totals.server_count)
         return nodes
 
-    async def _vouch(self, nodes: NodeList, began: datetime) -> None:
+    async def _require_same_panel(self, nodes: NodeList, began: datetime) -> None:
         """Make sure that this is the panel which the mirror is of."""
         known = await self._mirror.node_uuids()
         seen = {report.node.uuid for report in nodes.reports if report.node and report.node.uuid}
@@ -120,7 +120,7 @@ class Poller:
         if is_another:
             await self._mirror.forget_panel()
         await self._mirror.note(panel_url=self._panel_url)
-        self._mirror.vouch_for(nodes.reports, began)
+        self._mirror.note_node_list(nodes.reports, began)
 
     async def _reread(self, node_ids: set[int], began: datetime, purpose: Purpose) -> None:
         urgent = await self._mirror.awaited_nodes() if node_ids else ()

@@ -14,14 +14,14 @@ from app.inventory.freshness import PanelState, is_ahead, read_panel_state
 
 POLL_PATIENCE = 9.7  # so that the reply is within ten seconds
 FULL_READ_PATIENCE = 600
-GLANCE_SECONDS = 0.05
+CHECK_SECONDS = 0.05
 
 
 class RefreshRequests:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._glancing = asyncio.Lock()
-        self._glance: tuple[float, PanelState] | None = None
+        self._checking = asyncio.Lock()
+        self._last_check: tuple[float, PanelState] | None = None
 
     async def poll(self) -> None:
         """Return once a poll that began after this call has been applied."""
@@ -52,7 +52,7 @@ class RefreshRequests:
         deadline = time.monotonic() + patience
         asked = await self._record(wanted_at)
         while time.monotonic() < deadline:
-            await asyncio.sleep(GLANCE_SECONDS)
+            await asyncio.sleep(CHECK_SECONDS)
             state = await self._state()
             if answered(state, asked):
                 return
@@ -66,12 +66,12 @@ class RefreshRequests:
             return (await connection.execute(ask)).scalar_one()
 
     async def _state(self) -> PanelState:
-        """However many callers wait, the database is asked once for each glance."""
-        async with self._glancing:
-            if self._glance is None or time.monotonic() - self._glance[0] >= GLANCE_SECONDS:
+        """However many callers wait, the database is asked once in each `CHECK_SECONDS`."""
+        async with self._checking:
+            if self._last_check is None or time.monotonic() - self._last_check[0] >= CHECK_SECONDS:
                 async with self._database.autocommit() as connection:
-                    self._glance = time.monotonic(), await read_panel_state(connection)
-            return self._glance[1]
+                    self._last_check = time.monotonic(), await read_panel_state(connection)
+            return self._last_check[1]
 
 
 def poll_is_awaited(state: PanelState) -> bool:

@@ -29,12 +29,22 @@ class _Trouble:
 
 
 class Rereads:
-    """Nodes that keep failing get one worker, growing rests and the `thrifty` client's budget."""
+    """Nodes that keep failing get one worker, growing rests and a low priority in the budget."""
 
     def __init__(
-        self, reader: NodeReader, budget: Budget, *, eager: PanelClient, thrifty: PanelClient
+        self,
+        reader: NodeReader,
+        budget: Budget,
+        *,
+        high_priority: PanelClient,
+        low_priority: PanelClient,
     ) -> None:
-        self._reader, self._budget, self._eager, self._thrifty = reader, budget, eager, thrifty
+        self._reader, self._budget, self._high_priority, self._low_priority = (
+            reader,
+            budget,
+            high_priority,
+            low_priority,
+        )
         self._waiting: dict[int, asyncio.Event] = {}
         self._under_way: dict[int, asyncio.Event] = {}
         self._troubled: dict[int, _Trouble] = {}
@@ -94,7 +104,9 @@ class Rereads:
     async def _read(self, node_id: int) -> None:
         trouble = self._troubled.get(node_id)
         try:
-            settled = await self._reader.read(self._thrifty if trouble else self._eager, node_id)
+            settled = await self._reader.read(
+                self._low_priority if trouble else self._high_priority, node_id
+            )
         except (PanelError, Busy) as error:
             settled = False
             if not trouble:

@@ -28,7 +28,7 @@ async def _lock_nothing(connection: Any, ids: Collection[str] | None) -> list[st
     return sorted(await namings(connection) if ids is None else ids)
 
 
-def _keep_the_hold(ledger: Any, hold: Any, *arguments: Any, **options: Any) -> Any:
+def _keep_the_hold(work: Any, hold: Any, *arguments: Any, **options: Any) -> Any:
     return hold
 
 

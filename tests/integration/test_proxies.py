@@ -7,9 +7,8 @@ import pytest
 
 from app.proxies import bypass_proxy_if_loopback
 from tests.support.client import bearer
-from tests.support.receiver import Receiver
+from tests.support.receiver import WEBHOOK_SECRET, Receiver
 from tests.support.replica import eventually
-from tests.system.compatibility.dump import WEBHOOK_SECRET
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 """Property tests that are quick and seeded, unless they are asked to be otherwise.
 
-`FUZZ_TIMES=100 FUZZ_SEED=7 pytest tests/unit/fuzz tests/integration/api/test_schemathesis.py` tries 100 times as
-many examples, and other ones.
+`FUZZ_TIMES=100 FUZZ_SEED=7 pytest tests/unit/fuzz tests/integration/api/test_schemathesis.py` tries
+100 times as many examples, and other ones.
 """
 
 import os

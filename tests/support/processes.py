@@ -28,7 +28,7 @@ def outside_program(name):
         return path
     if os.environ.get("CI"):
         pytest.fail(f"{name} is not installed")
-    pytest.skip(f"{name} is not installed")
+    pytest.skip(f"{name} is not installed: `python3 scripts/bootstrap.py setup` installs it")
 
 
 class Service:

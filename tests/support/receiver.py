@@ -1,5 +1,6 @@
 """A receiver of webhooks and notifications on 127.0.0.1, which can fail or hang."""
 
+import base64
 import json
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -7,6 +8,8 @@ from threading import Event, Thread
 from typing import NamedTuple
 
 TOKEN = "token-in-the-address"
+
+WEBHOOK_SECRET = base64.b64encode(b"not a secret").decode()
 
 
 class Post(NamedTuple):

@@ -11,5 +11,5 @@ SHARED = ROOT.parent / "shared"
 
 def reference(name):
     if not (SHARED / name).is_file():
-        pytest.skip(f"the reference data ../shared/{name} is absent")
+        pytest.skip(f"the reference data ../shared/{name} is absent: put it beside the checkout")
     return json.loads((SHARED / name).read_text())

@@ -1,3 +1,5 @@
+"""What is for sale: locations, availability and quotes."""
+
 import asyncio
 from collections.abc import Sequence
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""Liveness and readiness checks."""
+
 from datetime import datetime
 from typing import Literal
 
@@ -35,7 +37,7 @@ class Readiness(BaseModel):
 
 
 @router.get("/", include_in_schema=False)
-async def front_door() -> RedirectResponse:
+async def redirect_to_docs() -> RedirectResponse:
     return RedirectResponse("docs")
 
 

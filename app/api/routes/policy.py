@@ -1,3 +1,5 @@
+"""Reading and replacing the policy."""
+
 import re
 from typing import Annotated, Any
 

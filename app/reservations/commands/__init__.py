@@ -1,1 +1,1 @@
-"""What can be asked of a reservation. Each command decides against a ledger, without I/O."""
+"""What can be asked of a reservation. Each command decides in memory, without I/O."""

@@ -89,8 +89,8 @@ class Confirm(ChangeCommand):
     ) -> Reservation:
         require_own_external_id(work, hold, paid)
         # While the panel is out, a payment is still taken down; the hold stays flagged.
-        homeless = hold.at_risk is Risk.NODE_GONE and not work.freshness.stale
-        if hold.status is Status.EXPIRED or homeless or breaks_a_rule(work, hold, paid):
+        lost_its_node = hold.at_risk is Risk.NODE_GONE and not work.freshness.stale
+        if hold.status is Status.EXPIRED or lost_its_node or breaks_a_rule(work, hold, paid):
             paid, decision = placed_again(work, paid)
             moved = hold.status is Status.CONFIRMED and not hold.shortfall
             return work.save(

@@ -110,7 +110,7 @@ class CreateHolds:
 
 
 def _standing(placements: list[Placement]) -> list[float]:
-    """A cart's merit in the preferences that outrank loose rules."""
+    """Add up how well a cart's nodes meet the preferences that count for more than loose rules."""
     merits = (placement.merit[:ABOVE_LOOSE_RULES] for placement in placements)
     return [sum(each) for each in zip(*merits, strict=True)]
 

@@ -201,7 +201,7 @@ def test_a_public_key_can_ask_only_so_often(api, database):
 
 
 def test_the_limits_of_overload_are_the_stated_ones():
-    """tests/system/resilience/test_overload.py lowers these two, and shows what happens on either side."""
+    """`test_overload.py` lowers these two, and shows what happens on either side."""
     assert STATED["Requests in progress"] == (admission.MOST_REQUESTS, "busy")
     assert STATED["Bodies of the requests in progress"] == (admission.MOST_BODY_BYTES, "busy")
 

@@ -1,33 +1,10 @@
-import re
-
 import pytest
 
 from app.keys.keyring import Keyring
 from app.settings import Settings
-from tests.support.client import ADMIN_KEY, http_client
+from tests.support.client import ADMIN_KEY
 from tests.support.database import with_database
-
-
-class Visitor:
-    """A browser without scripts."""
-
-    def __init__(self, url):
-        self.http = http_client(url + "/dashboard")
-        self.token = ""
-
-    def sign_in(self, key, headers=None, **fields):
-        answer = self.http.post("/sign-in", data={"key": key, **fields}, headers=headers)
-        if answer.status_code == 303:
-            self.token = re.search(r'name="token" value="(\w+)"', self.page("/explain"))[1]
-        return answer
-
-    def page(self, path, **query):
-        answer = self.http.get(path, params=query or None)
-        assert answer.status_code == 200, answer.text
-        return answer.text
-
-    def act(self, path, headers=None, **fields):
-        return self.http.post(path, data={"token": self.token, **fields}, headers=headers)
+from tests.support.visitor import Visitor
 
 
 @pytest.fixture

@@ -8,11 +8,10 @@ from uuid import uuid4
 import pytest
 
 from app.db.migrate import migrate
-from tests.integration.dashboard.conftest import Visitor
 from tests.integration.policy.calls import choice, reasons, report_load, rule
 from tests.support.client import ADMIN_KEY, invalid_fields, limited_by, ok
-from tests.system.compatibility.releases import RELEASES
-from tests.system.compatibility.test_database import Release
+from tests.support.releases import RELEASES, Release
+from tests.support.visitor import Visitor
 
 KEEP = {"reserve": {"memory": 1000}}
 

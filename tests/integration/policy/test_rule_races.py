@@ -13,21 +13,11 @@ from threading import Barrier, BrokenBarrierError
 import pytest
 
 from app.admin import rules
-from app.inventory import locations
-from app.reconcile import apply
-from app.reservations import prefetch, writer
 from tests.integration.policy.calls import rule, try_rule
+from tests.support import seams
 from tests.support.client import at_once
 
 pytestmark = pytest.mark.parametrize("protected", [True, False], ids=["locked", "control"])
-
-
-async def no_mutex(connection, mutex):
-    pass
-
-
-async def merely_name(connection, ids):
-    return list(await locations.namings(connection) if ids is None else ids)
 
 
 @pytest.fixture
@@ -37,12 +27,11 @@ def linger_after(protected, monkeypatch):
     def linger_after(owner, name):
         step, rivals = getattr(owner, name), Barrier(2, timeout=0.4 if protected else 20)
 
-        async def step_then_linger(*arguments):
-            await step(*arguments)
+        async def linger():
             with suppress(BrokenBarrierError):
                 await asyncio.to_thread(rivals.wait)
 
-        monkeypatch.setattr(owner, name, step_then_linger)
+        seams.after_step(monkeypatch, owner, name, linger)
         return partial(monkeypatch.setattr, owner, name, step)
 
     return linger_after
@@ -54,13 +43,12 @@ def race(protected, monkeypatch, linger_after, database):
     if not protected:  # Or the journal's key might stop one of them, and have it run again.
         database.allow_duplicates_in("location_changes")
 
-    def race(*calls, deciding=(prefetch.Prefetched, "fetch")):
+    def race(*calls, deciding=seams.PREFETCH):
         with monkeypatch.context() as patch:
             if not protected:
-                patch.setattr(prefetch, "acquire", no_mutex)
-                patch.setattr(apply, "acquire", no_mutex)
-                patch.setattr(writer, "lock_locations", merely_name)
-                patch.setattr(rules, "lock_locations", merely_name)
+                seams.remove_rule_lock(patch)
+                seams.remove_mirror_lock(patch)
+                seams.remove_location_locks(patch)
             stop_lingering = linger_after(*deciding)
             answers = at_once(calls)
             stop_lingering()
@@ -80,8 +68,8 @@ def test_members_arriving_at_once_in_different_locations(
     rule(replicas[0], "xy", "together", "xy")
     unnamed = [replicas[0].hold(location=name) for name in ("eu", "us")]
     if not protected:
-        monkeypatch.setattr(prefetch, "acquire", no_mutex)
-    linger_after(prefetch.Prefetched, "fetch")
+        seams.remove_rule_lock(monkeypatch)
+    linger_after(*seams.PREFETCH)
 
     holds = at_once(
         [

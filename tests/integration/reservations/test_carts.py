@@ -7,7 +7,7 @@ import asyncpg
 import pytest
 
 from app.inventory.locations import lock_locations
-from app.reservations import writer
+from tests.support import seams
 from tests.support.client import at_once, invalid_fields, limited_by, ok, ports_of, refusal
 from tests.support.replica import eventually
 
@@ -144,5 +144,5 @@ def test_crossing_carts_do_not_deadlock_as_they_would_if_locked_in_their_own_ord
             await asyncio.sleep(0.3)
         return sorted(ids)
 
-    monkeypatch.setattr(writer, "lock_locations", lock_in_turn)
+    seams.replace_location_locks(monkeypatch, lock_in_turn)
     assert cross(api, other, database) == [201, 503]

@@ -5,7 +5,7 @@ from functools import partial
 import asyncpg
 import pytest
 
-from app.placement.ports import PortPool
+from tests.support import seams
 from tests.support.client import at_once, invalid_fields, limited_by, ok, ports_of
 
 SPARE_IP = "198.51.100.7"
@@ -104,7 +104,7 @@ def test_the_database_refuses_a_port_that_the_code_would_sell_twice(
 ):
     panel.add_node(ports=1)
     api = start()
-    monkeypatch.setattr(PortPool, "holding", lambda pool, *held: pool)
+    seams.forget_held_ports(monkeypatch)
     first = api.hold()
 
     assert api.reserve().is_server_error

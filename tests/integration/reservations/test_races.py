@@ -13,37 +13,29 @@ from threading import Barrier, BrokenBarrierError, Event
 
 import pytest
 
-from app.inventory import locations
-from app.reservations import writer
-from app.reservations.commands.confirm import Confirm
-from app.reservations.unit_of_work import UnitOfWork
+from tests.support import seams
 from tests.support.client import at_once, ok, refusal
 from tests.support.replica import eventually
 
 with_and_without = pytest.mark.parametrize("protected", [True, False], ids=["locked", "control"])
 
 
-async def merely_name(connection, ids):
-    return list(await locations.namings(connection) if ids is None else ids)
-
-
 @pytest.fixture
 def race(monkeypatch):
-    write, rivals = UnitOfWork.write, Barrier(2, timeout=1.5)
+    rivals = Barrier(2, timeout=1.5)
 
-    async def linger_then_write(work, connection):
+    async def linger(work):
         if any(hold.created_at == work.now for hold in work.prefetched.saved.values()):
             with suppress(BrokenBarrierError):
                 await asyncio.to_thread(rivals.wait)
-        await write(work, connection)
 
-    monkeypatch.setattr(UnitOfWork, "write", linger_then_write)
+    seams.before_write(monkeypatch, linger)
 
 
 @pytest.fixture
 def locks(protected, monkeypatch, database):
     if not protected:
-        monkeypatch.setattr(writer, "lock_locations", merely_name)
+        seams.remove_location_locks(monkeypatch)
         for table in ("held_ports", "idempotency_keys", "location_changes"):
             database.allow_duplicates_in(table)
 
@@ -51,21 +43,14 @@ def locks(protected, monkeypatch, database):
 @pytest.fixture
 def paused_confirm(monkeypatch):
     """Stops a confirm after it has decided and before it writes, until `resume` is set."""
-    decided, resume, stopping = Event(), Event(), []
-    apply, write = Confirm.apply, UnitOfWork.write
+    decided, resume = Event(), Event()
 
-    def apply_and_note(command, work):
-        stopping.append(work)
-        return apply(command, work)
-
-    async def wait_then_write(work, connection):
-        if work in stopping:
+    async def wait(work):
+        if any(hold.paid_at == work.now for hold in work.prefetched.saved.values()):
             decided.set()
             await asyncio.to_thread(resume.wait)
-        await write(work, connection)
 
-    monkeypatch.setattr(Confirm, "apply", apply_and_note)
-    monkeypatch.setattr(UnitOfWork, "write", wait_then_write)
+    seams.before_write(monkeypatch, wait)
     yield decided, resume
     resume.set()
 

@@ -8,8 +8,7 @@ import pytest
 from app.db.migrate import migrate
 from tests.support.billing import Billing
 from tests.support.client import at_once, limited_by, ok, ports_of
-from tests.system.compatibility.releases import RELEASES
-from tests.system.compatibility.test_database import Release
+from tests.support.releases import RELEASES, Release
 
 PUBLIC = "93.184.216.34"  # only ever a label in the simulated panel
 

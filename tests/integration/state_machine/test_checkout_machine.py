@@ -12,6 +12,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from app.monitoring import alerts
 from app.sync import leader, refresh
 from tests.integration.state_machine.machine import Checkout, Shop
+from tests.support import seams
 
 LONGER = int(os.environ.get("MODEL_EXAMPLES", "0"))
 QUICK = settings(
@@ -30,7 +31,7 @@ QUICK = settings(
 def shop(panel, database, start, monkeypatch):
     # Most of a read on demand is spent waiting for these two.
     monkeypatch.setattr(leader, "LISTEN_SECONDS", 0.02)
-    monkeypatch.setattr(refresh, "GLANCE_SECONDS", 0.01)
+    monkeypatch.setattr(refresh, "CHECK_SECONDS", 0.01)
     monkeypatch.setattr(alerts, "REVIEW_SECONDS", 3600)  # The machine reviews after each step.
     return Shop(panel, database, start)
 
@@ -54,29 +55,15 @@ def test_the_promises_hold_through_any_checkout(shop):
 
 
 def test_the_machine_catches_a_missed_hand_over(shop, monkeypatch):
-    monkeypatch.setattr("app.reservations.handover.fulfil", lambda *arguments: None)
+    seams.remove_hand_over(monkeypatch)
 
     with pytest.raises(AssertionError, match="fulfilled"):
         run(shop)
 
 
-MENDS = {
-    "failed installs": ("app.reservations.handover.FAILED_INSTALL", ()),
-    "refused payments": (
-        "app.reservations.commands.confirm.Confirm._is_news",
-        lambda *arguments: False,
-    ),
-    "older servers": (
-        "app.reservations.matching._is_another_orders",
-        lambda *arguments: False,
-    ),
-    "reused ids": ("app.inventory.change.Edit.reuses_id", False),
-}
-
-
-@pytest.mark.parametrize("mend", MENDS)
+@pytest.mark.parametrize("mend", seams.PAID_ORDER_PROTECTIONS)
 def test_the_machine_catches_a_lost_order(shop, monkeypatch, mend):
-    monkeypatch.setattr(*MENDS[mend])
+    monkeypatch.setattr(*seams.PAID_ORDER_PROTECTIONS[mend])
 
     with pytest.raises(AssertionError, match="promise 9"):
         run(shop)

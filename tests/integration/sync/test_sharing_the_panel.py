@@ -10,6 +10,7 @@ from app.panel.errors import Throttled
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
 from app.sync.lease import Lease
+from tests.support import seams
 from tests.support.database import with_database
 from tests.support.faults import paths
 from tests.support.replica import eventually
@@ -34,13 +35,12 @@ def test_a_reader_that_was_replaced_writes_nothing(fenced, panel, start, databas
     node = panel.add_node()
     monkeypatch.setattr("app.sync.lease.RENEW_SECONDS", 3600)
     api = start(sync_interval=0.05)
-    verify, reached_its_write = Lease.verify, Event()
+    reached_its_write = Event()
 
-    async def verify_if_fenced(lease, connection):
+    def note_the_write():
         if database_has_a_successor.is_set():
             reached_its_write.set()
-        if fenced:
-            await verify(lease, connection)
+        return fenced
 
     def replace_the_reader_mid_request(call, reply):
         if call.path == "/nodes/1":
@@ -48,7 +48,7 @@ def test_a_reader_that_was_replaced_writes_nothing(fenced, panel, start, databas
             database_has_a_successor.set()
 
     database_has_a_successor = Event()
-    monkeypatch.setattr(Lease, "verify", verify_if_fenced)
+    seams.around_lease_check(monkeypatch, note_the_write)
     panel.interceptor = replace_the_reader_mid_request
     panel.add_server(node)
 

@@ -5,9 +5,8 @@ import pytest
 from app.demo.panel import SimulatedPanel
 from tests.support.client import ok
 from tests.support.processes import is_listening
+from tests.support.releases import RELEASES, Release
 from tests.support.replica import eventually
-from tests.system.compatibility.releases import RELEASES
-from tests.system.compatibility.test_database import Release
 
 REFUSED = "The database belongs to another panel"
 

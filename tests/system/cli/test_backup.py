@@ -14,12 +14,11 @@ from app.errors import SetupError
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
 from app.settings import Settings
-from tests.integration.test_migrations import catalog
+from tests.support.catalog import catalog
 from tests.support.client import bearer, limited_by
 from tests.support.database import with_database
 from tests.support.manual import blocks
-from tests.system.compatibility.releases import RELEASES
-from tests.system.compatibility.test_database import Release
+from tests.support.releases import RELEASES, Release
 
 
 def new_key(database):

@@ -1,9 +1,9 @@
 """Drives Roost until its database has every kind of row, then stores it with what the API said.
 
-Run it as `python -m tests.system.compatibility.dump`. A new table or column needs a step here that fills it.
+Run it as `python -m tests.system.compatibility.dump`. A new table or column needs a step here that
+fills it.
 """
 
-import base64
 import os
 import re
 import subprocess
@@ -27,14 +27,13 @@ from app.settings import Settings
 from tests.support.billing import Billing, deploy
 from tests.support.client import bearer, ok, order, refusal
 from tests.support.database import Cluster, with_database
-from tests.support.receiver import Receiver
+from tests.support.receiver import WEBHOOK_SECRET, Receiver
+from tests.support.releases import store
 from tests.support.replica import Replica, eventually
-from tests.system.compatibility.releases import store
 
 # These open nothing but the stored database.
 KEYS = {name: f"roost_{name}-not-a-secret" for name in (*Role, "revoked")}
 SESSION = "session-not-a-secret"
-WEBHOOK_SECRET = base64.b64encode(b"not a secret").decode()
 
 WEEK = 7 * 86_400
 POLICY = {

@@ -1,4 +1,7 @@
-"""What users' code and scripts rely on. `python -m tests.system.compatibility.interface` stores it."""
+"""What users' code and scripts rely on.
+
+`python -m tests.system.compatibility.interface` stores it.
+"""
 
 import inspect
 
@@ -9,7 +12,7 @@ from app import plugins
 from app.cli.main import roost
 from app.main import create_app
 from app.settings import Settings
-from tests.system.compatibility.releases import store
+from tests.support.releases import store
 
 # Each is tried with a real package in test_interface.py.
 ENTRY_POINT_GROUPS = {"roost.filters": "Filter", "roost.scorers": "Scorer"}

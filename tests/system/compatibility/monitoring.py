@@ -1,7 +1,7 @@
 """What a host's monitoring relies on: the names of the metrics and the bodies of the webhooks.
 
-Both are observed from outside, during a short day of sales. `python -m tests.system.compatibility.monitoring`
-stores them.
+Both are observed from outside, during a short day of sales. `python -m
+tests.system.compatibility.monitoring` stores them.
 """
 
 import base64
@@ -16,8 +16,8 @@ from app.demo.panel import SimulatedPanel
 from tests.support.client import ok
 from tests.support.database import Cluster
 from tests.support.receiver import Receiver
+from tests.support.releases import store
 from tests.support.replica import Replica, eventually
-from tests.system.compatibility.releases import store
 
 JSON_TYPES = {
     bool: "boolean",

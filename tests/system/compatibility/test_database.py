@@ -1,28 +1,23 @@
 """The database of every release opens whole under today's migrations and code.
 
-Before a release, `python -m tests.system.compatibility.dump` stores its database. The files of a version that
-has been released are never made again: a failure here is mended with a new migration.
+Before a release, `python -m tests.system.compatibility.dump` stores its database. The files of a
+version that has been released are never made again: a failure here is mended with a new migration.
 """
 
 import asyncio
 import json
-import re
-from datetime import UTC, datetime, timedelta
 from itertools import product
 
-import asyncpg
 import pytest
 
 from app.dashboard.context import COOKIE
 from app.db.migrate import migrate
-from tests.integration.test_migrations import catalog
+from tests.support.catalog import catalog
 from tests.support.client import bearer, limited_by, ok, refusal
-from tests.support.receiver import Receiver
+from tests.support.receiver import WEBHOOK_SECRET, Receiver
+from tests.support.releases import RELEASES, Release, stored
 from tests.support.replica import Replica, eventually
-from tests.system.compatibility.dump import WEBHOOK_SECRET
-from tests.system.compatibility.releases import RELEASES, stored
 
-HOUR = timedelta(hours=1)
 # These fields must still be there, but their values are free.
 FREE = {
     # They depend on the time: a load report lapses, and a series is cut at another midnight.
@@ -34,31 +29,6 @@ FREE = {
 }
 OPEN_LISTS = {"reasons"}
 FORECAST = "/v1/admin/forecast"
-
-
-class Release:
-    """Its files, with every time in them moved up, as if it had been stopped an hour or two ago."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        made_at = datetime.fromisoformat(json.loads(stored(folder, "answers.json"))["made_at"])
-        # By whole hours, since some figures are kept by the hour.
-        self._shift = ((datetime.now(UTC) - made_at) // HOUR - 1) * HOUR
-        self.answers = json.loads(self._read("answers.json"))
-
-    def restore(self, database):
-        async def run():
-            connection = await asyncpg.connect(database.url)
-            await connection.execute(self._read("database.sql"))
-            await connection.close()
-
-        asyncio.run(run())
-
-    def _read(self, name):
-        def moved(hour):
-            return (datetime.fromisoformat(hour[0]) + self._shift).isoformat(hour[1], "hours")
-
-        return re.sub(r"\d{4}-\d\d-\d\d([ T])\d\d(?=:)", moved, stored(self.folder, name))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)

@@ -11,9 +11,8 @@ from app.db.migrate import migrate
 from app.demo.panel.model import Allocation, Location
 from tests.support.client import bearer, ok
 from tests.support.orders import order_alerts
+from tests.support.releases import RELEASES, Release
 from tests.support.replica import Replica
-from tests.system.compatibility.releases import RELEASES
-from tests.system.compatibility.test_database import Release
 
 SALES = "SELECT id, status, node_id, server_id, allocations, kept_ip FROM reservations ORDER BY id"
 

@@ -1,8 +1,8 @@
 """The API, commands, settings, plug-ins, metrics and webhooks of each release still work.
 
-Before a release, `python -m tests.system.compatibility.interface` and `python -m tests.system.compatibility.monitoring` store
-its files. The files of a version that has been released are never made again: a failure here is
-mended in the product.
+Before a release, `python -m tests.system.compatibility.interface` and `python -m
+tests.system.compatibility.monitoring` store its files. The files of a version that has been
+released are never made again: a failure here is mended in the product.
 """
 
 import json
@@ -12,13 +12,13 @@ import pytest
 from tests.support.client import ok
 from tests.support.damage import REMOVED, replaced
 from tests.support.manual import page
+from tests.support.releases import RELEASES, stored
 from tests.system.compatibility import interface, monitoring
 from tests.system.compatibility.compatibility import (
     breaks_in_api,
     breaks_in_command_line,
     breaks_in_names,
 )
-from tests.system.compatibility.releases import RELEASES, stored
 
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 

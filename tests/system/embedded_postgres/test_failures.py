@@ -79,7 +79,7 @@ def test_the_newest_postgres_is_chosen_unless_the_data_needs_another(install):
     assert programs.programs_folder(14) == older
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root runs Postgres as another user")
+@pytest.mark.skipif(os.geteuid() != 0, reason="run the tests as root to include this")
 def test_programs_that_only_root_can_reach_are_explained(tmp_path, install):
     install("16.1").chmod(0o700)
 

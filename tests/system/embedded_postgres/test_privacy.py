@@ -12,7 +12,7 @@ from app.db.embedded import embedded_cluster
 from app.db.embedded.cluster import Cluster
 from app.errors import SetupError
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="run the tests as root to include this")
 
 
 def mode(path):

@@ -36,7 +36,7 @@ def history(cluster):
 @pytest.fixture(autouse=True)
 def short_reach(monkeypatch):
     monkeypatch.setattr("app.reservations.search.TEXT_REACH", COUNT // 100)
-    monkeypatch.setattr("app.reservations.search.GLANCE", 2)
+    monkeypatch.setattr("app.reservations.search.RECENT_PAGES", 2)
 
 
 def listed(history, searches, limit, pages):

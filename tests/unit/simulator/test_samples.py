@@ -5,11 +5,13 @@ import json
 import pytest
 
 from app.demo.panel import Wings
-from tests.support.paths import ROOT
+from tests.support.shared import SHARED
 
-SAMPLES = ROOT.parent / "shared" / "panel" / "samples"
+SAMPLES = SHARED / "panel" / "samples"
 if not SAMPLES.is_dir():
-    pytest.skip(f"No reference replies in {SAMPLES}", allow_module_level=True)
+    pytest.skip(
+        "../shared/panel/samples is absent: put it beside the checkout", allow_module_level=True
+    )
 
 INDEX = json.loads((SAMPLES / "index.json").read_text())
 REPLIES = [

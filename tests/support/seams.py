@@ -1,0 +1,94 @@
+"""The one place where race tests and their controls reach into Roost's internals.
+
+A control takes a protection out, to show that its test fails without it. A hook makes a race come
+out the same way every time. Each function takes pytest's `monkeypatch`, or a context of it.
+"""
+
+from app.admin import rules
+from app.inventory import locations
+from app.placement.ports import PortPool
+from app.reconcile import apply
+from app.reservations import prefetch, writer
+from app.reservations.unit_of_work import UnitOfWork
+from app.sync.lease import Lease
+
+# Controls
+
+
+def remove_location_locks(patch):
+    async def lock_nothing(connection, ids):
+        return list(await locations.namings(connection) if ids is None else ids)
+
+    replace_location_locks(patch, lock_nothing)
+
+
+def replace_location_locks(patch, lock):
+    for module in (writer, rules):
+        patch.setattr(module, "lock_locations", lock)
+
+
+def remove_rule_lock(patch):
+    patch.setattr(prefetch, "acquire", _acquire_nothing)
+
+
+def remove_mirror_lock(patch):
+    patch.setattr(apply, "acquire", _acquire_nothing)
+
+
+async def _acquire_nothing(connection, mutex):
+    pass
+
+
+def forget_held_ports(patch):
+    patch.setattr(PortPool, "holding", lambda pool, *held: pool)
+
+
+def remove_hand_over(patch):
+    patch.setattr("app.reservations.handover.fulfil", lambda *arguments: None)
+
+
+# What keeps paid orders from being lost: each entry is what to patch, and with what.
+PAID_ORDER_PROTECTIONS = {
+    "failed installs": ("app.reservations.handover.FAILED_INSTALL", ()),
+    "refused payments": ("app.reservations.commands.confirm.Confirm._is_news", lambda *_: False),
+    "older servers": ("app.reservations.matching._is_another_orders", lambda *_: False),
+    "reused ids": ("app.inventory.change.Edit.reuses_id", False),
+}
+
+# Hooks
+
+PREFETCH = prefetch.Prefetched, "fetch"
+
+
+def before_write(patch, hook):
+    """Await `hook(work)` when a transaction has decided, and has not yet written."""
+    write = UnitOfWork.write
+
+    async def hook_then_write(work, connection):
+        await hook(work)
+        await write(work, connection)
+
+    patch.setattr(UnitOfWork, "write", hook_then_write)
+
+
+def after_step(patch, owner, name, hook):
+    """Await `hook()` after each run of an async step, such as `PREFETCH`."""
+    step = getattr(owner, name)
+
+    async def step_then_hook(*arguments):
+        result = await step(*arguments)
+        await hook()
+        return result
+
+    patch.setattr(owner, name, step_then_hook)
+
+
+def around_lease_check(patch, hook):
+    """Call `hook()` before a mirror write checks its lease. If it returns False, skip the check."""
+    verify = Lease.verify
+
+    async def hook_then_verify(lease, connection):
+        if hook():
+            await verify(lease, connection)
+
+    patch.setattr(Lease, "verify", hook_then_verify)
