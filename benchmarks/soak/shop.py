@@ -100,6 +100,8 @@ class Shop:
                     self.tally["late confirms"] += 1
                     changes |= _taken_from(answer.reply.document, *SEAT)
                 self._enter(sale, answer, changes)
+            else:  # A shortfall keeps the id that its payment brought.
+                sale.told = sale.told | {"external_id": external_id}
         return bool(sale.told["status"] == "confirmed")
 
     async def cancel(self, sale: Sale) -> None:

@@ -71,7 +71,7 @@ def test_the_doctor_names_each_unsellable_node_with_its_cure(panel, node, doctor
     cures = {
         private.id: "Make it public",
         resting.id: "Turn maintenance mode off",
-        drained.id: "Remove drain",
+        drained.id: "Undrain it",
         garbled.id: "the panel's log",
         full.id: "raise its memory",
         portless.id: "Add allocations",

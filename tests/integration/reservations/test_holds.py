@@ -135,9 +135,9 @@ def test_an_external_id_belongs_to_one_live_hold(api, panel, node):
     first, other = api.hold(external_id="Ab"), api.hold()
 
     assert refusal(api.reserve(external_id=" aB ")) == (409, "external_id_in_use")
-    assert refusal(api.confirm(other, external_id="AB")) == (409, "external_id_in_use")
     assert refusal(api.edit(other, external_id="AB")) == (409, "external_id_in_use")
-    ok(api.cancel(first))
+    assert refusal(api.confirm(other, external_id="AB")) == (409, "external_id_in_use")
+    ok(api.cancel(first)), ok(api.cancel(other))
     api.hold(external_id="ab")
 
     panel.add_server(node, memory=1, external_id="Taken")

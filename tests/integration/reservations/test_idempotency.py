@@ -3,9 +3,9 @@
 import hashlib
 
 import pytest
-from app.sync.upkeep import tidy
 
 from app.api.requests import NewReservation
+from app.monitoring.retention import tidy
 from tests.support.client import at_once, invalid_fields, ok, order, refusal
 from tests.support.database import with_database
 

@@ -104,7 +104,7 @@ def test_a_reader_whom_a_writer_overtakes_reads_only_what_changed(panel, start, 
 
     other.hold()
     monkeypatch.setattr(view_cache, "read_locations", read_then_be_overtaken)
-    monkeypatch.delattr(view_cache.Views, "_read_whole")
+    monkeypatch.delattr(view_cache.ViewCache, "_read_whole")
 
     assert api.try_availability().status_code == 200
     assert api.memory_on(node) == (0, 3072)

@@ -1,8 +1,8 @@
 """Each replica's view in memory is only ever as good as the database says."""
 
 import pytest
-from app.sync.upkeep import tidy
 
+from app.monitoring.retention import tidy
 from app.reservations.unit_of_work import UnitOfWork
 from tests.support.client import ok, refusal
 from tests.support.database import with_database

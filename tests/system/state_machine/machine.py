@@ -8,10 +8,10 @@ from itertools import count
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from tests.integration.state_machine.plain import CPU_THREADS, RESOURCES, Hold, Model, size_of
 from tests.support.client import at_once, ok, ports_of, refusal
 from tests.support.orders import order_alerts
 from tests.support.port_requests import count_of, satisfies
+from tests.system.state_machine.plain import CPU_THREADS, RESOURCES, Hold, Model, size_of
 
 NO_CAPACITY = (409, "no_capacity")
 INVALID_STATE = (409, "invalid_state")
