@@ -57,7 +57,7 @@ def test_the_promises_hold_through_any_checkout(shop):
 def test_the_machine_catches_a_missed_hand_over(shop, monkeypatch):
     seams.remove_hand_over(monkeypatch)
 
-    with pytest.raises(AssertionError, match="fulfilled|promise 9"):
+    with pytest.raises(AssertionError, match=r"fulfilled|promise 9"):
         run(shop)
 
 
