@@ -65,5 +65,5 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
     )
     mode = Enforcer if settings.gateway == "enforce" else Observer
     app.include_router(gateway_router(mode(services, upstream) if upstream else None))
-    mount(app, services, demo=demo)
+    mount(app, services, settings, demo=demo)
     return app

@@ -31,6 +31,7 @@ class Settings(BaseSettings):
 
     panel_url: str | None = None
     panel_key: SecretStr | None = None
+    panel_public_url: str | None = None
     database_url: SecretStr | None = None
     data_dir: Path | None = None
     admin_key: SecretStr | None = None
@@ -94,7 +95,11 @@ class Settings(BaseSettings):
             raise SetupError(f"ROOST_PANEL_KEY is not set: set it to {key}.")
         return self.panel_url, self.panel_key
 
-    @field_validator("panel_url")
+    def panel_for_browsers(self) -> str:
+        """The address at which staff open the panel, which links to its pages start with."""
+        return self.panel_public_url or self.panel()[0]
+
+    @field_validator("panel_url", "panel_public_url")
     @classmethod
     def _panel_root(cls, url: str | None) -> str | None:
         if url is None:

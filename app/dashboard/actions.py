@@ -40,20 +40,22 @@ class Draining(Form):
 async def cancel_hold(held: ReservationPath, visit: Admin) -> Response:
     reason = Cancellation.read(visit.fields).reason
     hold = await visit.services.reservations.change(Cancel(held, visit.caller, reason))
-    return visit.done(hold.status)
+    return visit.done(
+        "The hold is cancelled." if hold.status == "cancelled" else "It stays fulfilled."
+    )
 
 
 @router.post("/reservations/{id}/extend")
 async def extend_hold(held: ReservationPath, visit: Admin) -> Response:
     ttl = timedelta(seconds=Extension.read(visit.fields).ttl_seconds)
     await visit.services.reservations.change(Extend(held, visit.caller, ttl))
-    return visit.done("extended")
+    return visit.done("The hold is extended.")
 
 
 @router.post("/reservations/{id}/move")
 async def move_hold(held: ReservationPath, visit: Admin) -> Response:
     await visit.services.reservations.change(Move(held, visit.caller))
-    return visit.done("moved")
+    return visit.done("The hold has moved.")
 
 
 @router.post("/nodes/{id}/drain")
@@ -68,7 +70,9 @@ async def drain_node(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> 
         actor=visit.caller.client,
         version=form.version,
     )
-    return visit.done("drained" if form.drain else "undrained")
+    return visit.done(
+        f"The node is {'' if form.drain else 'no longer '}drained.", at=f"node-{node_id}"
+    )
 
 
 @router.post("/sync")
@@ -80,5 +84,5 @@ async def sync_now(visit: Admin) -> Response:
         async with asyncio.timeout(SYNC_PATIENCE):
             await visit.services.refresh.full_read()
     except TimeoutError:
-        return visit.done("syncing")
-    return visit.done("synced")
+        return visit.done("The panel is being read. The figures will follow by themselves.")
+    return visit.done("The panel has been read.")

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
+from starlette.types import Receive, Scope, Send
 
-from app.dashboard import guards
-from app.dashboard.formatting import NOTICES
-from app.dashboard.forms import posted_fields
+from app.dashboard import guards, notices
+from app.dashboard.forms import Fields, FormState, Rejection, posted_fields
 from app.dashboard.links import ROOT, amended, link, safe_address
 from app.dashboard.rendering import render
 from app.documents import reasons_by_field
@@ -20,10 +21,13 @@ from app.errors import Forbidden, InvalidRequest, PanelUnavailable, Refusal, Una
 from app.inventory.freshness import Freshness, read_panel_state
 from app.keys.roles import Caller, Role
 from app.keys.sessions import Sessions
+from app.panel.pages import PanelPages
 from app.reservations.location_view import LocationView
 from app.services import Services
+from app.settings import Settings
 
 COOKIE = "roost_session"
+_REJECTION = "roost.rejection"  # in the scope of a page that is drawn for a refused form
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,7 @@ class Site:
     """The dashboard's state for the life of the process."""
 
     services: Services
+    settings: Settings
     sessions: Sessions
     demo: bool
 
@@ -61,7 +66,7 @@ class Visit:
     request: Request
     caller: Caller
     session: str
-    fields: dict[str, str]  # the posted form, or else the query
+    fields: Fields  # the posted form, or else the query
 
     @property
     def services(self) -> Services:
@@ -74,27 +79,41 @@ class Visit:
         except PanelUnavailable:
             return []
 
-    async def page(self, template: str, status: int = 200, /, **values: Any) -> Response:
+    async def page(
+        self, template: str, status: int = 200, /, *, refusal: Refusal | None = None, **values: Any
+    ) -> Response:
+        """Render a page. `refusal` is what is wrong with the query of the page's own GET form."""
+        site, rejection = site_of(self.request), self.request.scope.get(_REJECTION)
+        if refusal:
+            rejection = Rejection(self.request.scope["path"], self.fields, refusal)
         async with self.services.database.autocommit() as connection:
             panel = await read_panel_state(connection)
         return render(
             template,
-            status,
-            demo=site_of(self.request).demo,
-            caller=self.caller,
+            rejection.refusal.status if rejection else status,
+            demo=site.demo,
+            user=self.caller,
             may_act=self.caller.role is Role.ADMIN,
             token=guards.form_token(self.session),
-            here=address_of(self.request),
-            notice=NOTICES.get(self.fields.get("done", "")),
+            here=values.pop("here", None) or address_of(self.request),
+            notice=notices.opened(self.session, self.fields.get(notices.PARAMETER, "")),
+            rejection=rejection,
+            form_state=partial(FormState.of, rejection=rejection),
+            panel=PanelPages(site.settings.panel_for_browsers(), panel.kind),
             now=panel.now,
             freshness=Freshness.of(panel, self.services.views.max_staleness),
             panel_problem=panel.problem,
             **values,
         )
 
-    def done(self, notice: str) -> Response:
-        """Redirect to the page that the form was on, which then shows one of `NOTICES`."""
-        return see_other(amended(safe_address(self.fields.get("back")), done=notice))
+    def done(self, notice: str, *, to: str | None = None, at: str | None = None) -> Response:
+        """Redirect to the form's page, or `to` another, which then says what was done.
+
+        `at` is the id of the element that shows the result, which the browser scrolls to.
+        """
+        address = to or safe_address(self.fields.get("back"))
+        address = amended(address, done=notices.sealed(self.session, notice))
+        return see_other(f"{address}#{quote(at)}" if at else address)
 
 
 async def _visit(request: Request) -> Visit:
@@ -103,9 +122,9 @@ async def _visit(request: Request) -> Visit:
     if caller is None:
         raise Unauthenticated("Sign in first.")
     if request.method != "POST":
-        return Visit(request, caller, session, dict(request.query_params))
+        return Visit(request, caller, session, Fields(request.query_params.multi_items()))
     fields = await posted_fields(request)
-    request.state.back = fields.get("back")
+    request.state.fields = fields
     guards.require_form_token(session, fields.get("token", ""))
     return Visit(request, caller, session, fields)
 
@@ -153,7 +172,31 @@ class _PageRoute(APIRoute):
 
 
 def _refused(request: Request, refusal: Refusal) -> Response:
-    """Render an error page. It makes no query, since the database may be what is wrong."""
-    back = safe_address(getattr(request.state, "back", None))
+    """Show a refused form on its own page, with what was typed. Else render an error page.
+
+    The error page makes no query, since the database may be what is wrong.
+    """
+    fields: Fields = getattr(request.state, "fields", None) or Fields()
+    back = safe_address(fields.get("back"))
+    if request.method == "POST" and fields and not isinstance(refusal, Forbidden):
+        return _PageAgain(back, Rejection(quote(request.scope["path"]), fields, refusal))
     demo = site_of(request).demo
     return render("refusal.html", refusal.status, refusal=refusal, back=back, demo=demo)
+
+
+class _PageAgain(Response):
+    """Answers a refused post with the page that its form was on.
+
+    The request goes through the router once more, as a GET of that page which carries the
+    rejection. So an action only has to raise, and needs to know nothing of the page.
+    """
+
+    def __init__(self, address: str, rejection: Rejection) -> None:
+        super().__init__()
+        self._address, self._rejection = address, rejection
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, _, query = self._address.partition("?")
+        page = {"method": "GET", "path": unquote(path), "query_string": query.encode()}
+        again = {**scope, **page, "path_params": {}, _REJECTION: self._rejection}
+        await scope["app"].router(again, receive, send)

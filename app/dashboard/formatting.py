@@ -5,33 +5,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-NOTICES = {
-    "cancelled": "The hold is cancelled, and its room is free.",
-    "fulfilled": "Its server already exists, so the reservation stays fulfilled.",
-    "extended": "The deadline is now the later of the old one and the one you asked for.",
-    "moved": "The hold has moved to another node.",
-    "drained": "The node is drained: its servers and holds stay, and nothing new lands on it.",
-    "undrained": "The node is no longer drained.",
-    "synced": "The panel has been read.",
-    "syncing": "The panel is being read. The figures will follow by themselves.",
-}
-
 _TITLES = {
     "cpu": "CPU",
     "24h": "24 hours",
     "7d": "7 days",
     "30d": "30 days",
     "90d": "90 days",
-    "capacity_warning": "Filling up",
-    "capacity_critical": "Nearly full",
-    "stuck": "Paid, and still no server",
-    "shortfall": "Paid, and cannot go on",
-    "order_mismatch": "Another order's server",
-    "install_failed": "Install failed",
-    "at_risk": "CreateHolds at risk",
-    "gateway_refused": "Order refused",
-    "panel_stale": "Stale data",
-    "panel_changed": "A different panel",
     "max_servers": "Server limit",
 }
 

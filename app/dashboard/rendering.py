@@ -7,7 +7,10 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.dashboard import formatting
+from app.dashboard.cures import controls
+from app.dashboard.forms import SHOWN
 from app.dashboard.links import amended, link
+from app.dashboard.navigation import SECTIONS
 from app.monitoring.statistics import PERIODS
 from app.placement.sizes import RESOURCES
 from app.values import scrubbed
@@ -20,7 +23,8 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(link=link, amended=amended, PERIODS=PERIODS, RESOURCES=RESOURCES)
+_templates.globals.update(link=link, amended=amended, controls=controls)
+_templates.globals.update(PERIODS=PERIODS, RESOURCES=RESOURCES, SECTIONS=SECTIONS, SHOWN=SHOWN)
 _templates.filters.update(formatting.FILTERS)
 
 

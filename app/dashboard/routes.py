@@ -1,6 +1,7 @@
 """Adding the dashboard's pages and static files to the application."""
 
 from fastapi import FastAPI, Response
+from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
@@ -11,6 +12,17 @@ from app.dashboard.pages import demand, explain, location, overview, reservation
 from app.errors import RouteNotFound
 from app.keys.sessions import Sessions
 from app.services import Services
+from app.settings import Settings
+
+_PARTS = (
+    login,
+    overview,
+    location,
+    reservations,
+    demand,
+    explain,
+    actions,
+)
 
 _not_found = page_router()
 
@@ -29,9 +41,14 @@ class _StaticFiles(StaticFiles):
         return response
 
 
-def mount(app: FastAPI, services: Services, *, demo: bool) -> None:
-    app.state.dashboard = Site(services, Sessions(services.database, services.keyring), demo)
+async def _to_the_dashboard() -> Response:
+    return RedirectResponse(link(), 302)
+
+
+def mount(app: FastAPI, services: Services, settings: Settings, *, demo: bool) -> None:
+    sessions = Sessions(services.database, services.keyring)
+    app.state.dashboard = Site(services, settings, sessions, demo)
     app.mount(link("static"), _StaticFiles(packages=[("app.dashboard", "static")]))
-    parts = (login, overview, location, reservations, demand, explain, actions)
-    for router in (*(part.router for part in parts), _not_found):
+    app.add_api_route("/", _to_the_dashboard, include_in_schema=False)
+    for router in (*(part.router for part in _PARTS), _not_found):
         app.include_router(router, include_in_schema=False)

@@ -10,32 +10,14 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Database, Mutex
 from app.db.tables import alerts
 from app.events.feed import Event, record
+from app.monitoring.alert_kinds import ALERT_KINDS, AlertKind
 from app.monitoring.conditions import conditions
 from app.reservations.unit_of_work import SYSTEM
 from app.reservations.view_cache import ViewCache
 
 REVIEW_SECONDS = 3
 
-# Gravest first: a buyer who has paid and has nothing comes before room that is running out.
-_KINDS = {
-    "panel_changed": ("critical", "Correct ROOST_PANEL_URL, or run `roost sync --adopt`."),
-    "panel_stale": ("critical", "Check the panel, and run `roost doctor`."),
-    "shortfall": (
-        "critical",
-        "Remove the cause and confirm it again, create its server, or refund it and cancel it.",
-    ),
-    "order_mismatch": ("critical", "Give the hold another external_id, or cancel it."),
-    "install_failed": (
-        "critical",
-        "Reinstall the server, or delete it to get the hold back. On a refund, cancel the hold.",
-    ),
-    "gateway_refused": ("critical", "Remove the cause, then run the order again in billing."),
-    "stuck": ("critical", "Create or resize its server, or cancel the hold if it was refunded."),
-    "capacity_critical": ("critical", "Add a node or ports now, or sales here will be refused."),
-    "at_risk": ("warning", "Move the hold, or undo the change that threatens it."),
-    "node_unreadable": ("warning", "Open the node in the panel, and look in the panel's log."),
-    "capacity_warning": ("warning", "Plan another node, or more ports, for this location."),
-}
+ALERT_TYPES = tuple(ALERT_KINDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,19 +30,12 @@ class Alert:
     raised_at: datetime
 
     @property
-    def severity(self) -> str:
-        return _KINDS[self.type][0]
-
-    @property
-    def advice(self) -> str:
-        return _KINDS[self.type][1]
+    def kind(self) -> AlertKind:
+        return ALERT_KINDS[self.type]
 
     def document(self) -> dict[str, Any]:
-        named = ("type", "subject", "location_id", "severity", "message", "advice")
-        return {name: getattr(self, name) for name in named} | self.data
-
-
-ALERT_TYPES = tuple(_KINDS)
+        own = {name: getattr(self, name) for name in ("type", "subject", "location_id", "message")}
+        return own | {"severity": self.kind.severity, "advice": self.kind.advice} | self.data
 
 
 async def open_alerts(database: Database) -> list[Alert]:

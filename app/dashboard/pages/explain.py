@@ -57,7 +57,7 @@ async def explain_page(visit: Visitor) -> Response:
     return await visit.page(
         "explain.html",
         problem.status if problem else 200,
-        given=visit.fields if asked else SUGGESTED | visit.fields,
+        given=visit.fields if asked else SUGGESTED | dict(visit.fields),
         answer=answer,
         problem=problem,
         shown=NODES_SHOWN,

@@ -3,6 +3,8 @@
 
 const EVERY_MS = 10000;
 const PATIENCE_MS = 20000;
+const NOTICE_MS = 9000;
+const REPEAT_MS = 1500; // A second post this soon is a double click.
 
 function counterpart(from, fresh) {
   if (fresh.nodeType !== Node.ELEMENT_NODE) return from?.nodeType === fresh.nodeType ? from : null;
@@ -13,7 +15,7 @@ function counterpart(from, fresh) {
 }
 
 function patch(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
+  if (shown.isEqualNode(fresh) || shown.hasAttribute?.("data-still")) return;
   if (shown.nodeType !== Node.ELEMENT_NODE) {
     shown.nodeValue = fresh.nodeValue;
     return;
@@ -57,15 +59,17 @@ function keepingFocus(change) {
   }
 }
 
+const live = document.getElementById("live");
 let refreshing = false;
 
 async function refresh() {
-  if (document.hidden || refreshing) return;
+  if (document.hidden || refreshing || live.querySelector("[data-once]")) return;
   refreshing = true;
   let fresh = null;
   try {
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    if (reply.redirected) return location.reload(); // The session has ended.
+    const reply = await fetch(live.dataset.address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    // The session has ended, or what the page is about has been deleted.
+    if (reply.redirected || reply.status === 404) return location.reload();
     fresh = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("live");
   } catch {
     // The banner below says so.
@@ -73,18 +77,22 @@ async function refresh() {
     refreshing = false;
   }
   document.getElementById("offline").hidden = fresh !== null;
-  if (fresh) keepingFocus(() => patch(document.getElementById("live"), fresh));
+  if (fresh) keepingFocus(() => patch(live, fresh));
 }
 
-const address = new URL(location.href);
-if (address.searchParams.has("done")) {
-  address.searchParams.delete("done"); // so that a reload does not repeat the notice
-  history.replaceState(null, "", address);
-}
+// So that a reload neither repeats a notice nor posts a refused form again.
+history.replaceState(null, "", live.dataset.address + location.hash);
+setTimeout(() => document.getElementById("notice")?.remove(), NOTICE_MS);
+document.querySelector("[aria-invalid]")?.focus();
 
+let sentAt = -Infinity;
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const form = event.target;
+  if (form.method !== "post") return;
+  const isRepeat = event.timeStamp - sentAt < REPEAT_MS;
+  if (isRepeat || (form.dataset.confirm && !confirm(form.dataset.confirm))) event.preventDefault();
+  else sentAt = performance.now();
 });
+document.addEventListener("click", (event) => event.target.closest("[data-dismiss]")?.parentNode.remove());
 document.addEventListener("visibilitychange", refresh);
 setInterval(refresh, EVERY_MS);

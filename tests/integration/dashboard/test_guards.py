@@ -125,7 +125,7 @@ def test_bad_input_gets_a_readable_page(api, visitor):
         (admin.act("/nodes/x/drain"), 422),
         (admin.act("/nodes/99/drain", location="eu", drain="true", version=0), 404),
         (admin.http.post("/sync", content=b"\xff"), 400),
-        (admin.http.post("/sign-in", content=b"a=b&" * 100), 400),
+        (admin.http.post("/sign-in", content=b"a=b&" * 2001), 400),
     ]
     for answer, status in answers:
         assert answer.status_code == status, answer.url

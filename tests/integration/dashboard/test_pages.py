@@ -133,12 +133,13 @@ def test_refusals_and_outages_are_explained(api, visitor, panel, nodes, database
     assert "An upgrade stays" in admin.page(path)
     refused = admin.act(f"{path}/move", back=f"/dashboard{path}")
     assert refused.status_code == 409
-    assert f'href="/dashboard{path}"' in refused.text
+    assert "An upgrade stays on its server&#39;s node." in refused.text
+    assert f'data-address="/dashboard{path}"' in refused.text
     assert "No node can take it" in admin.page("/explain", location="eu", memory=64)
 
     panel.keys.clear()
     unread = admin.act("/sync")
-    assert (unread.status_code, "The panel cannot be read" in unread.text) == (503, True)
+    assert (unread.status_code, "rejects ROOST_PANEL_KEY" in unread.text) == (503, True)
     database.refuse_connections()
     down = admin.http.get("/")
     assert (down.status_code, "The database cannot be reached" in down.text) == (503, True)

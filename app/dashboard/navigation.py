@@ -1,0 +1,10 @@
+"""The pages that the top of every page links to. A template names its own with `section`."""
+
+from app.dashboard.links import link
+
+SECTIONS = {
+    "Overview": link(),
+    "Reservations": link("reservations"),
+    "Demand": link("demand"),
+    "Where would this go?": link("explain"),
+}
