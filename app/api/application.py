@@ -19,6 +19,7 @@ from app.api.routes import (
     policy,
     reservations,
     rules,
+    servers,
 )
 from app.services import Services
 from app.web.admission import Admission, TrafficClasses
@@ -52,7 +53,7 @@ def build_api(
         swagger_ui_parameters={"validatorUrl": None},  # It would call another site.
     )
     app.state.services = services
-    modules = availability, reservations, admin, policy, placement, rules, monitoring
+    modules = availability, reservations, admin, servers, policy, placement, rules, monitoring
     routers = availability.fast_router, reservations.fast_router, *(each.router for each in modules)
     for router in (*routers, health.router):
         app.router.routes += router.routes  # `include_router` would match each request twice.

@@ -21,6 +21,7 @@ from app.placement.request import RequestedServer
 from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
 from app.reservations.commands.create import CreateHolds, Order
+from app.reservations.commands.edit_move import Edit
 from app.reservations.commands.upgrade import ServerReference, Upgrade
 from app.reservations.model import DEFAULT_TTL, LONGEST_LIFE, Colocation
 from app.values import (
@@ -181,8 +182,12 @@ class Cancellation(Body):
     reason: Annotated[str, Field(max_length=1000), Textual] | None = None
 
 
+class Abandonment(Cancellation):
+    model_config = _example(reason="the payment failed")
+
+
 class Amendment(Body):
-    """What is left out stays as it is. `ports` and `metadata` are replaced whole."""
+    """What is left out stays as it is. `ports`, `metadata` and the lists are replaced whole."""
 
     model_config = _example(memory=8192)
 
@@ -192,16 +197,23 @@ class Amendment(Body):
     ports: Ports | None = None
     external_id: Name | None = None
     metadata: JsonObject | None = None
+    location: LocationName | None = Field(None, description="A location's id or short name.")
+    egg: Id | None = None
+    labels: Labels | None = None
+    prefer_labels: Labels | None = None
+    customer: Name | None = None
 
-    @property
-    def amounts(self) -> dict[str, int]:
-        return self.model_dump(include=set(RESOURCES), exclude_none=True)
+    def to_command(self, reservation_id: str, caller: Caller) -> Edit:
+        amounts = self.model_dump(include=set(RESOURCES), exclude_none=True)
+        others = {name: value for name, value in self if name not in RESOURCES}
+        return Edit(reservation_id, caller, amounts, **others)
 
 
 class Relocation(Body):
-    model_config = _example(failed=True)
+    model_config = _example(failed=True, from_node_id=1)
 
     failed: bool = Field(False, description="The node failed to create the server.")
+    from_node_id: Id | None = Field(None, description="If it has left this node, do nothing.")
 
 
 class LoadReport(Body):

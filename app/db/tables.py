@@ -35,6 +35,7 @@ OptionalJson = JSONB(none_as_null=True)
 # Spelt out rather than bound, so that the planner can match queries to the partial indexes.
 IS_LIVE = text("status IN ('pending', 'confirmed')")
 IS_FINISHED = text("status IN ('fulfilled', 'expired', 'cancelled')")
+IS_IN_LINE = text("in_line_since IS NOT NULL")
 IS_CONFIRMED = text("status = 'confirmed'")
 # Not `number DESC`, which tempts the planner to walk every reservation in search of a rare one.
 NEWEST_FIRST = text("(- number)")
@@ -262,12 +263,17 @@ reservations = Table(
     Column("gone_node_uuid", Text),
     _required("server_gone", Boolean, server_default="false"),
     Column("mismatched_server_id", BigInteger),
+    Column("asked", OptionalJson),
+    Column("in_line_since", Time),
+    Column("offer_seconds", Integer),
+    Column("offered_at", Time),
     CheckConstraint("kind IN ('create', 'upgrade')", name="kind"),
     CheckConstraint(
-        "status IN ('pending', 'confirmed', 'fulfilled', 'expired', 'cancelled')", name="status"
+        "status IN ('pending', 'waiting', 'confirmed', 'fulfilled', 'expired', 'cancelled')",
+        name="status",
     ),
     CheckConstraint(
-        "(status IN ('pending', 'expired')) = (expires_at IS NOT NULL)", name="deadline"
+        "(status IN ('pending', 'waiting', 'expired')) = (expires_at IS NOT NULL)", name="deadline"
     ),
     Index("reservations_live", "location_id", "expires_at", postgresql_where=IS_LIVE),
     Index(
@@ -276,7 +282,8 @@ reservations = Table(
         unique=True,
         # A paid hold keeps an id that is in use, so that its server can still find it.
         postgresql_where=text(
-            f"kind = 'create' AND external_key IS NOT NULL AND {IS_LIVE}"
+            "kind = 'create' AND external_key IS NOT NULL"
+            " AND status IN ('pending', 'waiting', 'confirmed')"
             " AND shortfall IS DISTINCT FROM 'external_id_in_use'"
         ),
     ),
@@ -288,6 +295,7 @@ reservations = Table(
     ),
     Index("reservations_by_age", "created_at"),
     # The rest are partial, so that a plain new hold pays for none of them.
+    Index("reservations_in_line", "location_id", "expires_at", postgresql_where=IS_IN_LINE),
     Index("reservations_confirmed", "confirmed_at", postgresql_where=IS_CONFIRMED),
     Index(
         "reservations_finished",
@@ -365,10 +373,13 @@ events = Table(
     Column("reservation_id", Text),
     _required("data", JSONB),
     Index("events_unnumbered", "id", postgresql_where=text("position IS NULL")),
-    # An event enters these three when it is numbered, outside the transaction of its sale.
+    # An event enters these four when it is numbered, outside the transaction of its sale.
     Index("events_feed", "position", unique=True, postgresql_where=_IS_NUMBERED),
     Index("events_by_type", "type", "position", postgresql_where=_IS_NUMBERED),
     Index("events_by_reservation", "reservation_id", "position", postgresql_where=_IS_NUMBERED),
+    Index(
+        "events_by_client", text("(data ->> 'client')"), "position", postgresql_where=_IS_NUMBERED
+    ),
     Index(
         "events_of_no_reservation", "at", "type", postgresql_where=text("reservation_id IS NULL")
     ),

@@ -94,7 +94,7 @@ def _sale(random: Random, view: LocationView, at: datetime) -> tuple[Reservation
         ports=filtered.request.ports,
         external_id=f"made-up-{random.randrange(10**6)}" if paid else None,
         customer=f"c-{random.randrange(400)}",
-        metadata={"made_up": True},
+        metadata_json='{"made_up":true}',
         expires_at=at + DEFAULT_TTL if status is Status.EXPIRED else None,
         confirmed_at=at + timedelta(minutes=3) if paid else None,
         created_at=at,

@@ -10,7 +10,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, Select, func, literal, literal_column, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    Text,
+    func,
+    literal,
+    literal_column,
+    select,
+    tuple_,
+    update,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import Inserts
@@ -35,6 +45,7 @@ class Event:
 
 
 EVENT_COLUMNS = [events.c[field] for field in Event.__dataclass_fields__]
+_CLIENT = literal_column("(data ->> 'client')", Text)  # spelt as in its index
 LAST_POSITION = select(func.coalesce(func.max(events.c.position), 0))
 
 
@@ -62,16 +73,22 @@ class Feed:
         limit: int,
         event_type: str | None = None,
         reservation_id: str | None = None,
+        client: str | None = None,
+        only_reservations: bool = False,
     ) -> FeedPage:
         await self.number_new_events()
         column = events.c
         query = select(*EVENT_COLUMNS).where(column.position > after)
-        if reservation_id is not None:
-            query = _following(column.reservation_id, reservation_id, after)
-            if event_type is not None:
-                query = query.where(column.type == event_type)
-        elif event_type is not None:
-            query = _following(column.type, event_type, after)
+        wanted = (
+            (column.reservation_id, reservation_id),
+            (_CLIENT, client),
+            (column.type, event_type),
+        )
+        if given := [(key, value) for key, value in wanted if value is not None]:
+            # The index of the first is followed, since it is the most selective.
+            query = _following(*given[0], after).where(*(key == value for key, value in given[1:]))
+        if only_reservations:
+            query = query.where(column.type.startswith("reservation."))
         query = query.order_by(column.position).limit(limit)
         async with self._database.autocommit() as connection:
             found = [Event(*row) for row in await connection.execute(query)]
@@ -86,7 +103,7 @@ class Feed:
                 more = (await connection.execute(_NUMBER)).rowcount == BATCH_SIZE
 
 
-def _following(key: Column[str], value: str, after: int) -> Select[*tuple[Any, ...]]:
+def _following(key: ColumnElement[str], value: str, after: int) -> Select[*tuple[Any, ...]]:
     """`key = value AND position > after`, in a form that only the index of both can answer.
 
     Put plainly, the planner may walk the whole feed in the hope of meeting the value soon.

@@ -1,14 +1,16 @@
 """A reservation: one server to be, or one server to be made larger."""
 
+import json
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.placement.node import Node
 from app.placement.policy import NodePolicy
+from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
 from app.placement.request import PlacementRequest
 from app.placement.rules import RuleKind
@@ -18,7 +20,7 @@ from app.values import external_key
 
 DEFAULT_TTL = timedelta(minutes=15)
 LONGEST_LIFE = timedelta(days=8)
-UNPLACED = 0  # the node of a hold that is still being decided
+UNPLACED = 0  # the node of a hold that has not been given one
 
 
 class Kind(StrEnum):
@@ -27,6 +29,7 @@ class Kind(StrEnum):
 
 
 class Status(StrEnum):
+    WAITING = "waiting"
     PENDING = "pending"
     CONFIRMED = "confirmed"
     FULFILLED = "fulfilled"
@@ -80,6 +83,14 @@ class Forwarding:
     in_flight: bool
 
 
+class Asked(NamedTuple):
+    """What the buyer asked for, apart from what the policy added for the egg, which may change."""
+
+    ports: Ports = Ports()
+    labels: tuple[str, ...] = ()
+    prefer_labels: tuple[str, ...] = ()
+
+
 def _new_id() -> str:
     return f"res_{secrets.token_hex(12)}"
 
@@ -103,10 +114,11 @@ class Reservation:
     labels: frozenset[str] = frozenset()
     prefer_labels: frozenset[str] = frozenset()
     egg: int | None = None
+    asked: Asked | None = None  # None if that was not recorded
     colocation: Colocation | None = None
     external_id: str | None = None
     customer: str | None = None
-    metadata: dict[str, Any] = field(default_factory=dict)
+    metadata_json: str = "{}"  # Parsed, it could take 25 times the memory.
     server_id: int | None = None
     server_gone: bool = False  # and so `server_id` may now be another server's
     mismatched_server_id: int | None = None  # has its external id, but is another order's
@@ -118,6 +130,9 @@ class Reservation:
     at_risk: Risk | None = None
     shortfall: Shortfall | None = None  # while it is unresolved
     shortfall_at: datetime | None = None
+    in_line_since: datetime | None = None  # while it is in line for room
+    offer_seconds: int | None = None  # for one made to wait: how long it is then pending
+    offered_at: datetime | None = None  # when that began
     expires_at: datetime | None
     paid_at: datetime | None = None  # its first `confirm`, even one that was refused
     confirmed_at: datetime | None = None
@@ -126,6 +141,15 @@ class Reservation:
     @property
     def is_live(self) -> bool:
         return self.status in (Status.PENDING, Status.CONFIRMED)
+
+    @property
+    def can_lapse(self) -> bool:
+        return self.status in (Status.PENDING, Status.WAITING)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        parsed: dict[str, Any] = json.loads(self.metadata_json)
+        return parsed
 
     @property
     def occupies(self) -> bool:
@@ -230,13 +254,13 @@ class Reservation:
         return waiting and alike and not self.node_is_gone
 
     def has_lapsed(self, now: datetime) -> bool:
-        return (
-            self.status is Status.PENDING and self.expires_at is not None and self.expires_at <= now
-        )
+        return self.can_lapse and self.expires_at is not None and self.expires_at <= now
 
     def as_of(self, now: datetime) -> "Reservation":
         """A hold is expired from its deadline on, whether or not that has been recorded."""
-        return replace(self, status=Status.EXPIRED, at_risk=None) if self.has_lapsed(now) else self
+        if not self.has_lapsed(now):
+            return self
+        return replace(self, status=Status.EXPIRED, at_risk=None, in_line_since=None)
 
 
 def oldest_first(holds: Iterable[Reservation]) -> list[Reservation]:

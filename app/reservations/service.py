@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.db.engine import Database
 from app.errors import LocationNotFound
@@ -15,6 +15,7 @@ from app.placement.sizes import Limits
 from app.reservations import storage
 from app.reservations.commands.base import CallUnresolved, ChangeCommand
 from app.reservations.commands.create import CreateHolds
+from app.reservations.commands.edit_move import Edit
 from app.reservations.commands.upgrade import (
     ServerReference,
     Upgrade,
@@ -120,6 +121,16 @@ class ReservationService:
                 return await self._writer.submit(command, [hold.location_id])
             await asyncio.sleep(CALL_RECHECK_SECONDS)
         return await self._writer.submit(command.forced(), [hold.location_id])
+
+    async def edit(self, edit: Edit) -> Reservation:
+        if edit.location is not None:
+            try:
+                location, _ = await self._views.find(edit.location)
+            except LocationNotFound as unknown:
+                unknown.members["errors"] = [{"field": "location", "reason": "does not exist"}]
+                raise
+            edit = replace(edit, location=location.id)
+        return await self.change(edit)
 
     async def has_answered(self, attempt: Attempt | None) -> bool:
         """Whether the key is taken, so that the answer does not depend on the panel."""

@@ -4,17 +4,19 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import JSON, Text, bindparam, cast, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import Rows
 from app.db.prepared import Prepared, among_given
 from app.db.tables import OptionalJson, held_ports, reservations
+from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
 from app.reservations.claims import PresentSize
 from app.reservations.model import (
+    Asked,
     Colocation,
     Fallback,
     Forwarding,
@@ -28,8 +30,10 @@ from app.reservations.model import (
 Decisions = Mapping[str, dict[str, Any]]  # by reservation id
 
 _NAMES = [column.name for column in reservations.c if column.name != "decision"]
-SELECT = select(*(reservations.c[name] for name in _NAMES))
+_AS_TEXT = {"metadata": cast(reservations.c["metadata"], Text).label("metadata")}
+SELECT = select(*(_AS_TEXT.get(name, reservations.c[name]) for name in _NAMES))
 
+_NOTHING_SPECIAL = Asked()
 # Columns that hold a field of the same name as it is.
 _PLAIN = (
     "id",
@@ -41,13 +45,15 @@ _PLAIN = (
     "external_id",
     "egg",
     "customer",
-    "metadata",
     "server_id",
     "server_gone",
     "mismatched_server_id",
     "overhead_memory",
     "kept_ip",
     "shortfall_at",
+    "in_line_since",
+    "offer_seconds",
+    "offered_at",
     "expires_at",
     "paid_at",
     "confirmed_at",
@@ -59,7 +65,8 @@ _UPDATE = (
     .values(
         decision=func.coalesce(
             bindparam("new_decision", type_=OptionalJson), reservations.c.decision
-        )
+        ),
+        metadata=cast(bindparam("metadata_json", type_=Text), JSON),
     )
 )
 
@@ -101,7 +108,12 @@ async def update_rows(
     await _RELEASE_PORTS.fetch(connection, ids=[hold.id for hold in holds])
     # Unique indexes are checked row by row, so whatever lets go of something is written first.
     rows = [
-        {**_to_row(hold, now), "changed": hold.id, "new_decision": decisions.get(hold.id)}
+        {
+            **_to_row(hold, now),
+            "changed": hold.id,
+            "new_decision": decisions.get(hold.id),
+            "metadata_json": hold.metadata_json,
+        }
         for hold in sorted(holds, key=_keeps_its_id)
     ]
     await connection.execute(_UPDATE, rows)
@@ -112,7 +124,10 @@ def _keeps_its_id(hold: Reservation) -> bool:
 
 
 def new_rows(holds: Iterable[Reservation], decisions: Decisions, now: datetime) -> Rows:
-    return [{**_to_row(hold, now), "decision": decisions.get(hold.id)} for hold in holds]
+    return [
+        {**_to_row(hold, now), "decision": decisions.get(hold.id), "metadata": hold.metadata}
+        for hold in holds
+    ]
 
 
 def port_rows(holds: Iterable[Reservation]) -> Rows:
@@ -130,6 +145,8 @@ def from_row(row: Iterable[Any]) -> Reservation:
     return Reservation(
         **{name: stored[name] for name in _PLAIN},
         number=stored["number"],
+        metadata_json=stored["metadata"],
+        asked=_asked(stored["asked"]),
         failed_node_ids=frozenset(stored["failed_node_ids"] or ()),
         shortfall=stored["shortfall"] and Shortfall(stored["shortfall"]),
         kind=Kind(stored["kind"]),
@@ -161,6 +178,7 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         "kind": hold.kind,
         "status": hold.status,
         "ports": _stored_ports(hold.ports),
+        "asked": hold.asked and _stored_asked(hold.asked),
         "allocations": hold.allocations,
         "labels": sorted(hold.labels),
         "prefer_labels": sorted(hold.prefer_labels),
@@ -195,6 +213,19 @@ def _stored_ports(ports: PortRequest) -> dict[str, Any]:
         "per_range": ports.per_range,
         "dedicated_ip": ports.dedicated_ip,
     }
+
+
+def _asked(stored: dict[str, Any] | None) -> Asked | None:
+    if not stored:
+        return None if stored is None else _NOTHING_SPECIAL
+    ports = Ports.model_validate(stored["ports"])
+    return Asked(ports, tuple(stored["labels"]), tuple(stored["prefer_labels"]))
+
+
+def _stored_asked(asked: Asked) -> dict[str, Any]:
+    if not (asked.ports.model_fields_set or asked.labels or asked.prefer_labels):
+        return {}
+    return {**asked._asdict(), "ports": asked.ports.model_dump(mode="json", exclude_unset=True)}
 
 
 def _allocations(stored: list[list[Any]]) -> tuple[Allocation, ...]:

@@ -101,6 +101,9 @@ class Api:
     def cancel(self, hold, **body):
         return self._act(hold, "cancel", body)
 
+    def release(self, hold, **body):
+        return self._act(hold, "release", body)
+
     def move(self, hold, **body):
         return self._act(hold, "move", body)
 

@@ -16,9 +16,9 @@ from app.api.queries import (
     LocationPath,
     ReservationPath,
 )
-from app.db.paging import cursor_for
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
 from app.inventory.queries import summarise
+from app.reservations.sold_servers import servers_of
 from app.web.problems import problems
 
 LONGEST_HISTORY = 1000
@@ -63,7 +63,7 @@ async def list_all_reservations(
         location, _ = await roost.views.find(query.location)
         filters = replace(filters, location_id=location.id)
     found = await roost.search.page(filters, before=query.before, limit=query.limit)
-    return replies.Reservations.of(found)
+    return replies.Reservations.of(found, await servers_of(roost.database, found.reservations))
 
 
 @router.get("/reservations/{id}", responses=problems(ReservationNotFound))
@@ -75,6 +75,7 @@ async def inspect_reservation(
     history = await roost.feed.read(reservation_id=hold.id, limit=LONGEST_HISTORY)
     return admin.ReservationDetail.of(
         hold,
+        await servers_of(roost.database, [hold]),
         decision=await roost.search.decision(hold.id),
         history=[admin.Event.of(event) for event in history.events],
     )
@@ -104,7 +105,4 @@ async def events(
         event_type=query.type,
         reservation_id=query.reservation_id,
     )
-    return admin.Events(
-        items=[admin.Event.of(event) for event in page.events],
-        next_cursor=cursor_for("events", page.position),
-    )
+    return admin.Events.of(page)

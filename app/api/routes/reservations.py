@@ -8,10 +8,12 @@ from pydantic import BaseModel
 from app import errors
 from app.api import replies
 from app.api.access import CanReserve, Roost, wait_for_poll
+from app.api.admin_replies import Events
 from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
-from app.api.queries import FreshQuery, ReservationPath, ReservationQuery, ServerQuery
+from app.api.queries import EventQuery, FreshQuery, ReservationPath, ReservationQuery, ServerQuery
 from app.api.requests import (
+    Abandonment,
     Amendment,
     Cancellation,
     Confirmation,
@@ -24,10 +26,13 @@ from app.api.requests import (
 from app.keys.roles import Caller
 from app.reservations.commands.confirm import Confirm
 from app.reservations.commands.create import CreateHolds
-from app.reservations.commands.edit_move import Edit, Move
+from app.reservations.commands.edit_move import Move
 from app.reservations.commands.extend_cancel import Cancel, Extend
+from app.reservations.commands.release import Release
 from app.reservations.idempotency import Attempt
+from app.reservations.model import Reservation
 from app.reservations.service import Created
+from app.reservations.sold_servers import servers_of
 from app.services import Services
 from app.web.problems import problems
 
@@ -72,9 +77,8 @@ async def create_reservation(
 ) -> replies.Reservation:
     """Hold room for one server until the hold is confirmed, is cancelled or expires."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("hold"), query)
-    [hold] = _replies(
-        await roost.reservations.hold(CreateHolds(caller.client, [body.to_order()]), attempt), out
-    )
+    made = await roost.reservations.hold(CreateHolds(caller.client, [body.to_order()]), attempt)
+    [hold] = await _replies(roost, made, out)
     return hold
 
 
@@ -89,7 +93,7 @@ async def create_batch(
     """Hold a whole cart, or none of it."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("cart"), query)
     made = await roost.reservations.hold(body.to_command(caller.client), attempt)
-    return replies.Batch(items=_replies(made, out))
+    return replies.Batch(items=await _replies(roost, made, out))
 
 
 @router.post(
@@ -102,7 +106,8 @@ async def create_upgrade(
 ) -> replies.Reservation:
     """Hold the increase on the server's own node, until the panel shows the new size."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("upgrade"), query)
-    [hold] = _replies(await roost.reservations.upgrade(body.to_command(caller), attempt), out)
+    made = await roost.reservations.upgrade(body.to_command(caller), attempt)
+    [hold] = await _replies(roost, made, out)
     return hold
 
 
@@ -117,11 +122,16 @@ async def _prepare(
     return attempt
 
 
-def _replies(made: Created, response: Response) -> list[replies.Reservation]:
+async def _replies(roost: Services, made: Created, response: Response) -> list[replies.Reservation]:
     if made.replayed:
         response.status_code = 200
         response.headers["Idempotent-Replayed"] = "true"
-    return [replies.Reservation.of(hold) for hold in made.reservations]
+    servers = await servers_of(roost.database, made.reservations)
+    return [replies.Reservation.of(hold, servers) for hold in made.reservations]
+
+
+async def _reply(roost: Services, hold: Reservation) -> replies.Reservation:
+    return replies.Reservation.of(hold, await servers_of(roost.database, [hold]))
 
 
 _NEEDS_LIVE = errors.ReservationNotFound, errors.ReservationExpired, errors.InvalidState
@@ -135,14 +145,14 @@ async def list_reservations(
     """Newest first."""
     filters = query.filters(caller.confined_to)
     found = await roost.search.page(filters, before=query.before, limit=query.limit)
-    return replies.Reservations.of(found)
+    return replies.Reservations.of(found, await servers_of(roost.database, found.reservations))
 
 
 @router.get("/reservations/{id}", responses=problems(errors.ReservationNotFound))
 async def get_reservation(
     held: ReservationPath, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
-    return replies.Reservation.of(await roost.search.one(held, caller))
+    return await _reply(roost, await roost.search.one(held, caller))
 
 
 @router.post(
@@ -159,8 +169,8 @@ async def confirm(
     An expired hold, or one whose node is gone, is placed again. A refused payment is still
     recorded, as a `shortfall`.
     """
-    return replies.Reservation.of(
-        await roost.reservations.change(Confirm(held, caller, body.external_id))
+    return await _reply(
+        roost, await roost.reservations.change(Confirm(held, caller, body.external_id))
     )
 
 
@@ -169,7 +179,18 @@ async def extend(
     held: ReservationPath, body: Extension, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
     """Move the deadline later, to at most 8 days after the hold was made."""
-    return replies.Reservation.of(await roost.reservations.change(Extend(held, caller, body.until)))
+    return await _reply(roost, await roost.reservations.change(Extend(held, caller, body.until)))
+
+
+@router.post("/reservations/{id}/release", responses=problems(errors.ReservationNotFound))
+async def release(
+    held: ReservationPath, body: Abandonment, caller: CanReserve, roost: Roost
+) -> replies.Reservation:
+    """The buyer has not paid: an unpaid hold expires now, and any other is left as it is.
+
+    It is safe to repeat, and to send before or after `confirm`.
+    """
+    return await _reply(roost, await roost.reservations.change(Release(held, caller, body.reason)))
 
 
 @router.post("/reservations/{id}/cancel", responses=problems(errors.ReservationNotFound))
@@ -181,21 +202,20 @@ async def cancel(
     A fulfilled reservation stays fulfilled once its server is installed. Before that it becomes
     `cancelled`, so that deleting the server does not bring the hold back.
     """
-    return replies.Reservation.of(
-        await roost.reservations.change(Cancel(held, caller, body.reason))
-    )
+    return await _reply(roost, await roost.reservations.change(Cancel(held, caller, body.reason)))
 
 
 @router.patch(
     "/reservations/{id}",
-    responses=problems(*_NEEDS_LIVE, *_PLACES, errors.ExternalIdInUse, errors.TooManyHolds),
+    responses=problems(
+        *_NEEDS_LIVE, *_PLACES, errors.LocationNotFound, errors.ExternalIdInUse, errors.TooManyHolds
+    ),
 )
 async def edit(
     held: ReservationPath, body: Amendment, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
     """A cart edit. Shrinking always passes, and after a refusal the old hold stands."""
-    command = Edit(held, caller, body.amounts, body.ports, body.external_id, body.metadata)
-    return replies.Reservation.of(await roost.reservations.change(command))
+    return await _reply(roost, await roost.reservations.edit(body.to_command(held, caller)))
 
 
 @router.post("/reservations/{id}/move", responses=problems(*_NEEDS_LIVE, *_PLACES))
@@ -203,7 +223,24 @@ async def move(
     held: ReservationPath, body: Relocation, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
     """Move the hold to another node of the location that it was ordered in."""
-    return replies.Reservation.of(await roost.reservations.change(Move(held, caller, body.failed)))
+    command = Move(held, caller, body.failed, body.from_node_id)
+    return await _reply(roost, await roost.reservations.change(command))
+
+
+@router.get("/events", responses=problems())
+async def list_own_events(
+    query: Annotated[EventQuery, Query()], caller: CanReserve, roost: Roost
+) -> Events:
+    """What has happened to your reservations, oldest first. Pass `next_cursor` as `after`."""
+    page = await roost.feed.read(
+        after=query.position,
+        limit=query.limit,
+        event_type=query.type,
+        reservation_id=query.reservation_id,
+        client=caller.confined_to,
+        only_reservations=True,
+    )
+    return Events.of(page)
 
 
 @router.get("/upgrades/limits", responses=problems(errors.ServerNotFound, errors.PanelUnavailable))

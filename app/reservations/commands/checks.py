@@ -32,7 +32,7 @@ def require_own_external_id(work: UnitOfWork, hold: Reservation, named: Reservat
 
 
 def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> None:
-    """Judge pending holds that are new to the view, or that replace smaller ones in it."""
+    """Judge unpaid holds that are new to the view, or that replace their earlier selves in it."""
     if view.policy.max_pending_percent == 100 and not any(hold.customer for hold in holds):
         return
     holds = [
@@ -42,7 +42,7 @@ def require_no_hoarding(view: LocationView, holds: Sequence[Reservation]) -> Non
     buyers = Counter(
         (hold.client, hold.customer)
         for hold in holds
-        if hold.customer and hold.id not in view.holds
+        if hold.customer and hold.customer != getattr(view.holds.get(hold.id), "customer", None)
     )
     counts = (view.pending_by_customer.get(buyer, 0) + new for buyer, new in buyers.items())
     if most is not None and any(count > most for count in counts):

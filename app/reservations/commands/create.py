@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
+from app.db.bulk import as_json
 from app.errors import ExternalIdInUse, NoCapacity
 from app.placement.cart import place_cart
 from app.placement.choice import Placement
@@ -13,7 +14,7 @@ from app.placement.ranking import ABOVE_LOOSE_RULES
 from app.placement.request import RequestedServer
 from app.placement.rules import RuleContext
 from app.reservations.commands.checks import require_no_hoarding
-from app.reservations.model import DEFAULT_TTL, UNPLACED, Colocation, Reservation
+from app.reservations.model import DEFAULT_TTL, UNPLACED, Asked, Colocation, Reservation
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
@@ -78,7 +79,8 @@ class CreateHolds:
             in_cart.add(key)
 
     def _item(self, work: UnitOfWork, order: Order) -> Reservation:
-        request = order.requested.under(work.view(order.location).policy)
+        asked = order.requested
+        request = asked.under(work.view(order.location).policy)
         return Reservation(
             client=self.client,
             location_id=order.location,
@@ -89,10 +91,11 @@ class CreateHolds:
             labels=request.labels,
             prefer_labels=request.prefer_labels,
             egg=request.egg,
+            asked=Asked(asked.ports, tuple(asked.labels), tuple(asked.prefer_labels)),
             colocation=self.colocation,
             external_id=order.external_id,
             customer=order.customer,
-            metadata=order.metadata,
+            metadata_json=as_json(order.metadata),
             expires_at=work.now + order.ttl,
             created_at=work.now,
         )

@@ -1,9 +1,10 @@
 """Changing what a live hold is for, or where it is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from app.db.bulk import as_json
 from app.errors import InvalidRequest, InvalidState, NoCapacity
 from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
@@ -17,7 +18,7 @@ from app.reservations.commands.checks import (
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import fulfil, fulfil_if_grown
 from app.reservations.matching import match
-from app.reservations.model import Kind, Reservation, Risk, Shortfall
+from app.reservations.model import UNPLACED, Asked, Kind, Reservation, Risk, Shortfall
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
@@ -31,6 +32,11 @@ class Edit(ChangeCommand):
     ports: Ports | None = None
     external_id: str | None = None
     metadata: dict[str, Any] | None = None
+    location: str | None = None  # an id or a name; the service hands commands only ids
+    egg: int | None = None
+    labels: tuple[str, ...] | None = None
+    prefer_labels: tuple[str, ...] | None = None
+    customer: str | None = None
 
     def declare(self, needs: Needs) -> None:
         super().declare(needs)
@@ -42,46 +48,79 @@ class Edit(ChangeCommand):
 
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         require_live(hold)
-        named = replace(
-            hold,
-            external_id=self.external_id or hold.external_id,
-            metadata=hold.metadata if self.metadata is None else self.metadata,
-        )
-        resized = replace(named, size=hold.size._replace(**self.amounts))
+        edited = self._edited(work, hold)
         if hold.kind is Kind.UPGRADE:
-            return self._edit_upgrade(work, hold, resized)
+            return self._edit_upgrade(work, hold, edited)
 
         # The server may have come before the id did.
-        found, mismatched = match(work.prefetched, resized, has_room=True)
+        found, mismatched = match(work.prefetched, edited, has_room=True)
         if found:
-            return fulfil(work, resized, found, self.caller.client, after="changed")
+            return fulfil(work, edited, found, self.caller.client, after="changed")
+        edited, decision = replace(edited, mismatched_server_id=mismatched), None
         if self.external_id:
-            require_own_external_id(work, hold, named)
+            require_own_external_id(work, hold, edited)
             if hold.shortfall is Shortfall.EXTERNAL_ID_IN_USE:
-                resized = resized.without_shortfall()
+                edited = edited.without_shortfall()
 
-        ports, decision = self._ports_for(work, hold), None
-        edited = replace(resized, ports=ports, mismatched_server_id=mismatched)
         kept = self._ports_to_keep(hold, edited.ports)
-        stays = _takes_no_more(work, hold, edited) and not breaks_a_rule(work, hold, edited)
-        if stays and kept is not None:
+        if kept is not None and self._may_stay(work, hold, edited):
             edited = replace(edited, allocations=kept)
         else:
             edited, decision = placed_again(work, edited)
-            require_no_hoarding(work.view(edited.location_id), [edited])
+        require_no_hoarding(work.view(edited.location_id), [edited])
         return self._save(work, hold, edited, decision)
 
-    def _ports_for(self, work: UnitOfWork, hold: Reservation) -> PortRequest:
-        if self.ports is None:
-            return hold.ports
-        requested = RequestedServer(hold.size, self.ports, egg=hold.egg)
-        return requested.under(work.view(hold.location_id).policy).ports
+    def _edited(self, work: UnitOfWork, hold: Reservation) -> Reservation:
+        """The reservation with its new fields, still where it was."""
+        for_new_servers = {
+            "ports": self.ports,
+            "location": self.location,
+            "egg": self.egg,
+            "labels": self.labels,
+            "prefer_labels": self.prefer_labels,
+        }
+        given = [name for name, value in for_new_servers.items() if value is not None]
+        if given and hold.kind is Kind.UPGRADE:
+            raise InvalidRequest(dict.fromkeys(given, "an upgrade has none of its own to change"))
+        edited = replace(
+            hold,
+            size=hold.size._replace(**self.amounts),
+            ordered_location_id=self.location or hold.ordered_location_id,
+            external_id=self.external_id or hold.external_id,
+            customer=self.customer or hold.customer,
+            metadata_json=hold.metadata_json if self.metadata is None else as_json(self.metadata),
+        )
+        return self._with_wishes(work, edited) if given else edited
+
+    def _with_wishes(self, work: UnitOfWork, hold: Reservation) -> Reservation:
+        """Work out again each of ports and labels that was given, or all of them for a new egg."""
+        before = hold.asked or _taken_as_asked(hold)
+        given = {name: new for name in Asked._fields if (new := getattr(self, name)) is not None}
+        asked, egg = before._replace(**given), self.egg or hold.egg
+        request = RequestedServer(hold.size, *asked, egg).under(work.view(hold.location_id).policy)
+        renewed = given if egg == hold.egg else Asked._fields
+        return replace(
+            hold, egg=egg, asked=asked, **{name: getattr(request, name) for name in renewed}
+        )
+
+    def _may_stay(self, work: UnitOfWork, hold: Reservation, edited: Reservation) -> bool:
+        """Whether the room that it has will do, so that it needs no check against the panel."""
+        if self.location not in (None, hold.location_id):
+            return False
+        if (edited.labels, edited.egg) != (hold.labels, hold.egg):
+            fleet = work.view(hold.location_id).fleet_without(hold.id)
+            node = None if hold.node_is_gone else fleet.get(hold.node_id)
+            if not node or not node.suits(edited.labels):
+                return False
+            if fleet.strategy.excludes(node, edited.request):
+                return False
+        return _takes_no_more(work, hold, edited) and not breaks_a_rule(work, hold, edited)
 
     def _ports_to_keep(
         self, hold: Reservation, wanted: PortRequest
     ) -> tuple[Allocation, ...] | None:
         """None if the ports that it holds will not do."""
-        if self.ports is None:
+        if self.ports is None and wanted == hold.ports:
             return hold.allocations
         if wanted == hold.ports and hold.at_risk is Risk.PORTS_LOST:
             return None  # Asking again is how lost ports are replaced.
@@ -92,11 +131,9 @@ class Edit(ChangeCommand):
     def _edit_upgrade(
         self, work: UnitOfWork, hold: Reservation, edited: Reservation
     ) -> Reservation:
-        if self.ports is not None:
-            raise InvalidRequest({"ports": "an upgrade holds no ports"})
         if not _takes_no_more(work, hold, edited):
             require_room_to_grow(work, edited)
-            require_no_hoarding(work.view(edited.location_id), [edited])
+        require_no_hoarding(work.view(edited.location_id), [edited])
         return fulfil_if_grown(work, self._save(work, hold, edited, None))
 
     def _save(
@@ -112,6 +149,13 @@ class Edit(ChangeCommand):
         return work.save(edited, "changed", self.caller.client, decision=decision, **moved)
 
 
+def _taken_as_asked(hold: Reservation) -> Asked:
+    """Where it was not recorded what the egg added, nothing is taken to have been."""
+    ports = {**asdict(hold.ports), "ranges": [str(each) for each in hold.ports.ranges]}
+    special = Ports.model_validate(ports).model_dump(mode="json", exclude_defaults=True)
+    return Asked(Ports.model_validate(special), tuple(hold.labels), tuple(hold.prefer_labels))
+
+
 def _takes_no_more(work: UnitOfWork, hold: Reservation, edited: Reservation) -> bool:
     policy = work.view(hold.location_id).policy_for(hold.node_id)
     return edited.charge(policy).within(hold.charge(policy))
@@ -120,23 +164,30 @@ def _takes_no_more(work: UnitOfWork, hold: Reservation, edited: Reservation) -> 
 @dataclass(frozen=True)
 class Move(ChangeCommand):
     failed: bool = False
+    from_node_id: int | None = None  # With it, a repeat changes nothing.
 
     def conflicts_with_call(self, hold: Reservation) -> bool:
         return True
 
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
-        require_live(hold)
         if hold.kind is Kind.UPGRADE:
+            require_live(hold)
             raise InvalidState("An upgrade stays on its server's node.")
-        if self.failed and not hold.node_is_gone:
+        if hold.node_id != UNPLACED and self.from_node_id not in (None, hold.node_id):
+            return hold
+        require_live(hold)
+        is_repeat = self.from_node_id in hold.failed_node_ids  # of a move that found no room
+        if failed := self.failed and not hold.node_is_gone and not is_repeat:
             hold = replace(hold, failed_node_ids=hold.failed_node_ids | {hold.node_id})
         try:
             moved, decision = placed_again(work, hold, elsewhere=True)
         except NoCapacity:
-            if self._count_failure(work, hold):  # It failed, whether or not another has room.
+            if failed:  # whether or not another has room
+                work.count_failure(hold)
                 work.save(hold, None, self.caller.client)
             raise
-        self._count_failure(work, hold)
+        if failed:
+            work.count_failure(hold)
         return work.save(
             moved,
             "moved",
@@ -145,8 +196,3 @@ class Move(ChangeCommand):
             from_node_id=hold.node_id,
             failed=self.failed,
         )
-
-    def _count_failure(self, work: UnitOfWork, hold: Reservation) -> bool:
-        if counts := self.failed and not hold.node_is_gone:
-            work.count_failure(hold)
-        return counts

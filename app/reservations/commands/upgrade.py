@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from app.db.bulk import as_json
 from app.errors import InvalidState, PanelUnavailable, ServerNotFound
 from app.inventory.queries import LocatedServer
 from app.placement.choice import refusal
@@ -87,7 +88,7 @@ class Upgrade:
             ports=PortRequest(count=0),
             external_id=found.server.external_id,
             customer=self.customer,
-            metadata=self.metadata,
+            metadata_json=as_json(self.metadata),
             overhead_memory=self.overhead_memory,
             server_id=found.server.id,
             grows_from=PresentSize.of(found.server),

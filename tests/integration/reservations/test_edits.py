@@ -56,7 +56,7 @@ def test_a_refused_edit_leaves_the_old_hold_standing(api, node):
     assert limited_by(api.edit(hold, memory=1, ports={"count": 21}, **also)) == ["ports"]
     assert invalid_fields(api.edit(hold, memory=0)) == ["memory"]
     assert invalid_fields(api.edit(hold, ports={"count": 101})) == ["ports.count"]
-    assert invalid_fields(api.edit(hold, location="us")) == ["location"]
+    assert invalid_fields(api.edit(hold, node_id=1)) == ["node_id"]
 
     assert api.get(hold) == ok(api.edit(hold)) == hold
     assert (api.node(node), api.history(hold)) == (before, ["created"])
