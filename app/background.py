@@ -1,6 +1,7 @@
 """Background jobs, the one runner that keeps them going, and helpers for running side by side."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +11,7 @@ import structlog
 from app.errors import TryLater
 
 REST_AFTER_FAILURE = 1.0  # seconds
+LONGEST_TURN = 0.002  # seconds
 
 T = TypeVar("T")
 
@@ -50,6 +52,16 @@ async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def paced(items: Iterable[T]) -> AsyncIterator[T]:
+    """Yield the items of a long calculation, and let other tasks run every `LONGEST_TURN`."""
+    turn_began = time.monotonic()
+    for item in items:
+        yield item
+        if time.monotonic() - turn_began > LONGEST_TURN:
+            await asyncio.sleep(0)
+            turn_began = time.monotonic()
 
 
 async def first_to_end(*coroutines: Coroutine[Any, Any, object]) -> None:

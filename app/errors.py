@@ -75,6 +75,10 @@ class RuleNotFound(Refusal):
     status, code, title = 404, "rule_not_found", "No such rule"
 
 
+class PlanNotFound(Refusal):
+    status, code, title = 404, "plan_not_found", "No such plan"
+
+
 class MethodNotAllowed(Refusal):
     status, code, title = 405, "method_not_allowed", "This route takes another method"
 

@@ -6,12 +6,14 @@ from app.events.feed import Feed
 from app.keys.keyring import Keyring
 from app.keys.rate_limit import RateLimiter
 from app.monitoring.metrics import Metrics
+from app.plans.store import PlanStore
 from app.provisioning.service import ProvisioningService
 from app.reservations.search import Search
 from app.reservations.service import ReservationService
 from app.reservations.view_cache import ViewCache
 from app.reservations.writer import Writer
 from app.settings import Settings
+from app.stock.levels import StockService
 from app.sync.refresh import RefreshRequests
 
 
@@ -23,6 +25,8 @@ class Services:
         self.views = ViewCache(database, settings.max_staleness)
         self.writer = Writer(database, self.views)
         self.reservations = ReservationService(database, self.views, self.writer)
+        self.plans = PlanStore(database, settings.max_staleness)
+        self.stock = StockService(self.plans, self.views)
         self.rules = RuleService(database, self.writer)
         self.search = Search(database)
         self.refresh = RefreshRequests(database)

@@ -16,17 +16,21 @@ from app.api.routes import (
     health,
     monitoring,
     placement,
+    plans,
     policy,
     reservations,
     rules,
     servers,
+    stock,
 )
 from app.services import Services
 from app.web.admission import Admission, TrafficClasses
+from app.web.cors import OpenToAnySite
 from app.web.problems import Problem, answer_errors_as_problems, render
 from app.web.tracing import Tracing
 
-BROWSING = ("/v1/locations", "/v1/quotes")
+BROWSING = ("/v1/locations", "/v1/quotes", "/v1/plans", stock.STOCK_PATH, stock.WIDGET_PATH)
+EXPOSED_HEADERS = ("ETag", "Idempotent-Replayed", "Retry-After", "Roost-Role", "X-Request-Id")
 DESCRIPTION = """
 Hold room on a Pterodactyl or Pelican node during checkout, and count every sale exactly once.
 
@@ -55,7 +59,7 @@ def build_api(
     app.state.services = services
     modules = availability, reservations, admin, servers, policy, placement, rules, monitoring
     routers = availability.fast_router, reservations.fast_router, *(each.router for each in modules)
-    for router in (*routers, health.router):
+    for router in (*routers, plans.router, stock.router, health.router):
         app.router.routes += router.routes  # `include_router` would match each request twice.
     answer_errors_as_problems(app)
     _describe_problems(app)
@@ -66,8 +70,10 @@ def build_api(
             allow_origins=cors_origins,
             allow_methods=["GET", "POST", "PATCH", "PUT", "DELETE"],
             allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-Match"],
-            expose_headers=["ETag", "Idempotent-Replayed", "Retry-After", "X-Request-Id"],
+            expose_headers=EXPOSED_HEADERS,
         )
+    else:  # So that the widget works as soon as it is pasted into a page.
+        app.add_middleware(OpenToAnySite, path=stock.STOCK_PATH, expose_headers=EXPOSED_HEADERS)
     app.add_middleware(Tracing, metrics=services.metrics)
     return app
 

@@ -48,6 +48,10 @@ class FreshQuery(Parameters):
     fresh: bool = Field(False, description="First wait for a new poll of the panel.")
 
 
+class ClientQuery(Parameters):
+    client: Name | None = Field(None, description="Whose plans, for a `viewer` or `admin` key.")
+
+
 class AvailabilityQuery(FreshQuery):
     memory: PositiveAmount | None = None
     cpu: Amount | None = None

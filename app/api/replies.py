@@ -18,32 +18,51 @@ from app.reservations.search import Found
 LocationId = Annotated[str, Field(examples=["1"])]
 # Parsed only as it is sent, so that a page of reservations never has all of theirs parsed at once.
 ObjectAsText = Annotated[str, PlainSerializer(json.loads, return_type=dict[str, Any])]
+HasCapacity = Annotated[
+    bool,
+    Field(
+        description="Whether one node on sale has at least 1 MiB of memory and of disk, 1% of a "
+        "thread and a port left. That may be too little for any plan: `fits` tells that."
+    ),
+]
 
 
 class Location(BaseModel):
     location_id: LocationId
     name: str
     description: str | None
-    has_capacity: bool
+    has_capacity: HasCapacity
 
 
 class Locations(BaseModel):
     items: list[Location]
 
 
-class Maxima(BaseModel):
-    """`null` means unchecked."""
+def _largest(resource: str, example: int) -> Any:
+    return Field(
+        description=f"The most {resource} that one node could grant together with the rest of the "
+        "request. It is 0 when no node has the rest, and `null` when it is not checked.",
+        examples=[example],
+    )
 
-    max_memory: int | None = Field(examples=[16384])
-    max_cpu: int | None = Field(examples=[800])
-    max_disk: int | None = Field(examples=[204800])
+
+class Maxima(BaseModel):
+    max_memory: int | None = _largest("memory", 16384)
+    max_cpu: int | None = _largest("cpu", 800)
+    max_disk: int | None = _largest("disk", 204800)
 
     @staticmethod
     def fields_of(largest: Limits) -> dict[str, Any]:
-        return {f"max_{resource}": amount for resource, amount in largest._asdict().items()}
+        return largest.as_maxima()
 
 
 class ResourceCapacity(BaseModel):
+    """Whether any node on sale has some of each resource left, whatever else that node lacks.
+
+    So `cpu` is true beside a `max_cpu` of 0 when the nodes with CPU to spare are short of the
+    memory, the disk or the port that the query asks for.
+    """
+
     memory: bool
     cpu: bool
     disk: bool
@@ -53,19 +72,21 @@ class Availability(Maxima):
     """Each maximum is what one real node can grant together with the query's other amounts."""
 
     location_id: LocationId
-    has_capacity: bool
-    node_count: int
+    has_capacity: HasCapacity
+    node_count: int = Field(description="How many nodes are on sale, full or not.")
     resource_capacity: ResourceCapacity
-    fits: bool | None = Field(description="`null` without `memory`.")
+    fits: bool | None = Field(description="Whether this size fits; `null` without `memory`.")
     remaining: int | None = Field(description="How many could be held, up to 100.")
     as_of: datetime | None = Field(description="When the panel was last polled.")
 
 
-class Quote(BaseModel):
-    plan: str
+class Quote(Maxima):
+    plan: str = Field(description="The `name` that it was given, or else its `plan`.")
     location_id: LocationId
+    location: str = Field(examples=["eu"])
     fits: bool
-    remaining: int
+    remaining: int = Field(description="How many could be held, up to 100.")
+    limited_by: list[str] = Field(description="As in `no_capacity`. Empty if it fits.")
 
 
 class Quotes(BaseModel):

@@ -37,6 +37,7 @@ IS_LIVE = text("status IN ('pending', 'confirmed')")
 IS_FINISHED = text("status IN ('fulfilled', 'expired', 'cancelled')")
 IS_IN_LINE = text("in_line_since IS NOT NULL")
 IS_CONFIRMED = text("status = 'confirmed'")
+IS_SALE_OF_A_PLAN = text("plan IS NOT NULL AND status IN ('confirmed', 'fulfilled')")
 # Not `number DESC`, which tempts the planner to walk every reservation in search of a rare one.
 NEWEST_FIRST = text("(- number)")
 
@@ -234,6 +235,8 @@ reservations = Table(
     _required("labels", ARRAY(Text)),
     _required("prefer_labels", ARRAY(Text)),
     Column("egg", BigInteger),
+    Column("plan", Text),
+    Column("price", OptionalJson),  # the plan's, when the hold was made
     Column("cart_id", Text),  # these three only for a cart with a colocation
     Column("colocation", Text),
     Column("colocation_strict", Boolean),
@@ -303,6 +306,12 @@ reservations = Table(
         postgresql_where=IS_FINISHED,
     ),
     Index("reservations_finished_by_node", "node_id", NEWEST_FIRST, postgresql_where=IS_FINISHED),
+    Index("reservations_by_plan", "plan", NEWEST_FIRST, postgresql_where=text("plan IS NOT NULL")),
+    Index(
+        "reservations_sold_by_plan",
+        *("created_at", "client", "plan", "ordered_location_id"),
+        postgresql_where=IS_SALE_OF_A_PLAN,
+    ),
     Index(
         "reservations_by_customer",
         *("customer", NEWEST_FIRST),
@@ -356,6 +365,43 @@ gateway_shadows = Table(
     _required("allocations", JSONB),
     Column("external_key", Text),
     _required("expires_at", Time),
+)
+
+# Plans
+
+plans = Table(
+    "plans",
+    metadata,
+    Column("client", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("number", BigInteger, Identity()),
+    _required("document", JSONB),
+    _required("location_ids", ARRAY(Text)),  # of the document's `locations`, in their order
+    _required("separate_ranges", Integer),  # towards the client's limit
+    _required("stamp", BigInteger),  # random, and new at every change
+)
+
+plan_refusals = Table(
+    "plan_refusals",
+    metadata,
+    Column("hour", Time, primary_key=True),
+    Column("client", Text, primary_key=True),
+    Column("plan", Text, primary_key=True),
+    Column("location_id", Text, primary_key=True),
+    Column("price", JSONB, primary_key=True),  # JSON's null for a plan without one
+    _required("count", BigInteger),
+)
+
+sold_out_periods = Table(
+    "sold_out_periods",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _required("client", Text),
+    _required("plan", Text),
+    _required("location_id", Text),
+    _required("began_at", Time),
+    Column("ended_at", Time),
+    Index("sold_out_periods_by_end", "ended_at"),
 )
 
 # Records

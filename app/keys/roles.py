@@ -20,6 +20,10 @@ class Caller:
     key_id: str
 
     @property
+    def is_public(self) -> bool:
+        return self.role is Role.PUBLIC
+
+    @property
     def confined_to(self) -> str | None:
         """The client whose reservations it may see; None for every client's."""
         return None if self.role in (Role.ADMIN, Role.VIEWER) else self.client

@@ -13,9 +13,11 @@ from app.db.tables import (
     hourly_holds,
     locations,
     outbox,
+    plan_refusals,
     policies,
     refusals,
     reservations,
+    sold_out_periods,
     usage_samples,
 )
 from app.events.feed import LAST_POSITION, Feed
@@ -63,6 +65,8 @@ async def prune(database: Database) -> None:
             delete(usage_samples).where(anywhere, usage_samples.c.at < cutoff),
             delete(hourly_holds).where(hourly_holds.c.hour < cutoff),
             delete(refusals).where(refusals.c.hour < cutoff),
+            delete(plan_refusals).where(plan_refusals.c.hour < cutoff),
+            delete(sold_out_periods).where(sold_out_periods.c.ended_at < cutoff),
             delete(policies).where(policies.c.version <= newest_policy - POLICY_VERSIONS),
             delete(dashboard_sessions).where(dashboard_sessions.c.expires_at < at),
         ):

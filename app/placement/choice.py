@@ -76,7 +76,8 @@ def no_capacity(*results: FilterResult) -> NoCapacity:
     """One refusal, for one request in any number of locations."""
     limited_by = list({reason: None for filtered in results for reason in filtered.reason_counts()})
     if not limited_by:
-        return NoCapacity("No node that could take it is open for sales.", limited_by=[])
+        detail = "No node that could take it is open for sales."
+        return NoCapacity(detail, limited_by=[], **Limits(0, 0, 0).as_maxima())
     largest = largest_limits(filtered.largest() for filtered in results)
     return refusal(limited_by, results[0].request.size, largest)
 
@@ -92,4 +93,5 @@ def refusal(limited_by: list[str], asked: Size, largest: Limits) -> NoCapacity:
         (shortages | _OBSTACLES).get(reason, f"the filter {reason} turned a node away")
         for reason in limited_by
     )
-    return NoCapacity(f"There is no room: {'; '.join(clauses)}.", limited_by=limited_by)
+    detail = f"There is no room: {'; '.join(clauses)}."
+    return NoCapacity(detail, limited_by=limited_by, **largest.as_maxima())

@@ -5,12 +5,14 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import reduce
+from itertools import compress
 from operator import or_
 
 import numpy as np
 
 from app.placement.fleet import Figures, Fleet, Mask
 from app.placement.node import Node, Usage
+from app.placement.port_counting import PortCounter
 from app.placement.request import PlacementRequest
 from app.placement.rules import UNCONSTRAINED, Constraints
 from app.placement.sizes import RESOURCES, Limits
@@ -18,6 +20,7 @@ from app.placement.strategy import Verdict, is_exclusion
 from app.values import MAX_AMOUNT
 
 MOST_REMAINING = 100
+_EXHAUSTIBLE = (*RESOURCES, "max_servers", "ports")
 
 
 class FilterResult:
@@ -87,16 +90,11 @@ class FilterResult:
 
     def remaining(self) -> int:
         """How many such requests could be held in a row, up to `MOST_REMAINING`."""
-        fleet, ports = self.fleet, self.request.ports
-        by_arithmetic = ports.takes_any and not self.verdicts and not fleet.twins
+        fleet = self.fleet
+        by_arithmetic = self._counts_ports_exactly and not self.verdicts and not fleet.twins
         if by_arithmetic and self.eligible_count >= MOST_REMAINING:
             return MOST_REMAINING
-        unbounded = np.full_like(fleet.available, np.inf)
-        each = np.divide(fleet.available, self.charge, out=unbounded, where=self.charge > 0)
-        by_node = np.minimum(np.floor(each.min(axis=0, initial=MOST_REMAINING)), fleet.free_slots)
-        if ports.count:
-            by_node = np.minimum(by_node, fleet.free_ports)
-        by_node *= self.eligible
+        by_node = self._times_allowed().min(axis=0, initial=MOST_REMAINING) * self.eligible
         if by_arithmetic:
             return min(int(by_node.sum()), MOST_REMAINING)
         count = 0
@@ -110,6 +108,22 @@ class FilterResult:
             if count == MOST_REMAINING:
                 break
         return count
+
+    def runs_out(self) -> list[str]:
+        """What holding such requests would use up first, on each node that can take one."""
+        times = self._times_allowed()[:, self.eligible]
+        is_first = (times == times.min(axis=0)) & np.isfinite(times)
+        return list(compress(_EXHAUSTIBLE, is_first.any(axis=1)))
+
+    def _times_allowed(self) -> Figures:
+        """How many such requests each node has room for, with a row for each of `_EXHAUSTIBLE`."""
+        times = np.full((len(_EXHAUSTIBLE), len(self.fleet)), np.inf)
+        np.divide(self.fleet.available, self.charge, out=times[:3], where=self.charge > 0)
+        times[3] = self.fleet.free_slots
+        if self.request.ports.count:
+            times[4] = self._times_ports_allow
+        np.floor(times, out=times)
+        return times
 
     def _fill(self, node: Node, most: int) -> Iterator[Usage]:
         """Arithmetic cannot foresee particular ports or a plug-in, so try hold after hold."""
@@ -143,11 +157,15 @@ class FilterResult:
         return to_beat + bisect_left(range(to_beat + 1, ceiling), True, key=refuses)
 
     def _lacks_ports(self) -> Mask:
-        request = self.request.ports
-        lacking = self.fleet.free_ports < request.count
+        request, free = self.request.ports, self.fleet.free_ports
+        self._times_ports_allow, self._counts_ports_exactly = free, True
+        lacking = free < request.count
         if not request.takes_any:
-            for column in np.flatnonzero(self.considered & ~lacking):
-                lacking[column] = self.fleet.nodes[column].ports.pick(request) is None
+            counter, times = PortCounter(request), np.zeros_like(free)
+            for column in np.flatnonzero(self.considered & ~lacking).tolist():
+                times[column] = counter.most(self.fleet.nodes[column].ports)
+            self._times_ports_allow, self._counts_ports_exactly = times, counter.is_exact
+            lacking |= self.considered & (times == 0)
         return lacking
 
     def _ask_filter(self, name: str) -> list[Verdict]:

@@ -1,7 +1,7 @@
 """Amounts of the three resources, in the panel's units."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 RESOURCES = ("memory", "cpu", "disk")
 UNITS = {"memory": "MiB", "cpu": "percent of a thread", "disk": "MiB"}
@@ -32,6 +32,10 @@ class Limits(NamedTuple):
     memory: int | None = None
     cpu: int | None = None
     disk: int | None = None
+
+    def as_maxima(self) -> dict[str, Any]:
+        """Under the names that replies give to the largest amounts that fit."""
+        return {f"max_{resource}": amount for resource, amount in self._asdict().items()}
 
 
 NOTHING = Size()

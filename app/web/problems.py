@@ -32,6 +32,9 @@ class Problem(BaseModel):
     errors: list[FieldError] | None = Field(None, description="With `invalid_request`.")
     conflicts: list[str] | None = Field(None, description="Rule ids, with `rule_conflict`.")
     limited_by: list[str] | None = Field(None, description="With `no_capacity`.")
+    max_memory: int | None = Field(None, description="With `no_capacity`; as in a quote.")
+    max_cpu: int | None = Field(None, description="With `no_capacity`; as in a quote.")
+    max_disk: int | None = Field(None, description="With `no_capacity`; as in a quote.")
 
 
 def problems(*refusals: type[Refusal]) -> dict[int | str, dict[str, Any]]:

@@ -1,7 +1,5 @@
 """What is for sale: locations, availability and quotes."""
 
-import asyncio
-from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -12,13 +10,11 @@ from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
 from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath
 from app.api.requests import QuoteRequest
+from app.background import paced
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
-from app.inventory.freshness import Freshness
-from app.keys.roles import Caller, Role
 from app.placement.availability import availability, has_capacity
-from app.placement.filtering import FilterResult
-from app.placement.unsellable import Unsellable
-from app.reservations.location_view import LocationView
+from app.stock.quotes import Answer, Question, answer
+from app.stock.visibility import visible_location, visible_locations
 from app.web.problems import problems
 
 router = APIRouter(prefix="/v1", tags=["Availability"], route_class=JsonRoute)
@@ -31,7 +27,7 @@ async def list_locations(
 ) -> replies.Locations:
     """Every location, empty ones too. A `public` key is not shown one with only private nodes."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
-    views, freshness = await _visible_locations(roost, caller)
+    views, freshness = await visible_locations(roost.views, public=caller.is_public)
     freshness.require_fresh()
     return replies.Locations(
         items=[
@@ -58,7 +54,7 @@ async def get_availability(
 ) -> replies.Availability:
     """What can be sold here. It names no node, so it is safe to show to buyers."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
-    view, freshness = await _visible_location(roost, caller, location)
+    view, freshness = await visible_location(roost.views, location, public=caller.is_public)
     freshness.require_fresh()
     fleet = view.fleet
     if query.exclude:
@@ -82,49 +78,19 @@ async def quote(
 ) -> replies.Quotes:
     """A whole price page: each plan in each location."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
-    views, freshness = await _visible_locations(roost, caller, body.locations)
+    views, freshness = await visible_locations(roost.views, body.locations, public=caller.is_public)
     freshness.require_fresh()
-    items = []
-    for plan in body.plans:
-        for view in views:
-            remaining = FilterResult(view.fleet, plan.to_requested().under(view.policy)).remaining()
-            items.append(
-                replies.Quote(
-                    plan=plan.name,
-                    location_id=view.location.id,
-                    fits=remaining > 0,
-                    remaining=remaining,
-                )
-            )
-            await asyncio.sleep(0)  # A large page must not keep sales waiting.
-    return replies.Quotes(items=items)
+    questions = [Question(plan.name, plan.to_requested(), views) for plan in body.plans]
+    return replies.Quotes(items=[_quote(each) async for each in paced(await answer(questions))])
 
 
-async def _visible_location(
-    roost: Roost, caller: Caller, reference: str
-) -> tuple[LocationView, Freshness]:
-    """A hidden location gets the same answer as one that does not exist."""
-    view, freshness = await roost.views.one(reference)
-    if _is_hidden(view, caller):
-        raise LocationNotFound(f"No location has the id or name {reference!r}.")
-    return view, freshness
-
-
-async def _visible_locations(
-    roost: Roost, caller: Caller, references: Sequence[str] = ()
-) -> tuple[list[LocationView], Freshness]:
-    """These locations, or every one that the caller may know of."""
-    if caller.role is Role.PUBLIC:
-        for reference in dict.fromkeys(references):
-            await _visible_location(roost, caller, reference)
-    views, freshness = await roost.views.all(references)
-    return [view for view in views if not _is_hidden(view, caller)], freshness
-
-
-def _is_hidden(view: LocationView, caller: Caller) -> bool:
-    """A location with only private nodes is often one customer's, and named after them."""
-    return (
-        caller.role is Role.PUBLIC
-        and len(view.fleet) > 0
-        and all(Unsellable.PRIVATE in node.reasons for node in view.fleet)
+def _quote(found: Answer) -> replies.Quote:
+    return replies.Quote(
+        plan=found.name,
+        location_id=found.location.id,
+        location=found.location.name,
+        fits=found.remaining > 0,
+        remaining=found.remaining,
+        limited_by=found.limited_by,
+        **found.largest.as_maxima(),
     )

@@ -28,7 +28,9 @@ def make_key(panel, database):
 def roles_that_may(method, path):
     if path.startswith("/v1/admin/"):
         return {"viewer", "admin"} if method == "get" or "explain" in path else {"admin"}
-    if path.startswith(("/v1/locations", "/v1/quotes")):
+    if path.startswith(("/v1/locations", "/v1/quotes", "/v1/stock")) or (
+        path.startswith("/v1/plans") and method == "get"
+    ):
         return {"public", "store", "viewer", "admin"}
     return {"store", "admin"}
 

@@ -50,11 +50,13 @@ class Shop:
         for status in ("pending", "confirmed"):
             for hold in self.api.reservations(status=status):
                 ok(self.api.cancel(hold))
+        self.api.admin.put("/v1/plans/iron", json={"name": "Iron", "memory": 1, "disk": 1})
         self.hold = self.api.hold(external_id="held")
         self.api.admin.put("/v1/admin/rules/rule", json={"kind": "separate", "members": ["a", "b"]})
 
     def make_real(self, case, location):
         by_path = {"reservations": self.hold["id"], "nodes": self.node.id, "rules": "rule"}
+        by_path["/v1/plans"] = "iron"
         real = {
             "id": next((each for noun, each in by_path.items() if noun in case.path), None),
             "location": location,

@@ -1,5 +1,6 @@
 """A price page in one call, and figures that holds then bear out."""
 
+from operator import itemgetter
 from random import Random
 
 from tests.support.client import invalid_fields, limited_by, ok, refusal
@@ -22,8 +23,8 @@ def test_one_call_quotes_every_plan_in_every_location(panel, start, database):
 
     page = quote(api, {"name": "tiny", "memory": 1}, {"name": "large", "memory": 4096})
 
-    assert ok(page)["items"] == [
-        {"plan": plan, "location_id": str(location), "fits": left > 0, "remaining": left}
+    assert list(map(itemgetter("plan", "location_id", "fits", "remaining"), ok(page)["items"])) == [
+        (plan, str(location), left > 0, left)
         for plan, counts in [("tiny", [100, 1, 0]), ("large", [1, 0, 0])]
         for location, left in enumerate(counts, start=1)
     ]

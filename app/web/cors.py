@@ -1,0 +1,22 @@
+"""Which sites' pages may call Roost."""
+
+from collections.abc import Sequence
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+class OpenToAnySite:
+    """Middleware that lets a page of any site read one path.
+
+    The caller still needs a key, and sends it in a header, so no site can borrow a visitor's.
+    """
+
+    def __init__(self, app: ASGIApp, path: str, expose_headers: Sequence[str]) -> None:
+        self._app, self._path = app, path
+        self._open = CORSMiddleware(
+            app, allow_origins=["*"], allow_headers=["*"], expose_headers=expose_headers
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._open if scope.get("path") == self._path else self._app)(scope, receive, send)
