@@ -79,6 +79,14 @@ class PlanNotFound(Refusal):
     status, code, title = 404, "plan_not_found", "No such plan"
 
 
+class AlertNotFound(Refusal):
+    status, code, title = 404, "alert_not_found", "No such alert"
+
+
+class PolicyVersionNotFound(Refusal):
+    status, code, title = 404, "policy_version_not_found", "No such version of the policy"
+
+
 class MethodNotAllowed(Refusal):
     status, code, title = 405, "method_not_allowed", "This route takes another method"
 
@@ -89,6 +97,10 @@ class RequestTimeout(Refusal):
 
 class NoCapacity(Refusal):
     status, code, title = 409, "no_capacity", "No node has room"
+
+    # For the statistics; neither is sent to the caller.
+    causes: list[str] | None = None  # those of `limited_by` that alone lost the sale
+    memory: int | None = None  # of the item that was refused, where a cart has several
 
 
 class ReservationExpired(Refusal):

@@ -34,6 +34,7 @@ def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel
     yield Job("alerts", partial(alerts.review_alerts, database, views), alerts.REVIEW_SECONDS)
     yield Job("samples", partial(take_samples, database, views), 60)
     yield Job("roll-up", partial(roll_up, database), 60)
+    yield Job("refusals", services.reservations.refusals.write, 1)
     yield Job("tidy", partial(tidy, database), 30)
     yield Job("prune", partial(prune, database), 600)
     if settings.sweep_interval:

@@ -34,4 +34,6 @@ class Services:
             database, self.views, self.writer, self.refresh.full_read
         )
         self.metrics = Metrics(database, self.views)
+        self.writer.on_commit = self.metrics.count_work
+        self.reservations.refusals.on_refusal = self.metrics.count_refusal
         self.feed = Feed(database)

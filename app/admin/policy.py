@@ -98,14 +98,22 @@ async def _replace(
 
 
 async def set_drain(
-    writer: Writer, view: LocationView, node_id: int, *, drain: bool, actor: str, version: int
+    writer: Writer,
+    view: LocationView,
+    node_id: int,
+    *,
+    drain: bool,
+    actor: str,
+    version: int | None,
 ) -> None:
     """Edit this version of the policy. A drain made here outlasts policies that do not end it."""
     location = view.location
     if view.node(node_id) is None:
         raise NodeNotFound(f"There is no node {node_id} in {location.name}.")
     async with mirror_transaction(writer) as transaction:
-        current = await policy_to_edit(transaction.connection, {version})
+        current = await policy_to_edit(
+            transaction.connection, None if version is None else {version}
+        )
         document = with_drain(current.document, node_id, drain=None)
         inherited = replace(current, document=document).policy
         if drain or inherited.for_node(node_id, location.id, location.name).drain:

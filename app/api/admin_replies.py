@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 from app.api.replies import Reservation
 from app.db.paging import cursor_for
 from app.events import feed
-from app.placement import node as placement
+from app.inventory.freshness import Freshness
+from app.placement.for_sale import ForSale, NodeForSale, for_sale
 from app.placement.ports import count_free
 from app.placement.sizes import RESOURCES, Limits, Size, largest_limits, total, total_limits
 from app.reservations.location_view import LocationView
@@ -47,14 +48,17 @@ class Node(BaseModel):
     name: str
     fqdn: str
     maintenance_mode: bool
-    sellable: bool
+    sellable: bool = Field(description="Whether it is open for sales, even if it is full.")
     reasons: list[str] = Field(description="Why it is not sellable.")
+    selling: bool = Field(description="Whether it is sellable, and out of nothing.")
+    out_of: list[str] = Field(description="Any of `memory`, `cpu`, `disk`, `ports`, `max_servers`.")
     problem: str | None = Field(description="What is wrong with the panel's reply about it.")
     warnings: list[str] = Field(description="What is odd about it, but does not stop its sales.")
     total: Amounts = Field(description="The limit.")
     allocated: Amounts
     reserved: Amounts
-    available: Amounts
+    available: Amounts = Field(description="What is left of the limit, for sale or not.")
+    for_sale: Amounts = Field(description="What new servers can get: 0 unless it is `selling`.")
     utilization: Percentages
     server_count: int
     hold_count: int
@@ -64,7 +68,8 @@ class Node(BaseModel):
     recent_failures: int = Field(description="In the circuit's window.")
 
     @classmethod
-    def of(cls, node: placement.Node) -> Self:
+    def of(cls, offer: NodeForSale) -> Self:
+        node = offer.node
         return cls(
             node_id=node.id,
             name=node.mirrored.name,
@@ -72,6 +77,9 @@ class Node(BaseModel):
             maintenance_mode=node.mirrored.maintenance_mode,
             sellable=node.sellable,
             reasons=[reason.value for reason in node.reasons],
+            selling=offer.is_selling,
+            out_of=list(offer.out_of),
+            for_sale=Amounts.of(offer.room),
             problem=node.mirrored.problem,
             warnings=list(node.mirrored.warnings),
             total=Amounts.of(node.limit),
@@ -89,22 +97,30 @@ class Node(BaseModel):
 
 
 class LocationTotals(BaseModel):
-    """Sums are over every node; `max_available` and `free_ports` over the sellable ones."""
+    """Totals and `utilization` are over every node. What is for sale is on the selling ones."""
 
     location_id: str
     name: str
     node_count: int
-    sellable_node_count: int
+    sellable_node_count: int = Field(description="Open for sales, even if full.")
+    selling_node_count: int = Field(description="Sellable, and out of nothing.")
     server_count: int
     total_capacity: Amounts
     total_allocated: Amounts
     total_reserved: Amounts
-    max_available: Amounts
+    for_sale: Amounts = Field(description="The room on the selling nodes, added up.")
+    largest_fit: Amounts = Field(description="The most that one order without labels can get.")
+    ports_for_sale: int
+    max_available: Amounts = Field(description="The most left on a sellable node, selling or not.")
+    sold_out: list[str] = Field(
+        description="Empty, or why nothing can be sold: what its nodes are `out_of`, or `nodes` "
+        "if none is sellable."
+    )
     utilization: Percentages
-    free_ports: int
+    free_ports: int = Field(description="On the sellable nodes, selling or not.")
 
     @classmethod
-    def of(cls, view: LocationView, **more: Any) -> Self:
+    def of(cls, view: LocationView, stock: ForSale, **more: Any) -> Self:
         nodes = view.fleet.nodes
         sellable = [node for node in nodes if node.sellable]
         limit = total_limits(node.limit for node in nodes)
@@ -113,11 +129,16 @@ class LocationTotals(BaseModel):
             name=view.location.name,
             node_count=len(nodes),
             sellable_node_count=len(sellable),
+            selling_node_count=len(stock.selling),
             server_count=sum(node.mirrored.server_count for node in nodes),
             total_capacity=Amounts.of(limit),
             total_allocated=Amounts.of(total(node.allocated for node in nodes)),
             total_reserved=Amounts.of(total(node.reserved for node in nodes)),
+            for_sale=Amounts.of(stock.room),
+            largest_fit=Amounts.of(stock.largest),
+            ports_for_sale=stock.free_ports,
             max_available=Amounts.of(largest_limits(node.available for node in sellable)),
+            sold_out=list(stock.bottlenecks) if stock.is_sold_out else [],
             utilization=Percentages.of(total(node.committed for node in nodes), limit),
             free_ports=count_free({node.id: node.ports for node in sellable}),
             **more,
@@ -131,6 +152,12 @@ class Dated(BaseModel):
 
 class LocationNodes(Dated, LocationTotals):
     nodes: list[Node]
+
+    @classmethod
+    def at(cls, view: LocationView, freshness: Freshness) -> Self:
+        stock = for_sale(view.fleet)
+        nodes = list(map(Node.of, stock.nodes.values()))
+        return cls.of(view, stock, nodes=nodes, as_of=freshness.as_of, stale=freshness.stale)
 
 
 class Capacity(Dated):

@@ -15,8 +15,7 @@ from app.db.tables import sync_lease
 from app.errors import SetupError
 from app.inventory.freshness import Freshness, read_panel_state
 from app.monitoring.doctor import Finding, examine_fleet, examine_panel
-from app.monitoring.obstacles import obstacles
-from app.placement.node import Node
+from app.placement.for_sale import NodeForSale, for_sale
 from app.placement.sizes import RESOURCES
 from app.reservations.location_view import LocationView
 from app.reservations.view_cache import ViewCache
@@ -80,15 +79,7 @@ def capacity(as_json: AsJson = False) -> None:
     if as_json:
         from app.api import admin_replies as admin  # the same shape as the API's
 
-        locations = [
-            admin.LocationNodes.of(
-                view,
-                nodes=list(map(admin.Node.of, view.fleet)),
-                as_of=freshness.as_of,
-                stale=freshness.stale,
-            ).model_dump(mode="json")
-            for view in views
-        ]
+        locations = [admin.LocationNodes.at(v, freshness).model_dump(mode="json") for v in views]
         print(json.dumps({"locations": locations, "stale": freshness.stale}, indent=2))
         return
     print_table(
@@ -104,25 +95,24 @@ def capacity(as_json: AsJson = False) -> None:
             "Ports",
             "Not selling",
         ],
-        [(view.location.name, *_row(node)) for view in views for node in view.fleet],
+        [
+            (view.location.name, *_row(offer))
+            for view in views
+            for offer in for_sale(view.fleet).nodes.values()
+        ],
     )
     age = "STALE: last read" if freshness.stale else "Read"
     print(f"\nTaken by servers and holds / limit. {age} at {freshness.as_of:%F %T} UTC.")
 
 
-def _row(node: Node) -> list[object]:
+def _row(offer: NodeForSale) -> list[object]:
+    node = offer.node
     taken = (
         f"{getattr(node.committed, name)} / {'unchecked' if limit is None else limit}"
         for name, limit in zip(RESOURCES, node.limit, strict=True)
     )
     counts = node.mirrored.server_count, node.hold_count, f"{node.ports.free_count} free"
-    return [
-        node.id,
-        node.mirrored.name,
-        *taken,
-        *counts,
-        ", ".join(o.code for o in obstacles(node)),
-    ]
+    return [node.id, node.mirrored.name, *taken, *counts, ", ".join(offer.stops)]
 
 
 def _fleet(

@@ -5,11 +5,12 @@ import logging
 import signal
 import sys
 from contextlib import ExitStack
+from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from app.cli import backup, fleet, gateway, keys, policy
+from app.cli import backup, fleet, gateway, keys, notify, policy
 from app.cli.database import located_database, restarting_embedded_cluster, run_with_database
 from app.cli.output import count, printable, show_progress
 from app.cli.panel_guard import may_serve, stopping_for_another_panel, wait_until_may_serve
@@ -33,8 +34,27 @@ roost = typer.Typer(
 roost.add_typer(keys.commands, name="keys")
 roost.add_typer(policy.commands, name="policy")
 roost.add_typer(gateway.commands, name="gateway")
+roost.add_typer(notify.commands, name="notify")
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"roost {version('roost')}")
+        raise typer.Exit
+
+
+@roost.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Declare the options that come before any command."""
 
 
 @roost.command()

@@ -33,7 +33,7 @@ class Extension(Form):
 class Draining(Form):
     location: LocationName
     drain: bool
-    version: Amount  # of the policy that the page showed
+    version: Amount | None = None
 
 
 @router.post("/reservations/{id}/cancel")

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from app.placement.wording import amount, count, figure, listed
+
 _TITLES = {
     "cpu": "CPU",
     "24h": "24 hours",
@@ -17,29 +19,6 @@ _TITLES = {
 
 def title(code: str) -> str:
     return _TITLES.get(code) or code.replace("_", " ").capitalize()
-
-
-def figure(number: float, places: int = 1) -> str:
-    text = f"{number:,.{places}f}"
-    return text.rstrip("0").rstrip(".") if places else text
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def amount(value: float | None, resource: str = "memory") -> str:
-    if value is None:
-        return "no limit"
-    if resource == "cpu":
-        threads = figure(value / 100, 2 if value < 1000 else 0)
-        return f"{threads} thread{'' if threads == '1' else 's'}"
-    if resource == "ports":
-        return count(round(value), "port")
-    if 0 < value < 1024:
-        return f"{figure(value, 0)} MiB"
-    scaled, unit = (value / 2**20, "TiB") if value >= 2**20 else (value / 2**10, "GiB")
-    return f"{figure(scaled, 2 if scaled < 10 else 1 if scaled < 100 else 0)} {unit}"
 
 
 def portion(part: float, whole: float | None, resource: str) -> str:
@@ -84,6 +63,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
     **{
         each.__name__: each
-        for each in (figure, amount, portion, asked, relative, stamp, days, plain)
+        for each in (figure, listed, amount, portion, asked, relative, stamp, days, plain)
     },
 }

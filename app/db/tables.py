@@ -314,7 +314,7 @@ reservations = Table(
     ),
     Index(
         "reservations_by_customer",
-        *("customer", NEWEST_FIRST),
+        *(text("lower(customer)"), NEWEST_FIRST),
         postgresql_where=text("customer IS NOT NULL"),
     ),
     *(
@@ -421,6 +421,7 @@ events = Table(
     Index("events_unnumbered", "id", postgresql_where=text("position IS NULL")),
     # An event enters these four when it is numbered, outside the transaction of its sale.
     Index("events_feed", "position", unique=True, postgresql_where=_IS_NUMBERED),
+    Index("events_by_actor", "actor", "position", postgresql_where=_IS_NUMBERED),
     Index("events_by_type", "type", "position", postgresql_where=_IS_NUMBERED),
     Index("events_by_reservation", "reservation_id", "position", postgresql_where=_IS_NUMBERED),
     Index(
@@ -489,6 +490,19 @@ alerts = Table(
     _required("message", Text),
     _required("data", JSONB),
     _required("raised_at", Time),
+    _required("id", Text, unique=True),
+    Column("acknowledged_at", Time),
+    Column("acknowledged_by", Text),
+)
+
+alert_floods = Table(
+    "alert_floods",
+    metadata,
+    Column("type", Text, primary_key=True),
+    _required("began_at", Time),
+    _required("last_at", Time),
+    _required("goes_on", Boolean),
+    *(_required(number, BigInteger) for number in ("changes", "raised", "cleared")),
 )
 
 usage_samples = Table(
@@ -503,6 +517,7 @@ usage_samples = Table(
     _required("free_ports", BigInteger),
     _required("servers", BigInteger),
     _required("holds", BigInteger),
+    Column("private", ARRAY(BigInteger)),  # in use on private nodes, in the order of `MEASURES`
 )
 
 # The finished reservations, by the hour they were made in: counts, and the sums of their sizes.

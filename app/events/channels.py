@@ -16,6 +16,7 @@ from standardwebhooks import Webhook
 
 from app.errors import SetupError
 from app.events.feed import Event
+from app.events.notifications import notification
 from app.events.outbox import Channel, Undelivered
 from app.proxies import bypass_proxy_if_loopback
 from app.settings import Settings
@@ -28,23 +29,25 @@ WEBHOOK_SECONDS = 10
 async def channels(settings: Settings) -> AsyncIterator[list[Channel]]:
     found = []
     async with AsyncExitStack() as stack:
-        for url, service in notifiers(settings).items():
+        for number, (url, service) in enumerate(notifiers(settings).items(), start=1):
             for server in service:
                 bypass_proxy_if_loopback(server.host or "")
             # A channel for each, so that one that is down does not make the others repeat.
             name = f"notify-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
+            label = f"URL {number} of ROOST_NOTIFY_URLS ({url.partition(':')[0]})"
             # Not the loop's own threads, which sales need in order to look up host names.
             thread = ThreadPoolExecutor(1)
             stack.callback(thread.shutdown, wait=False)
             # In order, or after an outage the last word could be an alert that has cleared.
-            found.append(Channel(name, "alert.", partial(_notify, thread, service), in_order=True))
+            send = partial(_notify, thread, service)
+            found.append(Channel(name, "alert.", send, in_order=True, label=label))
         if settings.webhook_url and settings.webhook_secret:
             url = settings.webhook_url.get_secret_value()
             bypass_proxy_if_loopback(httpx.URL(url).host)
             http = await stack.enter_async_context(httpx.AsyncClient())
             signer = Webhook(settings.webhook_secret.get_secret_value())
             post = partial(_post, http, url, signer)
-            found.append(Channel("webhook", "", post))
+            found.append(Channel("webhook", "", post, label="ROOST_WEBHOOK_URL"))
         yield found
 
 
@@ -89,15 +92,13 @@ async def _post(http: httpx.AsyncClient, url: str, signer: Webhook, event: Event
 
 
 async def _notify(thread: Executor, service: apprise.Apprise, event: Event) -> None:
-    alert, raised = event.data, event.type == "alert.raised"
-    # A buyer's text must not be able to call a whole chat room together.
-    message = alert["message"].replace("@", "@\u200b").replace("<!", "<\u200b!")
-    tone = "failure" if alert["severity"] == "critical" else "warning"
+    if (message := notification(event)) is None:
+        return
     notify = partial(
         service.notify,
-        title=f"Roost: {alert['type']}{'' if raised else ' has cleared'}",
-        body=f"{message}\n{alert['advice']}" if raised else f"No longer so: {message}",
-        notify_type=apprise.NotifyType(tone if raised else "success"),
+        title=message.title,
+        body=message.body,
+        notify_type=apprise.NotifyType(message.tone),
         body_format=apprise.NotifyFormat.TEXT,
     )
     if not await asyncio.get_running_loop().run_in_executor(thread, notify):

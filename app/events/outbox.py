@@ -43,10 +43,11 @@ class Undelivered(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Channel:
-    name: str
+    name: str  # under which its progress is stored
     prefix: str  # of the event types that it takes
     send: Callable[[Event], Awaitable[None]]
     in_order: bool = False  # one at a time, and none before those ahead of it
+    label: str = ""  # by which a host knows it; no secret
 
 
 class OutboxWorker:

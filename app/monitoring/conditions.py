@@ -12,10 +12,10 @@ from app.db.tables import events, nodes, panel_state
 from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.queries import locate_servers
 from app.inventory.rows import Server, read_nodes
-from app.monitoring.fullness import fullness
+from app.monitoring.obstacles import cure_for_sold_out, how_full
 from app.monitoring.troubled_orders import troubled_orders
+from app.placement.for_sale import for_sale
 from app.placement.sizes import RESOURCES
-from app.placement.unsellable import Unsellable
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation
 from app.values import external_key
@@ -46,7 +46,7 @@ async def conditions(
     open_already: Collection[Key],
 ) -> list[Condition]:
     return [
-        *(found for view in views for found in _capacity(view, open_already)),
+        *(found for view in views for found in capacity_conditions(view, open_already)),
         *(_about(*trouble) for trouble in await troubled_orders(connection, freshness.now)),
         *await _refused_orders(connection, freshness.now),
         *await _panel(connection, freshness),
@@ -54,24 +54,26 @@ async def conditions(
     ]
 
 
-def _capacity(view: LocationView, open_already: Collection[Key]) -> Iterator[Condition]:
-    if all(Unsellable.PRIVATE in node.reasons for node in view.fleet):
-        return  # Nothing here is meant for sale.
-    policy, place = view.policy.alerts, view.location
+def capacity_conditions(view: LocationView, open_already: Collection[Key]) -> Iterator[Condition]:
+    policy, place, stock = view.policy.alerts, view.location, for_sale(view.fleet)
     levels = {
         "capacity_warning": policy.warning_percent,
         "capacity_critical": policy.critical_percent,
     }
-    measures = {measure: full.percent for measure, full in fullness(view).items()}
-    selling = any(node.sellable for node in view.fleet)
-    for measure, percent in measures.items() if selling else [("nodes", 100.0)]:
+    for measure, percent in stock.fullness().items():
         for level, threshold in levels.items():
             subject = f"{place.id}/{measure}"
             margin = min(HYSTERESIS, threshold / 2) if (level, subject) in open_already else 0
             if round(percent, 6) >= threshold - margin:
-                used = f"use of {measure} is at {percent:.0f}%" if selling else "no node sells"
-                data = {"resource": measure, "percent": round(percent, 1)}
-                yield Condition(level, subject, place.id, f"In {place.name}, {used}.", data)
+                data: dict[str, Any] = {
+                    "resource": measure,
+                    "percent": round(percent, 1),
+                    "sold_out": stock.is_sold_out and measure in stock.bottlenecks,
+                }
+                if data["sold_out"]:
+                    data["advice"] = cure_for_sold_out(stock)
+                message = f"In {place.name}, {how_full(stock, measure)}"
+                yield Condition(level, subject, place.id, message, data)
 
 
 def _about(hold: Reservation, alert: str, news: str, details: dict[str, Any]) -> Condition:

@@ -6,11 +6,13 @@ from typing import Literal
 
 import httpx
 
-from app.monitoring.obstacles import obstacles, oddities
+from app.monitoring.obstacles import obstacles, oddities, setbacks, why_not_selling
+from app.monitoring.setup import gaps_in_nodes
 from app.panel.client import LIGHT, PanelClient
 from app.panel.errors import Denied, PanelError
 from app.panel.records import PanelKind
 from app.panel.transport import LOOP_CODE, LOOP_HEADER, Transport, Unmetered, open_http
+from app.placement.for_sale import for_sale
 from app.proxies import bypass_proxy_if_loopback
 from app.reservations.location_view import LocationView
 from app.settings import Settings
@@ -111,16 +113,21 @@ async def _reaching_roost(url: str, routes: Sequence[tuple[str, str]]) -> set[tu
 
 
 def examine_fleet(views: Sequence[LocationView]) -> Iterator[Finding]:
-    nodes = [(view.location, node) for view in views for node in view.fleet]
-    stopped = {node.id: found for _, node in nodes if (found := obstacles(node))}
-    selling = len(nodes) - len(stopped)
+    stocks = [(view, for_sale(view.fleet)) for view in views]
+    nodes = sum(len(stock.nodes) for _, stock in stocks)
+    selling = sum(len(stock.selling) for _, stock in stocks)
     cure = None if nodes else "Add a node in the panel."
-    detail = f"{selling} of {len(nodes)} nodes can take a server."
+    detail = f"{selling} of {nodes} nodes can take a server."
     yield Finding("fleet", "ok" if selling else "warning", detail, cure)
-    for location, node in nodes:
-        for each in (*stopped.get(node.id, ()), *oddities(node)):
-            name = f"{node.mirrored.name} (node {node.id}, {location.name})"
-            yield Finding("node", "warning", f"{name}: {each.detail}", each.cure, node.id)
-    if unchecked := sum(node.sellable and node.size.cpu is None for _, node in nodes):
-        detail = f"CPU is not checked on {unchecked} of the nodes, which have no figure for it."
-        yield Finding("fleet", "warning", detail, "Set cpu_threads in the policy.")
+    for view, stock in stocks:
+        if stock.is_sold_out:
+            detail = f"Nothing can be sold in {view.location.name}: {why_not_selling(stock)}."
+            yield Finding("fleet", "warning", detail)
+        for offer in stock.nodes.values():
+            node = offer.node
+            name = f"{node.mirrored.name} (node {node.id}, {view.location.name})"
+            for each in (*obstacles(offer), *setbacks(node, view.fleet), *oddities(node)):
+                yield Finding("node", "warning", f"{name}: {each.detail}", each.cure, node.id)
+    for gap in gaps_in_nodes(views):
+        if gap.topic != "ports":  # Each of those nodes has been named.
+            yield Finding("fleet", "warning", gap.detail, gap.cure)

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from app.db.engine import Database
-from app.monitoring.fullness import MEASURES, fullness
-from app.monitoring.history import Sample, usage_history
-from app.placement.sizes import total_limits
+from app.monitoring.history import Sample, public_use, usage_history
+from app.placement.for_sale import ForSale, for_sale
+from app.placement.sizes import RESOURCES
 from app.reservations.location_view import LocationView
 
 LOOK_BACK = timedelta(days=30)
@@ -26,41 +26,48 @@ class Forecast:
     location_id: str
     resource: str
     days_to_full: float | None
-    reason: Literal["too_little_history", "no_growth", "unchecked"] | None = None
+    reason: Literal["too_little_history", "no_growth", "unchecked", "sold_out"] | None = None
 
 
 async def forecast(database: Database, views: Sequence[LocationView]) -> list[Forecast]:
     found = []
     for view in views:
-        samples = await usage_history(database, view.location.id, LOOK_BACK)
-        room = _room(view)
-        found += [_one(view.location.id, each, samples, room.get(each)) for each in MEASURES]
+        found += await forecast_of(database, view.location.id, for_sale(view.fleet))
     return found
 
 
-def _room(view: LocationView) -> dict[str, int | None]:
-    """Memory on a node that is out of ports, or of `max_servers`, will not be sold."""
-    nodes = [n for n in view.fleet if n.sellable and n.ports.free_count and n.free_slots]
-    amounts = total_limits(node.available for node in nodes)._asdict()
-    room = amounts | {"ports": sum(node.ports.free_count for node in nodes)}
-    return {measure: room[measure] for measure in fullness(view)}
+async def forecast_of(database: Database, location_id: str, stock: ForSale) -> list[Forecast]:
+    samples = await usage_history(database, location_id, LOOK_BACK) if stock.selling else []
+    return extrapolate(location_id, stock, samples)
 
 
-def _one(location_id: str, resource: str, samples: Sequence[Sample], room: int | None) -> Forecast:
-    if room is None:
-        return Forecast(location_id, resource, None, "unchecked")
+def extrapolate(location_id: str, stock: ForSale, samples: Sequence[Sample]) -> list[Forecast]:
+    """Return a forecast for each measure, or none for a location that is not meant for sale."""
+    if not stock.is_offered:
+        return []
+    measures = dict.fromkeys((*RESOURCES, *stock.fullness()))
+    return [_one(location_id, measure, stock, samples) for measure in measures]
+
+
+def _one(location_id: str, measure: str, stock: ForSale, samples: Sequence[Sample]) -> Forecast:
+    if stock.is_sold_out and measure in stock.bottlenecks:
+        return Forecast(location_id, measure, 0)
+    if measure not in stock.gauges:
+        return Forecast(location_id, measure, None, "unchecked")
+    if stock.is_sold_out:
+        return Forecast(location_id, measure, None, "sold_out")
     if len(samples) < FEWEST_SAMPLES or samples[-1].at - samples[0].at < LEAST_SPAN:
-        return Forecast(location_id, resource, None, "too_little_history")
-    growth = _daily_growth(samples, resource)
+        return Forecast(location_id, measure, None, "too_little_history")
+    room, growth = stock.gauges[measure].for_sale, _daily_growth(samples, measure)
     if growth <= 0 or room / growth > HORIZON_DAYS:
-        return Forecast(location_id, resource, None, "no_growth")
-    return Forecast(location_id, resource, round(room / growth, 1))
+        return Forecast(location_id, measure, None, "no_growth")
+    return Forecast(location_id, measure, max(0.1, round(room / growth, 1)))  # 0 means sold out
 
 
-def _daily_growth(samples: Sequence[Sample], resource: str) -> float:
-    """The least-squares slope, or 0 if it is within twice its own standard error."""
+def _daily_growth(samples: Sequence[Sample], measure: str) -> float:
+    """Return the least-squares slope, or 0 if it is within twice its own standard error."""
     days = np.array([(sample.at - samples[0].at) / DAY for sample in samples])
-    used = np.array([sample.used(resource) for sample in samples], dtype=np.float64)
+    used = np.array(public_use(samples, measure), dtype=np.float64)
     days, used = days - days.mean(), used - used.mean()
     slope = days @ used / (days @ days)
     error = np.sqrt(((used - slope * days) ** 2).sum() / (len(days) - 2) / (days @ days))

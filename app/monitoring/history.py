@@ -1,6 +1,7 @@
 """How full each location was, hour by hour."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,7 +10,10 @@ from sqlalchemy.dialects.postgresql import insert
 
 from app.db.engine import Database, among
 from app.db.tables import usage_samples
+from app.placement.for_sale import MEASURES
+from app.placement.node import Node
 from app.placement.sizes import Limits, Size, total, total_limits
+from app.placement.unsellable import Unsellable
 from app.reservations.location_view import LocationView
 from app.reservations.view_cache import ViewCache
 from app.times import hour_of
@@ -27,10 +31,15 @@ class Sample:
     free_ports: int
     servers: int
     holds: int
+    private: list[int] | None = None  # of each measure, what was used on private nodes
 
     @classmethod
     def of(cls, view: LocationView, at: datetime) -> "Sample":
-        nodes = view.fleet.nodes
+        private = cls._over([n for n in view.fleet if Unsellable.PRIVATE in n.reasons], at)
+        return replace(cls._over(view.fleet.nodes, at), private=list(map(private.used, MEASURES)))
+
+    @classmethod
+    def _over(cls, nodes: Sequence[Node], at: datetime) -> "Sample":
         return cls(
             at,
             total_limits(node.limit for node in nodes),
@@ -39,19 +48,34 @@ class Sample:
             sum(node.ports.count for node in nodes),
             sum(node.ports.free_count for node in nodes),
             sum(node.mirrored.server_count for node in nodes),
-            sum(hold.is_live for hold in view.holds.values()),
+            sum(node.hold_count for node in nodes),
         )
 
-    def used(self, resource: str) -> int:
-        if resource == "ports":
+    def used(self, measure: str) -> int:
+        if measure == "ports":
             return self.ports - self.free_ports
-        return int(getattr(self.allocated.plus(self.reserved), resource))
+        if measure == "max_servers":
+            return self.servers + self.holds
+        return int(getattr(self.allocated.plus(self.reserved), measure))
 
     def to_row(self, location_id: str) -> dict[str, Any]:
         sizes = {"limits": self.limit, "allocated": self.allocated, "reserved": self.reserved}
         counts = {name: getattr(self, name) for name in ("ports", "free_ports", "servers", "holds")}
         lists = {name: list(amounts) for name, amounts in sizes.items()}
-        return {"location_id": location_id, "at": self.at, **lists, **counts}
+        return {"location_id": location_id, "at": self.at, "private": self.private} | lists | counts
+
+
+def public_use(samples: Sequence[Sample], measure: str) -> list[int]:
+    """Return each sample's use of a measure, less that on private nodes, which takes no room.
+
+    Release 0.1.0 did not store the private part. There it is taken to be the earliest known.
+    """
+    index = MEASURES.index(measure)
+    earliest = next((sample.private[index] for sample in samples if sample.private), 0)
+    return [
+        sample.used(measure) - (sample.private[index] if sample.private else earliest)
+        for sample in samples
+    ]
 
 
 async def take_samples(database: Database, views: ViewCache) -> None:

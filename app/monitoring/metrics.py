@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
@@ -13,21 +14,28 @@ from sqlalchemy import func, select
 from app.db.engine import Database
 from app.db.tables import outbox
 from app.errors import TryLater
-from app.monitoring.alerts import ALERT_TYPES, open_alerts
-from app.monitoring.fullness import fullness
+from app.monitoring.alerts import ALERT_TYPES, Alert, open_alerts
+from app.monitoring.forecast import forecast_of
 from app.monitoring.history import Sample
+from app.placement.for_sale import MEASURES, ForSale, for_sale
 from app.placement.sizes import RESOURCES
+from app.reservations.location_view import LocationView
 from app.reservations.model import Status
+from app.reservations.refusal_counts import NO_SELLABLE_NODE, Refused
+from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.view_cache import ViewCache
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # set for workers, which count into files there
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+_OTHER_CAUSES = ("too_many_holds", "panel_unavailable", "database_unavailable", "busy")
+_CAUSES = (*MEASURES, "labels", "rules", NO_SELLABLE_NODE, *_OTHER_CAUSES)
+_BY_RESOURCE = ("location", "resource")
 
 
 class Metrics:
-    """Requests are counted as they end. The rest is read from the database at each scrape."""
+    """Requests, sales and refusals are counted as they happen. The rest is read at each scrape."""
 
     def __init__(self, database: Database, views: ViewCache) -> None:
         self._database, self._views = database, views
@@ -45,6 +53,28 @@ class Metrics:
             buckets=_SECONDS,
             registry=self._registry,
         )
+        self._sales = Counter(
+            "roost_sales",
+            "Reservations first paid for or fulfilled.",
+            ["location"],
+            registry=self._registry,
+        )
+        self._refusals = Counter(
+            "roost_refusals",
+            "Sales refused, under each of their causes.",
+            ["location", "cause"],
+            registry=self._registry,
+        )
+
+    def count_work(self, work: UnitOfWork) -> None:
+        for location_id, sales in work.sold.items():
+            self._sales.labels(location_id).inc(sales)
+        for refused, times in work.refused.items():
+            self.count_refusal(refused, times)
+
+    def count_refusal(self, refused: Refused, times: int = 1) -> None:
+        for cause in refused.causes:
+            self._refusals.labels(refused.location_id, cause).inc(times)
 
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
         self._requests.labels(method if method in _METHODS else "other", route, status).inc()
@@ -63,60 +93,93 @@ class Metrics:
 
     async def _gauges(self) -> list[Metric]:
         views, freshness = await self._views.all()
-        alerts = Tally(alert.type for alert in await open_alerts(self._database))
+        self._start_counters(views)
+        stocks = {view.location.id: for_sale(view.fleet) for view in views}
+        days = [
+            (each.location_id, each.resource, each.days_to_full)
+            for location_id, stock in stocks.items()
+            for each in await forecast_of(self._database, location_id, stock)
+            if each.days_to_full is not None
+        ]
+        alerts = await open_alerts(self._database)
         async with self._database.autocommit() as connection:
-            waiting = (
-                await connection.execute(select(func.count()).select_from(outbox))
-            ).scalar_one()
-        samples = {view.location.id: Sample.of(view, freshness.now) for view in views}
-        for_sale = [(v.location.id, *each) for v in views for each in fullness(v).items()]
-
-        def amounts(part: str) -> Iterator[tuple[str, str, int]]:
-            for key, sample in samples.items():
-                yield from ((key, name, getattr(getattr(sample, part), name)) for name in RESOURCES)
-
-        by_resource = ["location", "resource"]
-        statuses = {v.location.id: Tally(hold.status for hold in v.holds.values()) for v in views}
-        holds = [
-            (location_id, status, counts[status])
-            for location_id, counts in statuses.items()
-            for status in (Status.PENDING, Status.CONFIRMED)
-        ]
-        nodes = [
-            (view.location.id, str(sells).lower(), sum(n.sellable == sells for n in view.fleet))
-            for view in views
-            for sells in (True, False)
-        ]
+            waiting = await connection.scalar(select(func.count()).select_from(outbox)) or 0
         age = [((freshness.now - freshness.as_of).total_seconds(),)] if freshness.as_of else []
         return [
-            _gauge(
-                "limit",
-                "Limit of the sellable nodes.",
-                by_resource,
-                ((k, m, f.limit) for k, m, f in for_sale),
-            ),
-            _gauge(
-                "available",
-                "Room on the sellable nodes.",
-                by_resource,
-                ((k, m, f.available) for k, m, f in for_sale),
-            ),
-            _gauge("allocated", "Taken by servers.", by_resource, amounts("allocated")),
-            _gauge("reserved", "Taken by holds.", by_resource, amounts("reserved")),
-            _gauge(
-                "servers", "Servers.", ["location"], ((k, s.servers) for k, s in samples.items())
-            ),
-            _gauge("holds", "Live holds.", ["location", "status"], holds),
-            _gauge("nodes", "Nodes.", ["location", "sellable"], nodes),
-            _gauge(
-                "alerts", "Open alerts.", ["type"], ((each, alerts[each]) for each in ALERT_TYPES)
-            ),
+            *for_sale_gauges(stocks),
+            *_use_gauges(views, freshness.now),
+            *_alert_gauges(alerts),
+            _gauge("days_to_full", "Days until it is full; 0 once sold out.", _BY_RESOURCE, days),
             _gauge("mirror_age_seconds", "Time since the last good poll began.", [], age),
             _gauge("mirror_stale", "Whether sales have stopped for age.", [], [(freshness.stale,)]),
             _gauge(
                 "outbox_waiting", "Webhooks and notifications not yet delivered.", [], [(waiting,)]
             ),
         ]
+
+    def _start_counters(self, views: Sequence[LocationView]) -> None:
+        """Show each series at 0, since `increase` misses the count with which one first appears."""
+        for view in views:
+            self._sales.labels(view.location.id)
+            for cause in _CAUSES:
+                self._refusals.labels(view.location.id, cause)
+
+
+def for_sale_gauges(stocks: Mapping[str, ForSale]) -> Iterator[Metric]:
+    places = stocks.items()
+    gauges = [(key, *each) for key, stock in places for each in stock.gauges.items()]
+    limits = ((key, measure, gauge.limit) for key, measure, gauge in gauges)
+    yield _gauge("limit", "Limit of the sellable nodes.", _BY_RESOURCE, limits)
+    room = ((key, measure, gauge.for_sale) for key, measure, gauge in gauges)
+    yield _gauge("available", "Room that is for sale.", _BY_RESOURCE, room)
+    largest = (
+        (key, resource, most)
+        for key, stock in places
+        for resource, most in zip(RESOURCES, stock.largest, strict=True)
+        if most is not None
+    )
+    yield _gauge("largest_fit", "The most that one order can get.", _BY_RESOURCE, largest)
+    full = ((key, m, p / 100) for key, stock in places for m, p in stock.fullness().items())
+    yield _gauge("full_ratio", "How full it is, as the capacity alerts judge.", _BY_RESOURCE, full)
+    sold_out = ((key, stock.is_sold_out) for key, stock in places)
+    yield _gauge("sold_out", "Whether no node can take a server.", ["location"], sold_out)
+    selling = ((key, len(stock.selling)) for key, stock in places)
+    yield _gauge("nodes_selling", "Nodes that can take a server.", ["location"], selling)
+    nodes = (
+        (key, str(is_open).lower(), sum(each.is_open == is_open for each in stock.nodes.values()))
+        for key, stock in places
+        for is_open in (True, False)
+    )
+    yield _gauge("nodes", "Nodes.", ["location", "sellable"], nodes)
+
+
+def _use_gauges(views: Sequence[LocationView], now: datetime) -> Iterator[Metric]:
+    samples = [(view.location.id, Sample.of(view, now)) for view in views]
+    for part, meaning in (("allocated", "Taken by servers."), ("reserved", "Taken by holds.")):
+        amounts = (
+            (key, resource, amount)
+            for key, sample in samples
+            for resource, amount in zip(RESOURCES, getattr(sample, part), strict=True)
+        )
+        yield _gauge(part, meaning, _BY_RESOURCE, amounts)
+    yield _gauge("servers", "Servers.", ["location"], ((k, each.servers) for k, each in samples))
+    statuses = {v.location.id: Tally(hold.status for hold in v.holds.values()) for v in views}
+    holds = (
+        (key, status, counts[status])
+        for key, counts in statuses.items()
+        for status in (Status.PENDING, Status.CONFIRMED)
+    )
+    yield _gauge("holds", "Live holds.", ["location", "status"], holds)
+
+
+def _alert_gauges(alerts: Sequence[Alert]) -> Iterator[Metric]:
+    unanswered = [alert for alert in alerts if not alert.acknowledged_at]
+    for name, meaning, chosen in (
+        ("alerts", "Open alerts.", alerts),
+        ("alerts_unacknowledged", "Open alerts that nobody has acknowledged.", unanswered),
+    ):
+        counts = Tally(alert.type for alert in chosen)
+        yield _gauge(name, meaning, ["type"], ((each, counts[each]) for each in ALERT_TYPES))
 
 
 def _gauge(

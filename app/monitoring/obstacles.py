@@ -1,10 +1,13 @@
-"""Why a node is not selling, and what to do about it."""
+"""Why a node or a location is not selling, in words, and what to do about it."""
 
 from dataclasses import dataclass
 
+from app.placement.explanation import demotions
+from app.placement.fleet import Fleet
+from app.placement.for_sale import MEASURES, ForSale, NodeForSale
 from app.placement.node import Node
-from app.placement.sizes import RESOURCES
 from app.placement.unsellable import Unsellable
+from app.placement.wording import amount, amount_of, count, listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,25 +17,73 @@ class Obstacle:
     cure: str
 
 
+# For each measure: what a node that is out of it has, and the cure.
+_SHORTAGES = {
+    "memory": ("no memory left", "Add a node, or raise its memory or memory_overallocate."),
+    "cpu": ("no CPU left", "Add a node, or raise its cpu_threads or cpu_overallocate."),
+    "disk": ("no disk left", "Add a node, or raise its disk or disk_overallocate."),
+    "ports": ("no free port", "Add allocations in the panel."),
+    "max_servers": ("reached max_servers", "Raise max_servers in the policy, or add a node."),
+}
+_STATES = {"maintenance": "in maintenance", "stale": "out of date"}  # Other reasons read as named.
+_NAMES = {"cpu": "CPU", "max_servers": "the server limit"}
+
+
+def obstacles(offer: NodeForSale) -> list[Obstacle]:
+    """Return what keeps a node from selling; nothing if it sells."""
+    found = []
+    for reason in offer.node.reasons:
+        cause = f" ({offer.node.mirrored.problem})" if reason is Unsellable.UNREADABLE else ""
+        found.append(Obstacle(reason.value, reason.detail + cause, reason.cure))
+    for measure in offer.out_of:
+        lack, cure = _SHORTAGES[measure]
+        found.append(Obstacle(measure, f"It has {lack}.", cure))
+    return found
+
+
+def setbacks(node: Node, fleet: Fleet) -> list[Obstacle]:
+    """Return what makes a node the last to be chosen, although it sells."""
+    cure = "Until that passes, it gets only the orders that no other node can take."
+    return [Obstacle(each.code, each.detail, cure) for each in demotions(node, fleet)]
+
+
 def oddities(node: Node) -> list[Obstacle]:
-    """What keeps some of its room or ports from sale, while the rest is sold."""
+    """Return what keeps some of a node's room or ports from sale, while the rest is sold."""
     cure = "Correct it in the panel, unless it is meant. The rest of the node is sold meanwhile."
     return [Obstacle("odd", warning, cure) for warning in node.mirrored.warnings]
 
 
-def obstacles(node: Node) -> list[Obstacle]:
-    """Empty if it can take a server."""
-    found = []
-    for reason in node.reasons:
-        cause = f" ({node.mirrored.problem})" if reason is Unsellable.UNREADABLE else ""
-        found.append(Obstacle(reason.value, reason.detail + cause, reason.cure))
-    if not node.ports.free_count:
-        found.append(Obstacle("ports", "It has no free port.", "Add allocations in the panel."))
-    if not node.free_slots:
-        cure = "Raise max_servers in the policy, or add a node."
-        found.append(Obstacle("max_servers", "It has as many servers as it may.", cure))
-    for resource, left in zip(RESOURCES, node.available, strict=True):
-        if left == 0:
-            cure = f"Add a node, or raise its {resource} or {resource}_overallocate."
-            found.append(Obstacle(resource, f"It has no {resource} left.", cure))
-    return found
+def why_not_selling(stock: ForSale) -> str:
+    """Say why some nodes do not sell, as in "2 nodes have no free port and 1 node is drained"."""
+    clauses = []
+    for stop, nodes in stock.stops.most_common():
+        if stop in MEASURES:
+            state = f"{'has' if nodes == 1 else 'have'} {_SHORTAGES[stop][0]}"
+        else:
+            state = f"{'is' if nodes == 1 else 'are'} {_STATES.get(stop, stop)}"
+        clauses.append(f"{count(nodes, 'node')} {state}")
+    return listed(clauses) if clauses else ""
+
+
+def cure_for_sold_out(stock: ForSale) -> str:
+    """Return the cure for what stops most of a location's nodes. Private ones are meant so."""
+    stop = next(stop for stop, _ in stock.stops.most_common() if stop != Unsellable.PRIVATE)
+    return f"For each node: {stop.cure}" if isinstance(stop, Unsellable) else _SHORTAGES[stop][1]
+
+
+def how_full(stock: ForSale, measure: str) -> str:
+    """Say how full a location is of one measure. It goes on from "In eu, "."""
+    gauge, percent = stock.gauges.get(measure), stock.percent_full(measure)
+    use = f"use of {_NAMES.get(measure, measure)} is at {percent:.0f}%"
+    if measure not in stock.bottlenecks:
+        return f"{use}."
+    if stock.is_sold_out or gauge is None:
+        past = f", and {use}" if round(percent) > 100 else ""
+        return f"nothing can be sold: {why_not_selling(stock)}{past}."
+    if not gauge.stranded:
+        return f"{use}, which leaves room for {amount(gauge.for_sale, measure)}."
+    return (
+        f"room for only {amount_of(gauge.for_sale, measure)} is for sale, out of "
+        f"{amount(gauge.limit, measure)}. Room for another {amount(gauge.stranded, measure)} "
+        f"cannot be sold: {why_not_selling(stock)}."
+    )

@@ -11,6 +11,7 @@ from app.db.tables import refusals
 from app.monitoring.rollup import count_by_hour
 from app.placement.sizes import RESOURCES
 from app.reservations.model import Status
+from app.reservations.refusal_counts import NO_SELLABLE_NODE
 from app.times import hour_of
 
 PERIODS = {
@@ -20,7 +21,6 @@ PERIODS = {
     "90d": timedelta(days=90),
 }
 CONVERTED = (Status.CONFIRMED, Status.FULFILLED)
-NO_SELLABLE_NODE = "no_sellable_node"  # the cause when `limited_by` is empty
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.errors import NoCapacity
+from app.placement.blame import causes_of_refusal
 from app.placement.filtering import FilterResult
 from app.placement.ports import Allocation
 from app.placement.ranking import Ranking
@@ -75,11 +76,14 @@ def place(
 def no_capacity(*results: FilterResult) -> NoCapacity:
     """One refusal, for one request in any number of locations."""
     limited_by = list({reason: None for filtered in results for reason in filtered.reason_counts()})
-    if not limited_by:
+    asked = results[0].request.size
+    if limited_by:
+        refused = refusal(limited_by, asked, largest_limits(each.largest() for each in results))
+    else:
         detail = "No node that could take it is open for sales."
-        return NoCapacity(detail, limited_by=[], **Limits(0, 0, 0).as_maxima())
-    largest = largest_limits(filtered.largest() for filtered in results)
-    return refusal(limited_by, results[0].request.size, largest)
+        refused = NoCapacity(detail, limited_by=[], **Limits(0, 0, 0).as_maxima())
+    refused.causes, refused.memory = causes_of_refusal(results), asked.memory
+    return refused
 
 
 def refusal(limited_by: list[str], asked: Size, largest: Limits) -> NoCapacity:

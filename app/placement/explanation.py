@@ -7,10 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from app.placement.filtering import FilterResult
+from app.placement.fleet import Fleet
 from app.placement.node import Node
+from app.placement.ports import PortRequest
 from app.placement.ranking import Ranking
-from app.placement.sizes import RESOURCES, UNITS
+from app.placement.sizes import RESOURCES
 from app.placement.strategy import Failure, is_exclusion
+from app.placement.wording import count, listed, told_apart
 from app.plugins import Demote
 from app.values import scrubbed
 
@@ -85,15 +88,18 @@ def _exclusions(filtered: FilterResult, node: Node, column: int) -> Iterator[Rea
         RESOURCES, node.policy.charge(request.size), node.available, strict=True
     ):
         if name in failed:
-            detail = f"It has {left} {UNITS[name]} of {name} available; {need} is wanted."
+            has, needs = told_apart(left or 0, need, name)
+            detail = (
+                f"It has {has} of {name.replace('cpu', 'CPU')} left, and the order needs {needs}."
+            )
             yield excluded(name, detail, wanted=need, available=left)
     if "max_servers" in failed:
-        count, most = node.mirrored.server_count + node.hold_count, node.policy.max_servers
-        detail = f"It has {count} servers and holds, and may have {most}."
-        yield excluded("max_servers", detail, count=count, limit=most)
+        taken, most = node.mirrored.server_count + node.hold_count, node.policy.max_servers
+        detail = f"It may have {count(most or 0, 'server')}, and has {taken:,} with its holds."
+        yield excluded("max_servers", detail, count=taken, limit=most)
     if "ports" in failed:
         free, wanted = node.ports.free_count, request.ports.count
-        detail = f"Of its {free} free ports, no {wanted} on one IP suit the request."
+        detail = _ports_lacking(free, request.ports)
         yield excluded("ports", detail, wanted=wanted, available=free)
     if missing := sorted(request.labels - node.labels):
         yield excluded("labels", f"It lacks the labels: {', '.join(missing)}.", missing=missing)
@@ -109,6 +115,48 @@ def _exclusions(filtered: FilterResult, node: Node, column: int) -> Iterator[Rea
             yield excluded(name, _plugin_said(name, verdict))
 
 
+def _ports_lacking(free: int, wanted: PortRequest) -> str:
+    if not free:
+        return "It has no free port."
+    return f"It has {count(free, 'free port')}, but the order needs {describe_ports(wanted)}."
+
+
+def describe_ports(wanted: PortRequest) -> str:
+    """Word a request for ports, as in "2 ports in a row from 25565-25600"."""
+    words = [count(wanted.count, "port")]
+    if wanted.count > 1 and wanted.adjacent:
+        words.append("in a row")
+    if wanted.ranges:
+        source = "one from each of" if wanted.per_range and wanted.count > 1 else "from"
+        words.append(
+            f"{source} {listed(map(str, wanted.ranges), 'and' if wanted.per_range else 'or')}"
+        )
+    if wanted.dedicated_ip:
+        words.append("on an IP that nobody else uses")
+    elif wanted.count > 1:
+        words.append("on one IP")
+    return " ".join(words)
+
+
+def demotions(node: Node, fleet: Fleet) -> Iterator[Reason]:
+    """Yield what makes a node a last resort, whatever the order."""
+    circuit, failures = fleet.strategy.policy.circuit, len(node.health.failures)
+    if 0 < circuit.failures <= failures:
+        detail = (
+            f"It has failed to create {count(failures, 'server')} within "
+            f"{count(circuit.window_seconds, 'second')}."
+        )
+        yield Reason(
+            "circuit", "set_aside", detail, {"failures": failures, "limit": circuit.failures}
+        )
+    for name, load in node.health.over(node.policy.max_load).items():
+        most = getattr(node.policy.max_load, name)
+        detail = f"Its {name} load is {load:g}%, and max_load is {most:g}%."
+        yield Reason(
+            "max_load", "set_aside", detail, {"resource": name, "load": load, "limit": most}
+        )
+
+
 def _setbacks(ranking: Ranking, node: Node, column: int) -> Iterator[Reason]:
     """A demotion is always shown, even when every node has one and so none is set aside."""
 
@@ -116,14 +164,7 @@ def _setbacks(ranking: Ranking, node: Node, column: int) -> Iterator[Reason]:
         return Reason(code, "set_aside", detail, figures)
 
     filtered = ranking.filtered
-    circuit, failures = filtered.fleet.strategy.policy.circuit, len(node.health.failures)
-    if 0 < circuit.failures <= failures:
-        detail = f"Its circuit is open: {failures} failures in {circuit.window_seconds} seconds."
-        yield set_aside("circuit", detail, failures=failures, limit=circuit.failures)
-    for name, load in node.health.over(node.policy.max_load).items():
-        most = getattr(node.policy.max_load, name)
-        detail = f"Its {name} load is {load:g}%, and max_load is {most:g}%."
-        yield set_aside("max_load", detail, resource=name, load=load, limit=most)
+    yield from demotions(node, filtered.fleet)
     for name, verdicts in filtered.verdicts.items():
         if isinstance(verdict := verdicts[column], Demote):
             yield set_aside(name, _plugin_said(name, verdict))

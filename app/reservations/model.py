@@ -152,6 +152,12 @@ class Reservation:
         return parsed
 
     @property
+    def is_sold(self) -> bool:
+        """Whether it has been confirmed, or has had a server, whatever became of it."""
+        has_server = self.kind is Kind.CREATE and self.server_id is not None
+        return self.confirmed_at is not None or has_server or self.status is Status.FULFILLED
+
+    @property
     def occupies(self) -> bool:
         """Whether it keeps anything from other buyers."""
         return self.is_live or self.kept_ip is not None

@@ -46,6 +46,7 @@ _SELECT = storage.SELECT.add_columns(_NOW.label("now"))
 _ONE = Prepared(_SELECT.where(_column.id == bindparam("id")))
 _NEWEST = select(func.coalesce(func.max(_column.number), 0))
 _LAPSED = (_column.status == Status.PENDING) & (_column.expires_at <= _NOW)
+_CUSTOMER = func.lower(_column.customer)
 _START_OF_ID = re.compile(r"res_[0-9a-f]{6,24}")
 _SEARCHED: tuple[ColumnElement[str], ...] = (
     _column.id,
@@ -77,6 +78,8 @@ class Filters:
             _column.node_id: self.node_id,
         }
         conditions = [column == value for column, value in exact.items() if value is not None]
+        if self.customer is not None:  # The index is of the lower case.
+            conditions.append(func.lower(self.customer) == _CUSTOMER)
         if self.status is Status.EXPIRED:
             conditions.append((_column.status == self.status) | _LAPSED)
         elif self.status is not None:
@@ -154,7 +157,7 @@ class _Page:
     async def with_text(self, text: str, newest: int) -> Rows:
         """No index finds a part of a text, but a whole name is found however old it is."""
         has_part = or_(*(column.icontains(text, autoescape=True) for column in _SEARCHED))
-        names = [_column.customer == text, _column.external_key == external_key(text)]
+        names = [func.lower(text) == _CUSTOMER, _column.external_key == external_key(text)]
         if _START_OF_ID.fullmatch(text):
             names.append(_column.id.between(text, text + "g"))
         recent = self._newest(TEXT_REACH).where(_column.number > newest - TEXT_REACH, has_part)

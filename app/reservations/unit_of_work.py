@@ -21,6 +21,7 @@ from app.inventory.freshness import Freshness
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
 from app.reservations import storage
+from app.reservations.changes import changes
 from app.reservations.idempotency import Attempt, Receipt
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, oldest_first, risk_to
@@ -39,11 +40,12 @@ class UnitOfWork:
         self.now = freshness.now
         self.prefetched = Prefetched(self.now)
         self.random = _CHANCE
+        self.sold: Counter[str] = Counter()  # by location, for the metrics
         # Still to be written:
         self._new: set[str] = set()
         self._decisions: dict[str, dict[str, Any]] = {}
         self._new_receipts: list[Receipt] = []
-        self._refused: Counter[Refused] = Counter()
+        self.refused: Counter[Refused] = Counter()
         self._failed_nodes: list[int] = []
         self._events: list[feed.Event] = []
         self._touched: dict[str, Touched] = defaultdict(Touched)
@@ -82,6 +84,11 @@ class UnitOfWork:
         **details: object,
     ) -> Reservation:
         """Make this the reservation's new state, and return it with its risk brought up to date."""
+        earlier = self.prefetched.reservations.get(hold.id) or self._as_counted(hold)
+        if hold.is_sold and (not earlier.is_sold if earlier else hold.id in self._new):
+            self.sold[hold.ordered_location_id] += 1
+        if event and earlier and (changed := changes(earlier, hold)):
+            details["changes"] = changed
         before = self._put(hold)
         if decision:
             self._decisions[hold.id] = decision
@@ -110,8 +117,7 @@ class UnitOfWork:
         try:
             yield
         except NoCapacity as refusal:
-            where = refusal.members.get("location_id", location_id)
-            self._refused[Refused.of(where, refusal.members["limited_by"], memory)] += 1
+            self.refused[Refused.for_lack_of_room(refusal, location_id, memory)] += 1
             raise
 
     def count_failure(self, hold: Reservation) -> None:
@@ -146,6 +152,9 @@ class UnitOfWork:
         elif earlier_risk and not risk and not event:
             self._record("changed", SYSTEM, hold, {"no_longer_at_risk": earlier_risk})
         return hold
+
+    def _as_counted(self, hold: Reservation) -> Reservation | None:
+        return next(filter(None, (view.holds.get(hold.id) for view in self.views.values())), None)
 
     def _discard(self, reservation_id: str) -> Reservation | None:
         before = None
@@ -188,7 +197,7 @@ class UnitOfWork:
         saved, now = self.prefetched.saved.values(), self.now
         changed = [hold for hold in saved if hold.id not in self._new]
         await storage.update_rows(connection, changed, self._decisions, now)
-        await count_refusals(connection, self._refused, now)
+        await count_refusals(connection, self.refused, now)
 
         new, inserts = [hold for hold in saved if hold.id in self._new], Inserts()
         inserts.add(reservations, storage.new_rows(new, self._decisions, now))

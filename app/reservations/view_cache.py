@@ -44,6 +44,11 @@ class ViewCache:
             if view.is_surely(reference)
         }
 
+    def guess(self, reference: str) -> str | None:
+        """The id that a reference last had, in any letter case, for when nothing can be read."""
+        ids = {view.location.name.casefold(): key for key, view in self._published.items()}
+        return reference if reference in self._published else ids.get(reference.casefold())
+
     async def one(self, reference: str) -> tuple[LocationView, Freshness]:
         """A location as it is now. While nothing has changed, that costs one statement."""
         location, freshness = await self.find(reference)

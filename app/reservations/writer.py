@@ -16,7 +16,7 @@ import asyncio
 import contextvars
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -80,6 +80,7 @@ class Writer:
         self._database, self._views = database, views
         self._queues: dict[frozenset[str], deque[_Queued]] = {}
         self._workers: set[asyncio.Task[None]] = set()
+        self.on_commit: Callable[[UnitOfWork], None] = lambda work: None
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
@@ -92,6 +93,7 @@ class Writer:
         if transaction.work:
             for view in transaction.work.views.values():
                 self._views.publish(view)
+            self.on_commit(transaction.work)
 
     @asynccontextmanager
     async def dry_run(

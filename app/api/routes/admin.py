@@ -18,6 +18,7 @@ from app.api.queries import (
 )
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
 from app.inventory.queries import summarise
+from app.placement.for_sale import for_sale
 from app.reservations.sold_servers import servers_of
 from app.web.problems import problems
 
@@ -34,7 +35,7 @@ async def capacity(
     await wait_for_poll(roost, caller, fresh=query.fresh)
     views, freshness = await roost.views.all()
     return admin.Capacity(
-        locations=[admin.LocationTotals.of(view) for view in views],
+        locations=[admin.LocationTotals.of(view, for_sale(view.fleet)) for view in views],
         as_of=freshness.as_of,
         stale=freshness.stale,
     )
@@ -49,8 +50,7 @@ async def location_nodes(
     """Each node's capacity. It still answers when the data is stale."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
     view, freshness = await roost.views.one(location)
-    nodes = [admin.Node.of(node) for node in view.fleet]
-    return admin.LocationNodes.of(view, nodes=nodes, as_of=freshness.as_of, stale=freshness.stale)
+    return admin.LocationNodes.at(view, freshness)
 
 
 @router.get("/reservations", responses=problems(LocationNotFound, PanelUnavailable))

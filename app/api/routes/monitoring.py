@@ -1,20 +1,22 @@
 """Statistics, the forecast, alerts and Prometheus metrics."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from app.api.access import CanWatch, Roost
+from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.api.queries import Parameters
 from app.api.requests import LocationName
-from app.errors import LocationNotFound, PanelUnavailable
-from app.monitoring.alerts import open_alerts
+from app.errors import AlertNotFound, LocationNotFound, PanelUnavailable
+from app.monitoring import alerts
+from app.monitoring.alerts import acknowledge, open_alerts
 from app.monitoring.forecast import Forecast, forecast
 from app.monitoring.statistics import PERIODS, Statistics, statistics
+from app.values import scrubbed
 from app.web.problems import problems
 
 router = APIRouter(tags=["Monitoring"], route_class=JsonRoute)
@@ -34,13 +36,26 @@ class Alert(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
+    id: str = Field(description="New each time that it is raised.")
     type: str
+    title: str
     subject: str
     location_id: str | None
     severity: Literal["critical", "warning"]
     message: str
     advice: str
     raised_at: datetime
+    acknowledged_at: datetime | None
+    acknowledged_by: str | None
+
+    @classmethod
+    def of(cls, alert: alerts.Alert) -> Self:
+        return cls(
+            **alert.document(),
+            raised_at=alert.raised_at,
+            acknowledged_at=alert.acknowledged_at,
+            acknowledged_by=alert.acknowledged_by,
+        )
 
 
 class Alerts(BaseModel):
@@ -66,8 +81,19 @@ async def get_forecast(caller: CanWatch, roost: Roost) -> Forecasts:
 @router.get("/v1/admin/alerts", responses=problems())
 async def list_alerts(caller: CanWatch, roost: Roost) -> Alerts:
     """The open alerts, gravest first."""
-    found = await open_alerts(roost.database)
-    return Alerts(items=[Alert(**each.document(), raised_at=each.raised_at) for each in found])
+    return Alerts(items=list(map(Alert.of, await open_alerts(roost.database))))
+
+
+@router.post("/v1/admin/alerts/{id}/acknowledge", responses=problems(AlertNotFound))
+async def acknowledge_alert(
+    alert_id: Annotated[str, Path(alias="id"), AfterValidator(scrubbed)],
+    caller: CanAdminister,
+    roost: Roost,
+) -> Alert:
+    """Somebody is on it. It stays listed until it clears, but stops asking for attention."""
+    for alert in await acknowledge(roost.database, [alert_id], caller.client):
+        return Alert.of(alert)
+    raise AlertNotFound(f"No open alert has the id {alert_id!r}. It may have cleared.")
 
 
 @router.get("/metrics", responses=problems(), response_class=PlainTextResponse)

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from app.dashboard.formatting import amount, portion
+from app.dashboard.formatting import portion
 from app.monitoring.alerts import review_alerts
+from app.placement.wording import amount
 from app.reservations.view_cache import ViewCache
 from tests.support.client import ok
 from tests.support.database import with_database
@@ -53,7 +54,7 @@ def test_nodes_are_paged_filtered_and_drawn_to_scale(panel, start, visitor):
     admin = visitor(api)
 
     def listed(**query):
-        return re.findall(r"<h3>rack-(\d+)", admin.page("/locations/eu", **query))
+        return re.findall(r"<h3>\s*rack-(\d+)", admin.page("/locations/eu", **query))
 
     assert (len(listed()), len(listed(page=2)), len(listed(page=99))) == (25, 5, 5)
     assert listed(show="not_selling") == ["3"]

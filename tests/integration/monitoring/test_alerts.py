@@ -6,7 +6,7 @@ import pytest
 
 from app.monitoring import alerts
 from tests.support.billing import Billing, panel_error
-from tests.support.client import limited_by, ok
+from tests.support.client import limited_by, ok, refusal
 from tests.support.faults import rewriting
 from tests.support.replica import eventually
 
@@ -187,3 +187,29 @@ def test_trouble_with_the_panel(watch, panel, node, database):
     api.sync()
     watch.settles_on()
     assert watch.told() == ["node_unreadable", "panel_changed", "panel_stale"]
+
+
+def test_an_acknowledged_alert_stays_listed_until_it_clears(watch):
+    api = watch.api
+
+    def acknowledge(alert, client=api.admin):
+        return client.post(f"/v1/admin/alerts/{alert['id']}/acknowledge")
+
+    hold = api.hold(memory=8000)
+    [alert] = watch.settles_on("capacity_warning").values()
+    assert (alert["acknowledged_at"], acknowledge(alert, api.store).status_code) == (None, 403)
+
+    first = ok(acknowledge(alert))
+    assert first["acknowledged_at"]
+    assert ok(acknowledge(alert)) == first
+    ok(api.edit(hold, memory=8500))
+    [kept] = watch.settles_on("capacity_warning").values()
+    assert (kept["id"], kept["acknowledged_at"]) == (alert["id"], first["acknowledged_at"])
+    assert (kept["percent"], kept["acknowledged_by"]) == (85, "admin")
+    assert [event["actor"] for event in api.events(type="alert.acknowledged")] == ["admin"]
+
+    ok(api.cancel(hold))
+    watch.settles_on()
+    api.hold(memory=8000)
+    assert watch.settles_on("capacity_warning")["capacity_warning"]["acknowledged_at"] is None
+    assert refusal(acknowledge(alert)) == (404, "alert_not_found")

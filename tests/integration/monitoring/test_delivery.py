@@ -121,3 +121,36 @@ def test_a_bad_notification_url_is_refused_and_not_quoted():
         notifiers(Settings(notify_urls=urls))
 
     assert TOKEN not in str(refused.value)
+
+
+def test_a_flood_is_one_message_in_which_buyers_text_is_inert(panel, node, start, receiver):
+    api = start(notify_urls=f"json://{receiver.address}")
+    for number in range(12):
+        api.hold(memory=1, external_id=f"{number}\n**[a](http://b)**")
+    panel.add_node()
+    api.sync()
+    node.maintenance_mode = True
+    api.sync()
+
+    eventually(lambda: receiver.posts)
+    for alert in ok(api.admin.get("/v1/admin/alerts"))["items"]:
+        ok(api.admin.post(f"/v1/admin/alerts/{alert['id']}/acknowledge"))
+
+    [digest] = [post.document for post in receiver.posts]
+    summary, *examples, advice = digest["message"].splitlines()
+    assert (summary, len(examples)) == ("12 alerts raised, which leaves 12 open.", 5)
+    assert "Move the hold" in advice
+    assert not {"*", "[", "]"} & set(digest["message"])
+    assert len(api.events(type="alert.raised")) == 12
+
+
+def test_notify_test_reports_each_receiver(commands, receiver):
+    assert "There is no receiver" in commands.complaint("notify", "test")
+    with Receiver() as broken:
+        broken.status = 500
+        urls = f"json://{broken.address},json://{receiver.address}"
+        done = commands.run("notify", "test", notify_urls=urls, **webhook(receiver))
+
+    assert done.returncode == 1
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["failed", "ok", "ok"]
+    assert (len(receiver.taken), TOKEN in done.stdout + done.stderr) == (2, False)

@@ -11,6 +11,7 @@ from app.monitoring.rollup import roll_up
 from app.reservations.view_cache import ViewCache
 from tests.support.client import invalid_fields, limited_by, ok, refusal
 from tests.support.database import with_database
+from tests.support.replica import eventually
 
 
 def stats(api, **query):
@@ -49,7 +50,7 @@ def test_statistics_count_what_became_of_each_hold(panel, node, start, database)
     day = stats(api)
 
     assert day["total"] == 5
-    assert day["by_status"] == dict.fromkeys(
+    assert day["by_status"] == {"waiting": 0} | dict.fromkeys(
         ["pending", "confirmed", "fulfilled", "expired", "cancelled"], 1
     )
     assert day["conversion_rate"] == 50
@@ -192,3 +193,35 @@ def test_the_forecast_leaves_out_room_that_has_no_port_to_be_sold_with(panel, st
     )
 
     assert forecasts(api)["memory"] == (8.3, None)
+
+
+def test_every_refused_sale_is_counted_under_its_own_cause_and_item(panel, node, start, database):
+    panel.add_node(location=panel.add_location("us"), memory=100_000)
+    api = start()
+    api.policy(max_pending_per_customer=1)
+    api.paid_hold(memory=5000)
+    api.hold(memory=1, customer="c")
+
+    limited_by(api.cart({"location": "us", "memory": 65536}, {"memory": 6144}))
+    assert refusal(api.reserve(customer="c"))[1] == "too_many_holds"
+    database.age_mirror(7200)
+    assert refusal(api.reserve(location="EU"))[1] == "panel_unavailable"
+    database.refuse_connections()
+    assert refusal(api.reserve())[1] == "database_unavailable"
+    database.refuse_connections(False)
+
+    causes = ["memory", "too_many_holds", "panel_unavailable", "database_unavailable"]
+    eventually(lambda: database.sql("SELECT sum(count) FROM refusals")[0][0] == 4)
+    assert stats(api, location="eu")["refused"] == {
+        "total": 4,
+        "by_reason": dict.fromkeys(causes, 1),
+        "by_memory": {"1024": 3, "8192": 1},
+    }
+    metrics = api.admin.get("/metrics").text
+    for line in (
+        *(f'roost_refusals_total{{cause="{cause}",location="1"}} 1.0' for cause in causes),
+        'roost_refusals_total{cause="ports",location="1"} 0.0',
+        'roost_sales_total{location="1"} 1.0',
+        'roost_largest_fit{location="1",resource="memory"} 4999.0',
+    ):
+        assert line in metrics
