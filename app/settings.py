@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import limits
-from pydantic import AnyHttpUrl, Field, SecretStr, ValidationError, field_validator
+from pydantic import AnyHttpUrl, BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from rapidfuzz.distance import DamerauLevenshtein
 
 from app.documents import suggestion
 from app.env_file import ENV_FILE, EnvFile, read_env_file
 from app.errors import SetupError
+from app.panel_headers import read_headers
 
 PREFIX = "ROOST_"
 SHORTEST_KEY = 24
@@ -22,6 +23,7 @@ _MAKE_A_SECRET = "make one with `echo whsec_$(openssl rand -base64 32)`"
 
 Seconds = Annotated[float, Field(gt=0, le=10**7, allow_inf_nan=False)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
+Headers = Annotated[dict[str, SecretStr], NoDecode, BeforeValidator(read_headers)]
 
 
 class Settings(BaseSettings):
@@ -32,6 +34,7 @@ class Settings(BaseSettings):
     panel_url: str | None = None
     panel_key: SecretStr | None = None
     panel_public_url: str | None = None
+    panel_headers: Headers = {}
     database_url: SecretStr | None = None
     data_dir: Path | None = None
     admin_key: SecretStr | None = None
@@ -41,6 +44,7 @@ class Settings(BaseSettings):
     panel_budget: Annotated[int, Field(ge=10)] = 120
     max_staleness: Seconds = 60
     sweep_interval: Annotated[float, Field(ge=0, le=10**7, allow_inf_nan=False)] = 10
+    node_check_interval: Annotated[float, Field(ge=0, le=10**7, allow_inf_nan=False)] = 15
     gateway: Literal["off", "observe", "enforce"] = "off"
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
@@ -98,6 +102,10 @@ class Settings(BaseSettings):
     def panel_for_browsers(self) -> str:
         """The address at which staff open the panel, which links to its pages start with."""
         return self.panel_public_url or self.panel()[0]
+
+    def headers_for_panel(self) -> dict[str, str]:
+        """`ROOST_PANEL_HEADERS`, for the panel at `ROOST_PANEL_URL` and nobody else."""
+        return {name: value.get_secret_value() for name, value in self.panel_headers.items()}
 
     @field_validator("panel_url", "panel_public_url")
     @classmethod

@@ -19,6 +19,7 @@ QUIET = {
     "full_sync_interval": 3600,
     "max_staleness": 3600,
     "sweep_interval": 0,
+    "node_check_interval": 0,
     "panel_budget": 1_000_000,
 }
 

@@ -1,7 +1,7 @@
 """The fields of each record, as each flavour shows them."""
 
 from app.demo.panel.messages import Document
-from app.demo.panel.model import Allocation, Egg, Location, Node, Server, User
+from app.demo.panel.model import Allocation, Egg, Location, Node, Server, Tag, Transfer, User
 from app.demo.panel.state import PanelState
 
 
@@ -38,7 +38,30 @@ def of_egg(panel: PanelState, egg: Egg) -> Document:
         "created_at": egg.created_at,
         "updated_at": egg.created_at,
     }
-    return common if panel.is_pelican else common | {"nest": egg.nest}
+    return common | {"nest": egg.nest} if panel.flavour == "pterodactyl" else common
+
+
+def of_tag(tag: Tag) -> Document:
+    return {
+        "id": tag.id,
+        "name": tag.slug.title(),
+        "slug": tag.slug,
+        "color": None,
+        "is_predefined": False,
+        "legacy_nest_id": None,
+    }
+
+
+def of_transfer(server: Server, transfer: Transfer) -> Document:
+    return {
+        "server_id": server.id,
+        "successful": None,
+        "old_node": server.node_id,
+        "new_node": transfer.node_id,
+        "old_allocation": server.allocation_id,
+        "new_allocation": next(iter(transfer.allocation_ids), None),
+        "new_additional_allocations": transfer.allocation_ids[1:],
+    }
 
 
 def of_variables(egg: Egg) -> list[Document]:
@@ -67,6 +90,8 @@ def of_user(panel: PanelState, user: User) -> Document:
 
 
 def of_node(panel: PanelState, node: Node) -> Document:
+    # Nothing else can be listening on the panel's own port, at any loopback address.
+    wings_port = node.wings_port or panel.port
     common = {
         "id": node.id,
         "uuid": node.uuid,
@@ -74,7 +99,7 @@ def of_node(panel: PanelState, node: Node) -> Document:
         "name": node.name,
         "description": node.description,
         "fqdn": node.fqdn,
-        "scheme": "https",
+        "scheme": "http",
         "behind_proxy": False,
         "maintenance_mode": node.maintenance_mode,
         "memory": node.memory,
@@ -82,8 +107,8 @@ def of_node(panel: PanelState, node: Node) -> Document:
         "disk": node.disk,
         "disk_overallocate": node.disk_overallocate,
         "upload_size": 100,
-        "daemon_listen": 8080,
-        "daemon_sftp": 2022,
+        "daemon_listen": wings_port,
+        "daemon_sftp": node.sftp_port,
         "daemon_base": f"/var/lib/{panel.flavour}/volumes",
         "created_at": node.created_at,
         "updated_at": node.created_at,
@@ -96,7 +121,7 @@ def of_node(panel: PanelState, node: Node) -> Document:
         "cpu": node.cpu,
         "cpu_overallocate": node.cpu_overallocate,
         "daemon_sftp_alias": None,
-        "daemon_connect": 8080,
+        "daemon_connect": wings_port,
     }
 
 
@@ -150,7 +175,7 @@ def of_server(panel: PanelState, server: Server) -> Document:
         attributes["limits"]["overhead_memory"] = server.overhead_memory
     if panel.is_pelican:
         attributes["limits"]["oom_killer"] = not server.oom_disabled
-    else:
+    elif not panel.is_pterodactyl_2:
         attributes["nest"] = server.nest
     return attributes
 

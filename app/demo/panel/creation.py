@@ -2,17 +2,17 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from app.demo.panel import errors
-from app.demo.panel.deployment import Deployment, pick_allocation
+from app.demo.panel.deployment import Deployment, choose_place
 from app.demo.panel.limits import REQUIRED_LIMITS, read_feature_limits, read_limits
 from app.demo.panel.messages import Reply, Request
-from app.demo.panel.model import Allocation, Server
+from app.demo.panel.model import Allocation, Node, Server
 from app.demo.panel.rendering import Renderer
 from app.demo.panel.state import PanelState
-from app.demo.panel.validation import Form
+from app.demo.panel.validation import Form, as_integer
 from app.demo.panel.wings import answers, call_wings
 
 
@@ -21,7 +21,8 @@ class _Order:
     """A create that has passed its checks, which may be out of date by the time it commits."""
 
     fields: dict[str, Any]
-    primary: Allocation
+    node: Node
+    primary: Allocation | None
     additional_ids: list[int]
 
 
@@ -53,14 +54,14 @@ def _check(panel: PanelState, form: Form) -> _Order:
         where = _read_deployment(panel, form)
         additional_ids = form.integers("allocation.additional")  # Not checked for being free.
         form.raise_if_invalid()
-        return _Order(fields, pick_allocation(panel, fields, where), additional_ids)
+        return _Order(fields, *choose_place(panel, fields, where), additional_ids)
 
     # Naming a port skips every check on its node: capacity, visibility and maintenance.
     form.require("allocation.default")
     paths = ["allocation.default", *form.members("allocation.additional")]
     ports = [port for path in paths if (port := _read_free_allocation(panel, form, path))]
     form.raise_if_invalid()
-    return _Order(fields, ports[0], [port.id for port in ports[1:]])
+    return _Order(fields, panel.nodes[ports[0].node_id], ports[0], [port.id for port in ports[1:]])
 
 
 def _read_fields(panel: PanelState, form: Form) -> dict[str, Any]:
@@ -100,14 +101,27 @@ def _read_deployment(panel: PanelState, form: Form) -> Deployment:
     form.require("deploy")
     port_ranges = form.texts("deploy.port_range")
     dedicated_ip = bool(form.boolean("deploy.dedicated_ip"))
-    if panel.is_pelican:
-        tags = form.texts("deploy.tags")
-        return Deployment(tags=tags, port_ranges=port_ranges, dedicated_ip=dedicated_ip)
     if form.get("deploy"):
-        form.require_present("deploy.locations", "deploy.port_range")
+        places = "deploy.tags" if panel.is_pelican else "deploy.locations"
+        form.require_present(places, "deploy.port_range")
         form.require("deploy.dedicated_ip")
-    locations = form.integers("deploy.locations")
-    return Deployment(location_ids=locations, port_ranges=port_ranges, dedicated_ip=dedicated_ip)
+    where = Deployment(port_ranges=port_ranges, dedicated_ip=dedicated_ip)
+    if panel.is_pelican:
+        return replace(where, tags=form.texts("deploy.tags"))
+    where = replace(where, location_ids=form.integers("deploy.locations"))
+    if not panel.is_pterodactyl_2:
+        return where
+    egg = panel.eggs.get(as_integer(form.get("egg")) or 0)
+    return replace(where, reservations=_read_tags(panel, form), games=egg.games if egg else ())
+
+
+def _read_tags(panel: PanelState, form: Form) -> list[str]:
+    """Each is a slug or an id. A number that is no tag's is taken for an old nest, and dropped."""
+    slugs = {name: tag.slug for tag in panel.tags for name in (tag.slug, str(tag.id))}
+    given = [str(form.get(path)) for path in form.members("deploy.tags") if form.get(path)]
+    if any(name not in slugs and not name.isdecimal() for name in given):
+        form.reject_unknown("deploy.tags")
+    return [slugs[name] for name in given if name in slugs]
 
 
 def _read_free_allocation(panel: PanelState, form: Form, path: str) -> Allocation | None:
@@ -121,10 +135,10 @@ def _read_free_allocation(panel: PanelState, form: Form, path: str) -> Allocatio
 
 
 def _commit(panel: PanelState, order: _Order) -> Server:
-    if _breaks_a_constraint(panel, order):
-        raise errors.crashed("QueryException")
-    node = panel.nodes[order.primary.node_id]
-    server = panel.add_server(node, status="installing", allocations=[], **order.fields)
+    _check_constraints(panel, order)
+    server = panel.add_server(order.node, status="installing", allocations=[], **order.fields)
+    if order.primary is None:
+        return server
     server.allocation_id = order.primary.id
     for allocation_id in (order.primary.id, *order.additional_ids):
         allocation = panel.allocations.get(allocation_id)
@@ -134,15 +148,15 @@ def _commit(panel: PanelState, order: _Order) -> Server:
     return server
 
 
-def _breaks_a_constraint(panel: PanelState, order: _Order) -> bool:
+def _check_constraints(panel: PanelState, order: _Order) -> None:
     """The database is the only guard against a race, and it knows nothing of capacity."""
-    if order.primary.id not in panel.allocations:
-        return True
-    if "external_id" in order.fields and panel.find_server(order.fields["external_id"]):
-        return True
-    neighbours = panel.servers_on(panel.nodes[order.primary.node_id])
-    shares_primary = any(server.allocation_id == order.primary.id for server in neighbours)
-    return shares_primary and not panel.is_pelican  # Pelican has no such index.
+    primary, external_id = order.primary, order.fields.get("external_id")
+    is_gone = order.node.id not in panel.nodes or (primary and primary.id not in panel.allocations)
+    if is_gone or (external_id and panel.find_server(external_id)):
+        raise errors.crashed("QueryException")
+    primary_ids = {server.allocation_id for server in panel.servers_on(order.node)}
+    if primary and primary.id in primary_ids and not panel.is_pelican:  # which has no such index
+        raise errors.primary_taken_meanwhile()
 
 
 def _finish_install(panel: PanelState, server: Server) -> None:

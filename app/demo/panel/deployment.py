@@ -10,6 +10,7 @@ from app.demo.panel.model import Allocation, Node
 from app.demo.panel.state import PanelState
 
 _PORT_RANGE = re.compile(r"(\d{4,5})-(\d{4,5})")
+WIDEST_RANGE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,9 @@ class Deployment:
     tags: Collection[str] = ()
     port_ranges: Collection[str] = ()
     dedicated_ip: bool = False
+    # Pterodactyl 2: the order's tags, and its egg's, which `nodes/deployable` does not know.
+    reservations: Collection[str] = ()
+    games: Collection[str] | None = None
 
 
 def viable_nodes(panel: PanelState, wanted: Mapping[str, int], where: Deployment) -> list[Node]:
@@ -30,16 +34,24 @@ def viable_nodes(panel: PanelState, wanted: Mapping[str, int], where: Deployment
         if node.public
         and (not where.location_ids or node.location_id in where.location_ids)
         and (not where.tags or any(tag in where.tags for tag in node.tags or ()))
+        and (not panel.is_pterodactyl_2 or _tags_allow(node, where))
         and _has_room(panel, node, wanted)
     ]
 
 
-def pick_allocation(panel: PanelState, wanted: Mapping[str, int], where: Deployment) -> Allocation:
+def choose_place(
+    panel: PanelState, wanted: Mapping[str, int], where: Deployment
+) -> tuple[Node, Allocation | None]:
+    """Pelican gives a port only to an order that lists some."""
     nodes = viable_nodes(panel, wanted, where)
     if not nodes:
         raise errors.no_viable_node()
+    if panel.is_pelican and not where.port_ranges:
+        return nodes[0], None
     # A malformed range is dropped, so if all are malformed any port will do.
     ranges = [ports for text in where.port_ranges if (ports := _parse_range(text)) is not None]
+    if any(len(ports) > WIDEST_RANGE for ports in ranges):
+        raise errors.range_too_wide()
     candidates = [
         allocation
         for node in nodes
@@ -48,7 +60,14 @@ def pick_allocation(panel: PanelState, wanted: Mapping[str, int], where: Deploym
     ]
     if not candidates:
         raise errors.no_viable_allocation()
-    return random.choice(candidates)
+    chosen = random.choice(candidates)
+    return panel.nodes[chosen.node_id], chosen
+
+
+def _tags_allow(node: Node, where: Deployment) -> bool:
+    if set(node.reserved_for) != set(where.reservations):
+        return False
+    return where.games is None or not node.games or not set(node.games).isdisjoint(where.games)
 
 
 def _has_room(panel: PanelState, node: Node, wanted: Mapping[str, int]) -> bool:

@@ -132,6 +132,19 @@ def no_viable_allocation() -> PanelError:
     return PanelError(400, "NoViableAllocationException", detail, redirect="/")
 
 
+def range_too_wide() -> PanelError:
+    detail = "Adding more than 1000 ports in a single range at once is not supported."
+    return PanelError(400, "DisplayException", detail, redirect="/")
+
+
+def primary_taken_meanwhile() -> PanelError:
+    detail = (
+        "Could not save Pterodactyl\\Models\\Server[]: failed to validate data: "
+        '{"allocation_id":["The allocation id has already been taken."]}'
+    )
+    return PanelError(500, "DataValidationException", detail)
+
+
 def primary_not_assigned() -> PanelError:
     detail = "The requested default allocation is not currently assigned to this server."
     return PanelError(400, "DisplayException", detail, redirect="/")
@@ -146,6 +159,11 @@ def daemon_unreachable() -> PanelError:
 
 def daemon_refused(status: int) -> PanelError:
     detail = "An error occurred on the remote host: Simulated failure. (request id: )"
+    if status >= 500:
+        detail = (
+            "There was an error while communicating with the machine running this server. "
+            f"This error has been logged, please try again. (code: {status}) (request_id: )"
+        )
     return PanelError(status, "DaemonConnectionException", detail, redirect="/")
 
 

@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import uuid4
 
-Flavour = Literal["pterodactyl", "pelican"]
+from app.demo.panel.messages import Reply
+
+Flavour = Literal["pterodactyl", "pterodactyl2", "pelican"]
 
 # Planted where real servers carry secrets and customers' text, so a leak can be searched for.
 SECRET_MARKER = "canary-7f3a9c-never-store"
@@ -36,11 +38,13 @@ class Key:
 
 @dataclass(frozen=True, slots=True)
 class Wings:
-    """How a node's daemon answers the panel. The default is promptly and well."""
+    """How a node's daemon answers. The default is promptly and well."""
 
     delay: float = 0.0
     unreachable: bool = False
+    # To the panel alone: with a wrong token or no Docker, a check without a token still passes.
     error_status: int | None = None
+    proxy_reply: Reply | None = None  # what such a check gets instead of the daemon's answer
 
 
 @dataclass(slots=True)
@@ -57,6 +61,7 @@ class Node:
     name: str
     location_id: int
     ip: str
+    fqdn: str  # a loopback address, since Roost calls it
     memory: int
     disk: int
     uuid: str | None = field(default_factory=_random_uuid)
@@ -69,13 +74,14 @@ class Node:
     cpu: int = 0
     cpu_overallocate: int = 0
     tags: list[str] | None = field(default_factory=list)
+    # Pterodactyl 2's two kinds of tag, by slug. A node shows neither.
+    games: list[str] = field(default_factory=list)
+    reserved_for: list[str] = field(default_factory=list)
     wings: Wings = field(default_factory=Wings)
+    wings_port: int | None = None  # once its Wings listens
+    sftp_port: int = 2022
     created_at: str = field(default_factory=timestamp)
     overrides: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def fqdn(self) -> str:
-        return f"node{self.id}.example.com"
 
     @property
     def daemon_token_id(self) -> str:
@@ -90,8 +96,15 @@ class Egg:
     image: str = "registry.example.com/games/runtime:1"
     startup: str = "./start --map {{MAP}}"
     variables: dict[str, str] = field(default_factory=lambda: {"MAP": "world"})  # with defaults
+    games: list[str] = field(default_factory=list)  # its tags, on Pterodactyl 2
     uuid: str = field(default_factory=_random_uuid)
     created_at: str = field(default_factory=timestamp)
+
+
+@dataclass(slots=True)
+class Tag:
+    id: int
+    slug: str
 
 
 @dataclass(slots=True, kw_only=True)

@@ -35,6 +35,11 @@ def list_locations(panel: PanelState, request: Request, renderer: Renderer) -> R
     return Reply.json(200, paginate(locations, request, renderer))
 
 
+def list_tags(panel: PanelState, request: Request, renderer: Renderer) -> Reply:
+    listing = Listing({"slug": contains("slug")}, sorts=["id", "slug"])
+    return Reply.json(200, paginate(listing.select(panel.tags, request.query), request, renderer))
+
+
 def list_nodes(panel: PanelState, request: Request, renderer: Renderer) -> Reply:
     listing = Listing(
         {field: contains(field) for field in ("uuid", "name", "fqdn", "daemon_token_id")},
@@ -61,6 +66,8 @@ def list_allocations(panel: PanelState, request: Request, renderer: Renderer, no
         "ip_alias": contains("alias"),
         "server_id": _is_assigned_to,
     }
+    if "," in request.query.array("filter").get("server_id", ""):
+        raise errors.crashed("ErrorException")  # This filter alone takes no list.
     allocations = Listing(filters).select(panel.allocations_on(node), request.query)
     return Reply.json(200, paginate(allocations, request, renderer))
 

@@ -1,14 +1,15 @@
 """Records wrapped as API objects, with the relations that a request asks to include."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from app.demo.panel import attributes, errors
 from app.demo.panel.messages import Document
-from app.demo.panel.model import Allocation, Egg, Key, Location, Node, Server, User
+from app.demo.panel.model import Allocation, Egg, Key, Location, Node, Server, Tag, User
 from app.demo.panel.state import PanelState
 
-Record: TypeAlias = Location | Node | Server | Allocation | Egg | User
+Record: TypeAlias = Location | Node | Server | Allocation | Egg | Tag | User
 Includes: TypeAlias = dict[str, "Includes"]
 
 MAX_INCLUDE_DEPTH = 2
@@ -21,6 +22,7 @@ RELATIONS: dict[type, dict[str, str]] = {
     Server: {"allocations": "allocations", "location": "locations", "node": "nodes"},
     Allocation: {"node": "nodes", "server": "servers"},
     Egg: {},  # Its variables are not records here.
+    Tag: {"eggs": "eggs", "nodes": "nodes"},
     User: {},
 }
 
@@ -32,7 +34,7 @@ class Renderer:
         self._panel = panel
         self._key = key
         self._includes = _nest(include)
-        self._servers_rendered = 0
+        self._rendered: Counter[type] = Counter()
 
     def item(self, record: Record) -> Document:
         return self._render(record, self._includes)
@@ -55,11 +57,10 @@ class Renderer:
     def _attributes(self, record: Record) -> Document:
         match record:
             case Allocation():
+                self._spend_memory(Allocation, self._panel.max_allocations_per_reply)
                 return attributes.of_allocation(record)
             case Server():
-                self._servers_rendered += 1
-                if self._servers_rendered > self._panel.max_servers_per_reply:
-                    raise errors.crashed("FatalError")  # PHP has run out of memory.
+                self._spend_memory(Server, self._panel.max_servers_per_reply)
                 return attributes.of_server(self._panel, record)
             case Node():
                 return attributes.of_node(self._panel, record)
@@ -67,17 +68,32 @@ class Renderer:
                 return attributes.of_location(record)
             case Egg():
                 return attributes.of_egg(self._panel, record)
+            case Tag():
+                return attributes.of_tag(record)
             case User():
                 return attributes.of_user(self._panel, record)
 
-    def _relationships(self, record: Record, includes: Includes) -> Document:
-        if isinstance(record, Server) and "transfer" in includes:
+    def _spend_memory(self, table: type, most: int) -> None:
+        self._rendered[table] += 1
+        if self._rendered[table] > most:
+            raise errors.crashed("FatalError")  # PHP has run out of memory.
+
+    def _transfer(self, server: Server) -> Document:
+        if not self._panel.is_pterodactyl_2:
             raise errors.crashed("Error")  # Advertised by the panel, but never implemented.
+        if server.transfer is None:
+            return NULL_RESOURCE
+        fields = attributes.of_transfer(server, server.transfer)
+        return {"object": "server_transfer", "attributes": fields}
+
+    def _relationships(self, record: Record, includes: Includes) -> Document:
         if isinstance(record, Egg) and "variables" in includes:
             variables = attributes.of_variables(record)
             items = [{"object": "egg_variable", "attributes": each} for each in variables]
             return {"variables": {"object": "list", "data": items}}
         relationships = {}
+        if isinstance(record, Server) and "transfer" in includes:
+            relationships["transfer"] = self._transfer(record)
         for name, permission in RELATIONS[type(record)].items():
             if name not in includes or (name == "location" and self._panel.is_pelican):
                 continue
@@ -109,6 +125,10 @@ class Renderer:
                 return panel.nodes[node_id]
             case Allocation(server_id=int(server_id)), "server":
                 return panel.servers.get(server_id)
+            case Tag(slug=slug), "eggs":
+                return [egg for egg in panel.eggs.values() if slug in egg.games]
+            case Tag(slug=slug), "nodes":
+                return [n for n in panel.nodes.values() if slug in n.games + n.reserved_for]
         return None
 
 

@@ -11,7 +11,10 @@ from app.demo.panel.model import Flavour, Key
 from app.demo.panel.rendering import Record, Renderer
 from app.demo.panel.state import PanelState
 from app.demo.panel.throttle import Throttle
-from app.demo.panel.validation import as_integer
+from app.demo.panel.validation import Form, as_integer
+
+LARGEST_PAGE = 100  # on Pterodactyl 2
+PTERODACTYL: tuple[Flavour, ...] = ("pterodactyl", "pterodactyl2")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +25,7 @@ class Route:
     path: str
     permission: str
     handler: Callable[..., Reply]
-    only_on: Flavour | None = None
+    only_on: tuple[Flavour, ...] = (*PTERODACTYL, "pelican")
 
     def match(self, path: str) -> re.Match[str] | None:
         pattern = self.path.replace("{", "(?P<").replace("}", ">[^/]+)")
@@ -30,10 +33,11 @@ class Route:
 
 
 ROUTES = (
-    Route("GET", "/locations", "locations", reads.list_locations, "pterodactyl"),
-    Route("GET", "/locations/{locations}", "locations", reads.show, "pterodactyl"),
-    Route("GET", "/nests/{nest}/eggs/{eggs}", "eggs", reads.show_nested_egg, "pterodactyl"),
-    Route("GET", "/eggs/{eggs}", "eggs", reads.show, "pelican"),
+    Route("GET", "/locations", "locations", reads.list_locations, PTERODACTYL),
+    Route("GET", "/locations/{locations}", "locations", reads.show, PTERODACTYL),
+    Route("GET", "/nests/{nest}/eggs/{eggs}", "eggs", reads.show_nested_egg, ("pterodactyl",)),
+    Route("GET", "/eggs/{eggs}", "eggs", reads.show, ("pterodactyl2", "pelican")),
+    Route("GET", "/tags", "eggs", reads.list_tags, ("pterodactyl2",)),
     Route("GET", "/nodes", "nodes", reads.list_nodes),
     Route("GET", "/nodes/deployable", "nodes", reads.list_deployable),
     Route("GET", "/nodes/{nodes}", "nodes", reads.show),
@@ -77,7 +81,7 @@ class Router:
         matches = [
             (route, match.groupdict())
             for route in ROUTES
-            if route.only_on in (None, self._panel.flavour) and (match := route.match(request.path))
+            if self._panel.flavour in route.only_on and (match := route.match(request.path))
         ]
         if not matches:
             raise errors.no_such_route(request.path)
@@ -104,6 +108,8 @@ class Router:
                 raise errors.not_an_admin()
             if route.permission not in (key.read if is_read else key.write):
                 raise errors.not_permitted()
+            if is_read and self._panel.is_pterodactyl_2:
+                _check_page_size(request)
             renderer = Renderer(self._panel, key, request.query.words("include"))
             return route.handler(self._panel, request, renderer, *arguments)
 
@@ -115,3 +121,10 @@ class Router:
         if record is None:
             raise errors.no_such_record()
         return record
+
+
+def _check_page_size(request: Request) -> None:
+    form = Form(request.query.values)
+    if (form.integer("per_page", least=1) or 0) > LARGEST_PAGE:
+        form.reject("per_page", "max", f"The {{}} may not be greater than {LARGEST_PAGE}.")
+    form.raise_if_invalid()

@@ -3,10 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import Any, Self
 
+from app.demo.panel.daemons import Daemons
 from app.demo.panel.messages import API_ROOT, Call, Reply, Request
-from app.demo.panel.model import Flavour
+from app.demo.panel.model import Flavour, Node
 from app.demo.panel.routing import Router
 from app.demo.panel.server import HOST, BackgroundServer
 from app.demo.panel.state import RESOURCES, PanelState
@@ -42,6 +43,7 @@ class SimulatedPanel(PanelState):
         self.interceptor: Interceptor | None = None
         self._router = Router(self)
         self._server: BackgroundServer | None = None
+        self._daemons: Daemons | None = None
 
     @property
     def url(self) -> str:
@@ -58,12 +60,34 @@ class SimulatedPanel(PanelState):
             self._server.stop()
             self._server = None
 
+    def serve_wings(self) -> Daemons:
+        """Have each node's Wings listen, those of later nodes too, until the `with` block ends.
+
+        They go on through a `stop`. Until this is called, a node's Wings refuses connections.
+        """
+        with self.lock:
+            if self._daemons is None:
+                self._daemons = Daemons()
+                for node in self.nodes.values():
+                    self._daemons.listen(node)
+            return self._daemons
+
+    def add_node(self, *arguments: Any, **keywords: Any) -> Node:
+        with self.lock:
+            node = super().add_node(*arguments, **keywords)
+            if self._daemons:
+                self._daemons.listen(node)
+            return node
+
     def __enter__(self) -> Self:
         self.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+        if self._daemons:
+            self._daemons.stop()
+            self._daemons = None
 
     def _answer(self, request: Request) -> Reply:
         path = request.path.removeprefix(API_ROOT)

@@ -5,6 +5,7 @@ import threading
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from ipaddress import IPv4Address, ip_address
 from itertools import count, islice
 from operator import attrgetter
 from typing import Any
@@ -17,6 +18,7 @@ from app.demo.panel.model import (
     Location,
     Node,
     Server,
+    Tag,
     Transfer,
     User,
 )
@@ -24,8 +26,9 @@ from app.demo.panel.model import (
 RESOURCES = frozenset({"allocations", "eggs", "locations", "nodes", "servers", "users"})
 FIRST_PORT = 25565
 KEY_LENGTH = 48
-RATE_LIMITS: dict[Flavour, int] = {"pterodactyl": 240, "pelican": 256}
+RATE_LIMITS: dict[Flavour, int] = {"pterodactyl": 240, "pterodactyl2": 256, "pelican": 256}
 DOCUMENTATION_NETWORKS = ("192.0.2", "198.51.100", "203.0.113")
+HOSTS = IPv4Address("127.77.0.0")  # plus its id is a node's own address
 
 
 class PanelState:
@@ -36,10 +39,12 @@ class PanelState:
             raise ValueError(f"Unknown panel flavour {flavour!r}")
         self._flavour = flavour
         self.lock = threading.RLock()
+        self.port = 0
 
         self.rate_limit: int | None = RATE_LIMITS[flavour]
         self.rate_window_seconds = 60.0
         self.max_servers_per_reply = 3600
+        self.max_allocations_per_reply = 40_000
         self.maintenance = False
         # The gap between checking a create and committing it, in which others can race it.
         self.commit_seconds = 0.02
@@ -53,6 +58,7 @@ class PanelState:
         self.allocations: dict[int, Allocation] = {}
         self.eggs: dict[int, Egg] = {}
         self.users: dict[int, User] = {}
+        self._tags: dict[str, Tag] = {}
         self._servers_by_node: defaultdict[int, dict[int, Server]] = defaultdict(dict)
         self._allocations_by_node: defaultdict[int, dict[int, Allocation]] = defaultdict(dict)
         self._last_ids: Counter[type] = Counter()
@@ -78,6 +84,20 @@ class PanelState:
     @property
     def is_pelican(self) -> bool:
         return self._flavour == "pelican"
+
+    @property
+    def is_pterodactyl_2(self) -> bool:
+        return self._flavour == "pterodactyl2"
+
+    @property
+    def tags(self) -> list[Tag]:
+        """Pterodactyl 2's. A tag exists from when a node or an egg is first seen to have it."""
+        with self.lock:
+            of_eggs = [slug for egg in self.eggs.values() for slug in egg.games]
+            of_nodes = [s for node in self.nodes.values() for s in node.games + node.reserved_for]
+            for slug in of_eggs + of_nodes:
+                self._tags.setdefault(slug, Tag(len(self._tags) + 1, slug))
+            return list(self._tags.values())
 
     def add_key(
         self, read: Iterable[str] = RESOURCES, write: Iterable[str] = (), **attributes: Any
@@ -126,8 +146,11 @@ class PanelState:
             defaults: dict[str, Any] = {
                 "name": f"node-{node_id}",
                 "ip": _documentation_ip(node_id),
+                "fqdn": str(HOSTS + node_id % 2**23),
                 "tags": [location.short] if self.is_pelican else [],
             }
+            if not ip_address((defaults | attributes)["fqdn"]).is_loopback:
+                raise ValueError("A node's fqdn must be a loopback address, since Roost calls it")
             node = self.nodes[node_id] = Node(
                 id=node_id,
                 location_id=location.id,
@@ -171,11 +194,11 @@ class PanelState:
     ) -> Server:
         """Add a server whether or not it fits. Other keywords are fields of `Server`.
 
-        The first of `allocations` is its primary; by default it gets the highest free port.
+        The first of `allocations` is its primary; by default it gets the first free port.
         """
         with self.lock:
             if allocations is None:
-                allocations = [self._highest_free_port(node).id]
+                allocations = [self._first_free_port(node).id]
             ports = [self.allocations[allocation_id] for allocation_id in allocations]
             server_id = self._next_id(Server, attributes.pop("id", None))
             if server_id in self.servers:
@@ -234,21 +257,30 @@ class PanelState:
             self.begin_transfer(server, to_node)
             self.finish_transfer(server)
 
-    def begin_transfer(self, server: Server, to_node: Node) -> None:
-        """Take as many ports on the new node as the server has. The old node still counts it."""
+    def begin_transfer(
+        self, server: Server, to_node: Node, allocations: Sequence[int] | None = None
+    ) -> None:
+        """Take ports on the new node, by default as many as it has. The old one still counts it."""
         with self.lock:
+            if server.transfer is not None:
+                raise ValueError(f"Server {server.id} is already being transferred")
             taken = []
-            for _ in self.allocations_of(server):
-                allocation = self._highest_free_port(to_node)
+            for chosen in allocations or [None] * len(self.allocations_of(server)):
+                allocation = self.allocations[chosen] if chosen else self._first_free_port(to_node)
                 self.assign(allocation, server)
                 taken.append(allocation.id)
             server.transfer = Transfer(to_node.id, tuple(taken))
 
+    def fail_transfer(self, server: Server) -> None:
+        """Free the new ports. The server stays where it is, and nothing says why."""
+        with self.lock:
+            for allocation_id in _end_transfer(server).allocation_ids:
+                if allocation := self.allocations.get(allocation_id):
+                    allocation.server_id = None
+
     def finish_transfer(self, server: Server) -> None:
         with self.lock:
-            transfer = server.transfer
-            if transfer is None:
-                raise ValueError(f"Server {server.id} is not being transferred")
+            transfer = _end_transfer(server)
             for allocation in self.allocations_of(server):
                 if allocation.id not in transfer.allocation_ids:
                     allocation.server_id = None
@@ -257,7 +289,6 @@ class PanelState:
             server.node_id = transfer.node_id
             server.allocation_id = next(iter(transfer.allocation_ids), None)
             server.other_node_ids = frozenset()
-            server.transfer = None
 
     def nodes_in(self, location: Location) -> list[Node]:
         with self.lock:
@@ -303,15 +334,22 @@ class PanelState:
                     return user
         return None
 
-    def _highest_free_port(self, node: Node) -> Allocation:
+    def _first_free_port(self, node: Node) -> Allocation:
         free = [each for each in self.allocations_on(node) if each.server_id is None]
-        return max(free or self.add_ports(node, 1), key=attrgetter("port"))
+        return min(free or self.add_ports(node, 1), key=attrgetter("port"))
 
     def _next_id(self, table: type, chosen: int | None = None) -> int:
         """Count like an auto-increment column, which never hands out an id twice."""
         record_id = self._last_ids[table] + 1 if chosen is None else chosen
         self._last_ids[table] = max(self._last_ids[table], record_id)
         return record_id
+
+
+def _end_transfer(server: Server) -> Transfer:
+    transfer, server.transfer = server.transfer, None
+    if transfer is None:
+        raise ValueError(f"Server {server.id} is not being transferred")
+    return transfer
 
 
 def _documentation_ip(node_id: int) -> str:

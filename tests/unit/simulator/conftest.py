@@ -40,7 +40,7 @@ class PanelClient(httpx.Client):
         return self.post(url, json=body | fields)
 
     def deploy(self, where=(), **fields):
-        anywhere = {"locations": [], "dedicated_ip": False, "port_range": []}
+        anywhere = {"locations": [], "tags": [], "dedicated_ip": False, "port_range": []}
         return self.create(deploy=anywhere | dict(where), **fields)
 
     def build(self, server, **fields):
