@@ -141,6 +141,11 @@ nodes = Table(
     # How far the panel's sums lastingly exceed the servers: memory, cpu, disk. May be negative.
     _required("gap", ARRAY(BigInteger), server_default="{0,0,0}"),
     _required("warnings", ARRAY(Text), server_default="{}"),
+    Column("wings_url", Text),
+    _required("wings_ports", ARRAY(Integer), server_default="{}"),  # that it listens on
+    # Pterodactyl 2's node tags: each reservation's id by its slug, and the eggs that it accepts.
+    _required("reserved_for", JSONB, server_default="{}"),
+    Column("egg_ids", ARRAY(BigInteger)),  # null: any
     Index("nodes_by_location", "location_id"),
 )
 
@@ -164,6 +169,10 @@ servers = Table(
     _required("named_after", BigInteger),
     _required("overhead_memory", BigInteger, server_default="0"),
     _required("last_memory", BigInteger, server_default="0"),  # its limit before it was lifted to 0
+    # During a transfer: the node that it is going to, and the ids of its allocations there.
+    Column("moving_to", BigInteger),
+    _required("moving_to_allocations", ARRAY(BigInteger), server_default="{}"),
+    Index("servers_moving", "moving_to", postgresql_where=text("moving_to IS NOT NULL")),
     Index("servers_by_node", "node_id"),
     Index("servers_by_external_key", "external_key"),
 )
@@ -184,6 +193,8 @@ allocations = Table(
     _required("ip", Text),
     _required("port", Integer),
     _required("assigned", Boolean),
+    Column("server_id", BigInteger),  # null if it is free, or until its node is next read
+    Column("freed_at", Time),  # when it was last seen to be given up; only the order is used
     Index("allocations_by_id", "id"),
 )
 
@@ -203,6 +214,7 @@ node_loads = Table(
     Column("node_id", BigInteger, primary_key=True, autoincrement=False),
     _required("figures", JSONB),
     _required("reported_at", Time),
+    Column("published_at", Time),  # of the last report that views were told of
 )
 
 node_failures = Table(
@@ -211,7 +223,17 @@ node_failures = Table(
     Column("id", BigInteger, Identity(), primary_key=True),
     _required("node_id", BigInteger),
     _required("at", Time),
+    _required("witnessed", Boolean, server_default="false"),  # by the gateway: it does not age out
     Index("node_failures_by_node", "node_id"),
+)
+
+# What the checks of each node's Wings have found. A row changes only when the verdict does.
+node_checks = Table(
+    "node_checks",
+    metadata,
+    Column("node_id", ForeignKey("nodes.id", ondelete="CASCADE"), primary_key=True),
+    _required("verdict", Text),
+    Column("problem", Text),
 )
 
 # Sales

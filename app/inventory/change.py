@@ -7,12 +7,12 @@ from functools import cache
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Executable, Insert, Table, delete, func, select, update
+from sqlalchemy import Executable, Insert, Table, case, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import encoded, given
-from app.db.engine import among
+from app.db.engine import CLOCK, among
 from app.db.tables import allocations, node_failures, node_loads, nodes, reservations, servers
 from app.inventory.locations import Naming, Touched, name_locations, new_version
 from app.inventory.rows import NodeRow, Server, are_different, as_row
@@ -59,6 +59,7 @@ class Port(NamedTuple):
     ip: str
     port: int
     assigned: bool
+    server_id: int | None = None  # if it is known
 
 
 @dataclass(slots=True)
@@ -165,7 +166,10 @@ async def _upsert(connection: AsyncConnection, table: Table, rows: list[dict[str
 @cache
 def _upsert_into(table: Table) -> Insert:
     statement = insert(table).from_select(list(table.c), select(given(table, "rows")))
-    values = {column.name: column for column in statement.excluded if not column.primary_key}
+    values: dict[str, Any] = {new.name: new for new in statement.excluded if not new.primary_key}
+    if table is allocations:
+        is_freed = allocations.c.assigned & ~statement.excluded.assigned
+        values["freed_at"] = case((is_freed, CLOCK), else_=allocations.c.freed_at)
     return statement.on_conflict_do_update(constraint=table.primary_key, set_=values)
 
 

@@ -275,6 +275,8 @@ def _described(row: NodeRow, node: PanelNode, policy: Policy) -> NodeRow:
         location_id=str(node.location_id or policy.location_of(node.tags)),
         name=node.name or row.name or f"node {node.id}",
         fqdn=node.fqdn or row.fqdn,
+        wings_url=node.wings_url or row.wings_url,
+        wings_ports=node.wings_ports or row.wings_ports,
         public=node.public,
         maintenance_mode=node.maintenance_mode,
         tags=list(node.tags),

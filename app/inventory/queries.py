@@ -1,8 +1,8 @@
 """Reading the mirror in the form that placement works on."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
@@ -33,19 +33,23 @@ async def read_mirrored_nodes(
     health = await read_health(connection, rows)
 
     port = allocations.c
+    last_freed = func.array_agg(port.port).aggregate_order_by(port.freed_at.desc())
     by_ip = (
-        select(port.node_id, port.ip, *map(func.array_agg, (port.id, port.port, port.assigned)))
+        select(port.node_id, port.ip, last_freed.filter(port.freed_at.is_not(None), ~port.assigned))
+        .add_columns(*map(func.array_agg, (port.id, port.port, port.assigned)))
         .where(among(port.node_id, rows))
         .group_by(port.node_id, port.ip)
         .order_by(func.min(port.id))
     )
     shared = await _shared_addresses(connection, rows)
     addresses = defaultdict(list)
-    for node_id, ip, *columns in await connection.execute(by_ip):
-        address = Address.of(ip, zip(*columns, strict=True))
+    for node_id, ip, freed, *columns in await connection.execute(by_ip):
+        address = Address.of(ip, zip(*columns, strict=True), freed or ())
         if there := shared.get((node_id, ip)):
             address = address.shared_with(there, chain.from_iterable(there.values()))
         addresses[node_id].append(address)
+    if shared:
+        rows = await _with_wings_ports_of_twins(connection, rows, shared)
 
     return [
         _mirrored_node(
@@ -74,6 +78,21 @@ async def _shared_addresses(
     return shared
 
 
+async def _with_wings_ports_of_twins(
+    connection: AsyncConnection,
+    rows: dict[int, NodeRow],
+    shared: Mapping[tuple[int, str], Collection[int]],
+) -> dict[int, NodeRow]:
+    """A second Wings on a machine takes its ports from every node there."""
+    twins = await read_nodes(connection, among(nodes.c.id, set(chain(*shared.values()))))
+    rows = dict(rows)
+    for (node_id, _), twin_ids in shared.items():
+        theirs = (port for key in twin_ids if key in twins for port in twins[key].wings_ports)
+        both = {*rows[node_id].wings_ports, *theirs}
+        rows[node_id] = replace(rows[node_id], wings_ports=sorted(both))
+    return rows
+
+
 def _mirrored_node(row: NodeRow, tally: Tally, ports: PortPool, health: Health) -> MirroredNode:
     return MirroredNode(
         id=row.id,
@@ -97,6 +116,7 @@ def _mirrored_node(row: NodeRow, tally: Tally, ports: PortPool, health: Health) 
         lifted_limits=tally.lifted_limits,
         gap=Size(*row.gap),
         warnings=tuple(row.warnings),
+        wings_ports=tuple(row.wings_ports),
     )
 
 

@@ -3,6 +3,7 @@
 Their fields are in the order of their tables' columns.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
@@ -50,6 +51,10 @@ class NodeRow:
     problem: str | None = None
     gap: list[int] = field(default_factory=lambda: [0, 0, 0])
     warnings: list[str] = field(default_factory=list)
+    wings_url: str | None = None
+    wings_ports: list[int] = field(default_factory=list)
+    reserved_for: dict[str, int] = field(default_factory=dict)
+    egg_ids: list[int] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +74,9 @@ class Server:
     named_after: int = field(default=0, compare=False)  # `MirrorChange.write` sets it
     overhead_memory: int = 0
     last_memory: int = field(default=0, compare=False)  # `MirrorChange.edit_server` sets it
+    # During a transfer: the node that it is going to, and the ids of its allocations there.
+    moving_to: int | None = None
+    moving_to_allocations: list[int] = field(default_factory=list, hash=False)
 
     @classmethod
     def of(cls, server: PanelServer, read_at: datetime, known: "Server | None" = None) -> "Server":
@@ -86,11 +94,18 @@ class Server:
             server.uuid,
             overhead_memory=server.overhead_memory,
         )
-        if known is None or not server.unreadable or are_different(known.uuid, server.uuid):
+        if known is None or are_different(known.uuid, server.uuid):
+            return row
+        if known.moving_to and known.node_id == row.node_id:  # Only its target shows a transfer.
+            row = row.moving(known.moving_to, known.moving_to_allocations)
+        if not server.unreadable:
             return row
         odd_fields = set(server.unreadable) - {"node"}  # It is where it is listed.
         kept = (name for odd in odd_fields for name in _FIELDS_FROM.get(odd, [odd]))
         return replace(row, **{name: getattr(known, name) for name in kept})
+
+    def moving(self, node_id: int | None, allocation_ids: Iterable[int] = ()) -> "Server":
+        return replace(self, moving_to=node_id, moving_to_allocations=sorted(allocation_ids))
 
     @property
     def size(self) -> Size:

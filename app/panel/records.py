@@ -5,7 +5,7 @@ Parsing is the filter that keeps secrets out: a field that is not named here goe
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -38,6 +38,7 @@ def _tags(value: object) -> object:
 Words = Annotated[str, BeforeValidator(_tidy)]
 Quantity = Annotated[int, Field(ge=0, le=2**48), Whole]
 Sum = Annotated[int, Field(ge=-(2**48), le=2**48), Whole]  # It may include a negative limit.
+Port = Annotated[int, Field(ge=1, le=65535), Whole]
 Overallocate = Annotated[int, Field(ge=-1, le=2**32), Whole]
 
 
@@ -67,7 +68,7 @@ class PanelAllocation(Salvageable):
 
     id: Id
     ip: Annotated[Words, AfterValidator(not_blank)]
-    port: Annotated[int, Field(ge=1, le=65535), Whole]
+    port: Port
     assigned: bool
 
 
@@ -117,6 +118,7 @@ class PanelNode(Salvageable):
         "uuid": None,
         "name": "",
         "fqdn": "",
+        **dict.fromkeys(("scheme", "daemon_listen", "daemon_connect", "daemon_sftp")),
         **dict.fromkeys(("memory_overallocate", "cpu_overallocate", "disk_overallocate"), 0),
     }
 
@@ -124,6 +126,10 @@ class PanelNode(Salvageable):
     uuid: Words | None = None
     name: Words
     fqdn: Words
+    scheme: Literal["http", "https"] | None = None
+    daemon_listen: Port | None = None
+    daemon_connect: Port | None = None  # Pelican's alone: where a proxy for Wings listens
+    daemon_sftp: Port | None = None
     public: bool
     maintenance_mode: bool
     location_id: Id | None = None  # Pelican has tags instead
@@ -151,6 +157,19 @@ class PanelNode(Salvageable):
     @property
     def kind(self) -> PanelKind:
         return PanelKind.PELICAN if self.location_id is None else PanelKind.PTERODACTYL
+
+    @property
+    def wings_url(self) -> str | None:
+        """Where the panel calls the node's Wings."""
+        port, host = self.daemon_connect or self.daemon_listen, self.fqdn.strip(" []")
+        if not (self.scheme and host and port):
+            return None
+        return f"{self.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+    @property
+    def wings_ports(self) -> list[int]:
+        ports = self.daemon_listen, self.daemon_connect, self.daemon_sftp
+        return sorted({port for port in ports if port})
 
     @property
     def size(self) -> Limits:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from app.placement.health import Health
 from app.placement.policy import NodePolicy
+from app.placement.port_limits import sellable_ports
 from app.placement.ports import Allocation, PortPool
 from app.placement.request import PlacementRequest, label_set
 from app.placement.sizes import NOTHING, RESOURCES, Limits, Size, total
@@ -42,6 +43,7 @@ class MirroredNode:
     lifted_limits: tuple[int, ...] = ()  # the last memory limits of servers that now have none
     gap: Size = NOTHING  # by which the panel's sums lastingly exceed `server_sum`; may be negative
     warnings: tuple[str, ...] = ()
+    wings_ports: tuple[int, ...] = ()  # that Wings itself listens on, at every address
 
     @property
     def unexplained(self) -> Size:
@@ -88,7 +90,7 @@ class Node(NamedTuple):
             size,
             limit,
             _allocated(mirrored, policy),
-            mirrored.ports,
+            sellable_ports(mirrored.ports, mirrored.wings_ports, policy),
             # A node that is only for a label has it, or no request could ever land there.
             labels=label_set(mirrored.tags, policy.labels, policy.only_for),
             only_for=label_set(policy.only_for),

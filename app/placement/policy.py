@@ -14,7 +14,7 @@ from pydantic import (
 
 from app.documents import Document, reasons_by_field
 from app.errors import FieldConflict
-from app.placement.port_options import Ports
+from app.placement.port_options import IpRange, Ports, Range
 from app.placement.sizes import RESOURCES, Size
 from app.values import (
     MAX_AMOUNT,
@@ -32,6 +32,7 @@ from app.values import (
 FALLBACK_LOCATION = "default"
 LONGEST_WINDOW = 86_400
 MOST_FILTERS = 100
+MOST_EXCLUSIONS = 1000
 
 Layered = TypeVar("Layered", bound=Document)
 
@@ -95,6 +96,8 @@ class NodePolicy(Document):
     sell_private: bool = False
     labels: Labels = ()
     only_for: Labels = ()
+    exclude_ips: tuple[IpRange, ...] = Field((), max_length=MOST_EXCLUSIONS)
+    exclude_ports: tuple[Range, ...] = Field((), max_length=MOST_EXCLUSIONS)
     priority: Annotated[int, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT), Whole] = 0
     weight: Annotated[float, Field(ge=-100, le=100), Number] = 0
     cost: Annotated[float, Field(ge=0, le=10**12), Number] | None = None

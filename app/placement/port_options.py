@@ -1,11 +1,13 @@
 """How ports are asked for, in a request or in the policy for an egg."""
 
+from ipaddress import ip_network
 from typing import Annotated, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from app.documents import Document
 from app.errors import FieldConflict
+from app.placement.addresses import Network
 from app.placement.ports import PortRange, PortRequest
 from app.values import Whole, text_or_number
 
@@ -19,6 +21,22 @@ def _range(value: object) -> PortRange:
 Range = Annotated[
     PortRange,
     PlainValidator(_range, json_schema_input_type=str),
+    PlainSerializer(str, return_type=str),
+]
+
+
+def _network(value: object) -> Network:
+    try:
+        return ip_network(text_or_number(value).strip(" []"), strict=False)
+    except ValueError:
+        raise ValueError(
+            'must be an address or a network, like "192.0.2.7" or "10.0.0.0/8"'
+        ) from None
+
+
+IpRange = Annotated[
+    Network,
+    PlainValidator(_network, json_schema_input_type=str),
     PlainSerializer(str, return_type=str),
 ]
 

@@ -5,16 +5,24 @@ adjacent ports is a few shifts, and a node with thousands of ports costs no more
 
 Nodes on one machine may list the same address. They are twins: each has its own allocations, but a
 port that is assigned or held on one is taken on all.
+
+Ports are chosen from the highest down. Some billing modules name a node's first free port without
+asking Roost, and every one of their orders would be refused while a cart held that port.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
+from app.placement.addresses import kind_of
+
 HIGHEST_PORT = 65535
+# A port that a server gave up stays bound until that server restarts, which the panel does not
+# show. So a choice avoids an IP's 64 last freed ports if it can, else the last 8, else the last.
+FREED_TIERS = (64, 8, 1)
 _RANGE = re.compile(r"\s*([0-9]{1,5})\s*(?:-\s*([0-9]{1,5})\s*)?")
 
 
@@ -42,7 +50,7 @@ class PortRange(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return _covered_by((self,))
+        return covered_by((self,))
 
     def __str__(self) -> str:
         return str(self.first) if self.first == self.last else f"{self.first}-{self.last}"
@@ -63,7 +71,7 @@ class PortRequest:
 
     @property
     def acceptable(self) -> int:
-        return _covered_by(self.ranges or (ANY_PORT,))
+        return covered_by(self.ranges or (ANY_PORT,))
 
     @property
     def takes_any(self) -> bool:
@@ -80,8 +88,21 @@ class PortRequest:
         by_port = {
             allocation.port: allocation for allocation in held if allocation.ip == held[0].ip
         }
-        chosen = _choose(self, _bits(by_port) & self.acceptable, list(by_port))
+        chosen = _choose(self, bits_of(by_port) & self.acceptable, list(by_port))
         return tuple(by_port[port] for port in chosen) if chosen else None
+
+
+class Terms(NamedTuple):
+    """What limits the choice among one IP's unassigned ports. `port_limits.py` works it out."""
+
+    barred: int = 0  # never chosen, though a caller may name one and a hold keeps one
+    unbindable: int = 0  # those of them that Docker could not bind
+    overlaps: tuple[str, ...] = ()  # the node's other IPs on which a port here is bound too
+    spans_others: bool = False  # It is a wildcard beside other IPs, and so nobody's alone.
+    freed: tuple[int, ...] = ()  # the ports to avoid, by `FREED_TIERS`
+
+
+NO_TERMS = Terms()
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,33 +117,64 @@ class Address:
     dedications: int = 0  # how many reservations have it to themselves, those on twins included
     twins: Mapping[int, int] | None = None  # the ports that are held on each twin, by its id
     held_on_twins: int = 0
+    terms: Terms = NO_TERMS
+    held_on_overlaps: int = 0
 
     @classmethod
-    def of(cls, ip: str, ports: Iterable[tuple[int, int, bool]]) -> "Address":
-        """Build from (allocation id, port, assigned) triples."""
+    def of(
+        cls, ip: str, ports: Iterable[tuple[int, int, bool]], freed: Sequence[int] = ()
+    ) -> "Address":
+        """Build from (allocation id, port, assigned) triples, and freed ports, the last first."""
         ports = list(ports)
-        assigned = _bits(port for _, port, taken in ports if taken)
+        assigned = bits_of(port for _, port, taken in ports if taken)
         ids = {port: allocation_id for allocation_id, port, _ in ports}
-        return cls(ip, ids, assigned, _without(_bits(ids), assigned))
+        tiers = dict.fromkeys(bits_of(freed[:count]) for count in FREED_TIERS if freed)
+        terms = Terms(freed=tuple(tiers))
+        return cls(ip, ids, assigned, _without(bits_of(ids), assigned), terms=terms)
 
     def shared_with(self, twin_ids: Iterable[int], assigned_there: Iterable[int]) -> "Address":
-        assigned = self.assigned | _bits(assigned_there)
+        assigned = self.assigned | bits_of(assigned_there)
         unassigned = _without(self.unassigned, assigned)
         twins = dict.fromkeys(twin_ids, 0)
         return replace(self, assigned=assigned, unassigned=unassigned, twins=twins)
 
     @property
-    def free(self) -> int:
-        held = self.held | self.held_on_twins if self.twins else self.held
+    def vacant(self) -> int:
+        """The ports that nobody has or holds, barred ones included."""
+        held = self.held
+        if self.twins or self.held_on_overlaps:
+            held |= self.held_on_twins | self.held_on_overlaps
         return 0 if self.dedications else _without(self.unassigned, held)
 
     @property
+    def free(self) -> int:
+        """The ports that are for sale."""
+        barred = self.terms.barred
+        return _without(self.vacant, barred) if barred else self.vacant
+
+    @property
     def in_use(self) -> bool:
-        return bool(self.assigned or self.held or self.held_on_twins)
+        return bool(self.assigned or self.held or self.held_on_twins or self.terms.spans_others)
 
     def taken(self, held: int, dedications: int) -> "Address":
         stock = self.ip, self.allocation_ids, self.assigned, self.unassigned
-        return Address(*stock, held, dedications, self.twins, self.held_on_twins)
+        return Address(*stock, held, dedications, self.twins, self.held_on_twins, self.terms)
+
+    def choose(self, request: PortRequest, kept: Sequence[int]) -> tuple[int, Sequence[int]] | None:
+        """The best ports here, and first how many tiers of freed ports they could not avoid."""
+        free, own = self.free, 0
+        if kept:
+            own = _without(self.vacant & bits_of(kept), self.terms.unbindable)
+        free = (free | own) & request.acceptable
+        if not (ports := _choose(request, free, kept)):
+            return None
+        for tier, freed in enumerate(self.terms.freed):
+            avoided = _without(freed, own)
+            if not any(avoided >> port & 1 for port in ports):
+                return tier, ports
+            if others := _choose(request, _without(free, avoided), kept):
+                return tier, others
+        return len(FREED_TIERS) if self.terms.freed else 0, ports
 
     def held_on(self, twin_id: int, ports: int, alone: bool, step: int) -> "Address":
         """With a twin's hold counted (`step` 1) or let go (-1).
@@ -133,12 +185,14 @@ class Address:
             return self
         held = self.twins[twin_id]
         twins = {**self.twins, twin_id: held | ports if step > 0 else _without(held, ports)}
-        dedications, on_twins = self.dedications + step * alone, _union(twins.values())
+        dedications, on_twins = self.dedications + step * alone, union(twins.values())
         return replace(self, dedications=dedications, twins=twins, held_on_twins=on_twins)
 
     def can_give(self, ports: int, alone: bool) -> bool:
         """Whether a hold that has these ports, or the whole address, has them to itself."""
         taken = self.assigned | self.held_on_twins if self.twins else self.assigned
+        if (self.terms.unbindable | self.held_on_overlaps) & ports:
+            return False
         return self.dedications <= alone and not (taken if alone else taken & ports)
 
     def allocations(self, ports: Iterable[int]) -> tuple[Allocation, ...]:
@@ -152,11 +206,22 @@ class PortPool:
 
     def __init__(self, addresses: Iterable[Address] = ()) -> None:
         self._addresses = {address.ip: address for address in addresses}
+        for address in self._addresses.values():
+            if address.terms.overlaps:
+                others = (self._addresses[ip] for ip in address.terms.overlaps)
+                held = union(other.held | other.held_on_twins for other in others)
+                if held != address.held_on_overlaps:
+                    self._addresses[address.ip] = replace(address, held_on_overlaps=held)
         self.free_count = sum(address.free.bit_count() for address in self._addresses.values())
 
     @property
+    def addresses(self) -> Iterable[Address]:
+        return self._addresses.values()
+
+    @property
     def count(self) -> int:
-        return sum(len(address.allocation_ids) for address in self._addresses.values())
+        """Its ports that are taken or for sale."""
+        return sum(len(a.allocation_ids) - a.terms.barred.bit_count() for a in self.addresses)
 
     @property
     def twin_ids(self) -> set[int]:
@@ -168,19 +233,22 @@ class PortPool:
         """The best ports for the request, or None. Those in `keep` are taken first if they suit."""
         if request.count == 0:
             return ()
-        for address in self.by_preference(keep[0].ip if keep else None):
+        kept_ip = keep[0].ip if keep else None
+        best: tuple[int, Address, Sequence[int]] | None = None
+        for address in self.by_preference(kept_ip):
+            if best and _rank(address, kept_ip) != _rank(best[1], kept_ip):
+                break
             if request.dedicated_ip and address.in_use:
                 continue
             kept = [allocation.port for allocation in keep if allocation.ip == address.ip]
-            if ports := _choose(request, address.free & request.acceptable, kept):
-                return address.allocations(ports)
-        return None
+            if (found := address.choose(request, kept)) and (not best or found[0] < best[0]):
+                best = found[0], address, found[1]
+                if not found[0]:
+                    break
+        return best[1].allocations(best[2]) if best else None
 
     def by_preference(self, first: str | None = None) -> list[Address]:
-        """IPs in use come early, which leaves whole ones for those who want one to themselves."""
-        return sorted(
-            self._addresses.values(), key=lambda each: (each.ip != first, not each.in_use)
-        )
+        return sorted(self._addresses.values(), key=lambda address: _rank(address, first))
 
     def holding(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> "PortPool":
         return self._with(
@@ -206,7 +274,11 @@ class PortPool:
     def offers(self, ports: Sequence[Allocation]) -> bool:
         """Whether these very ports are free."""
         shares = self._by_address(ports, None)
-        return self._has(ports) and all(address.free & bits == bits for address, bits, _ in shares)
+        return self._has(ports) and all(each.vacant & bits == bits for each, bits, _ in shares)
+
+    def is_barred(self, port: Allocation) -> bool:
+        address = self._addresses.get(port.ip)
+        return bool(address and address.terms.barred >> port.port & 1)
 
     def intact(self, ports: Sequence[Allocation], dedicated_ip: str | None) -> bool:
         """Whether these held ports can still be given to a new server, on the terms promised."""
@@ -260,17 +332,31 @@ def count_free(pools: Mapping[int, PortPool]) -> int:
     return sum(ports.bit_count() for ports in free.values())
 
 
+def _rank(address: Address, first: str | None) -> tuple[bool, ...]:
+    """Many players have no IPv6. IPs in use come early, which leaves whole ones to dedicate."""
+    kind = kind_of(address.ip)
+    return address.ip != first, kind.is_ipv6, not address.in_use, kind.is_private
+
+
 def _choose(request: PortRequest, free: int, kept: Sequence[int]) -> Sequence[int] | None:
     if not free or (request.count > 1 and free.bit_count() < request.count):
         return None
     if request.adjacent:
         return _run(request, free, kept)
     if request.per_range:
-        return _one_from_each(request, free & _bits(kept)) or _one_from_each(request, free)
-    still_free = (port for port in kept if free >> port & 1)
-    spans = request.ranges or (ANY_PORT,)
-    in_listed_order = (port for span in spans for port in ports_in(free & span.bits))
-    return list(islice(_distinct(chain(still_free, in_listed_order)), request.count))
+        return _one_from_each(request, free, kept)
+    chosen = [port for port in dict.fromkeys(kept) if free >> port & 1][: request.count]
+    for span in request.ranges or (ANY_PORT,):
+        if len(chosen) == request.count:
+            break
+        left = _without(free, bits_of(chosen)) if chosen else free
+        chosen += sorted(islice(_in_turn(request, left & span.bits), request.count - len(chosen)))
+    return chosen
+
+
+def _in_turn(request: PortRequest, ports: int) -> Iterator[int]:
+    """A server with an IP to itself is in nobody's way, and wants the game's usual port."""
+    return ports_in(ports) if request.dedicated_ip else _highest_first(ports)
 
 
 def run_starts(request: PortRequest, free: int) -> int:
@@ -285,36 +371,48 @@ def run_starts(request: PortRequest, free: int) -> int:
 def _run(request: PortRequest, free: int, kept: Sequence[int]) -> range | None:
     if not (starts := run_starts(request, free)):
         return None
-    first = kept[0] if kept and starts >> kept[0] & 1 else next(ports_in(starts))
+    around = starts & PortRange(max(1, kept[0] - request.count + 1), kept[0]).bits if kept else 0
+    first = next(_highest_first(around) if around else _in_turn(request, starts))
     return range(first, first + request.count)
 
 
-def _one_from_each(request: PortRequest, free: int) -> list[int] | None:
-    """Ranges may overlap. Serving the one that ends first finds an answer whenever there is one."""
-    chosen = {}
-    for index in sorted(range(request.count), key=lambda index: request.ranges[index].last):
-        port = next(ports_in(free & request.ranges[index].bits), None)
-        if port is None:
-            return None
-        chosen[index] = port
-        free ^= 1 << port
+def _one_from_each(request: PortRequest, free: int, kept: Sequence[int]) -> list[int] | None:
+    """A kept port stays with its range, unless that leaves another range with none."""
+    if not kept:
+        return _serve_ranges(request, free, {})
+    staying = {
+        index: port
+        for index, (port, span) in enumerate(zip(kept, request.ranges, strict=False))
+        if span.first <= port <= span.last and free >> port & 1
+    }
+    return (
+        _serve_ranges(request, free & bits_of(kept), staying)
+        or _serve_ranges(request, free, staying)
+        or _serve_ranges(request, free, {})
+    )
+
+
+def _serve_ranges(request: PortRequest, free: int, given: dict[int, int]) -> list[int] | None:
+    """Ranges may overlap. Serving first the one that runs out first finds any answer there is."""
+    chosen, spans = dict(given), request.ranges
+    if given:
+        free = _without(free, bits_of(given.values()))
+    ends = [span.last if request.dedicated_ip else -span.first for span in spans]
+    for index in sorted(range(request.count), key=ends.__getitem__):
+        if index not in given:
+            if (port := next(_in_turn(request, free & spans[index].bits), None)) is None:
+                return None
+            chosen[index] = port
+            free ^= 1 << port
     return [chosen[index] for index in range(request.count)]
 
 
-def _distinct(ports: Iterable[int]) -> Iterator[int]:
-    seen = set()
-    for port in ports:
-        if port not in seen:
-            seen.add(port)
-            yield port
-
-
 @lru_cache(maxsize=512)  # Not kept with each request: a set takes up to 8 KB.
-def _covered_by(ranges: tuple[PortRange, ...]) -> int:
-    return _union((1 << last + 1) - (1 << first) for first, last in ranges)
+def covered_by(ranges: tuple[PortRange, ...]) -> int:
+    return union((1 << last + 1) - (1 << first) for first, last in ranges)
 
 
-def _bits(ports: Iterable[int]) -> int:
+def bits_of(ports: Iterable[int]) -> int:
     """Set in bytes, since each shift and OR would copy the whole of a long number."""
     flags = bytearray(HIGHEST_PORT // 8 + 1)
     for port in ports:
@@ -326,7 +424,7 @@ def _without(bits: int, others: int) -> int:
     return bits ^ (bits & others)  # Negative numbers this long are slow.
 
 
-def _union(sets: Iterable[int]) -> int:
+def union(sets: Iterable[int]) -> int:
     union = 0
     for bits in sets:
         union |= bits
@@ -339,3 +437,9 @@ def ports_in(bits: int) -> Iterator[int]:
         rest = bits & bits - 1
         yield (bits ^ rest).bit_length() - 1
         bits = rest
+
+
+def _highest_first(bits: int) -> Iterator[int]:
+    while bits:
+        yield (port := bits.bit_length() - 1)
+        bits ^= 1 << port

@@ -265,10 +265,9 @@ class PanelState:
             if server.transfer is not None:
                 raise ValueError(f"Server {server.id} is already being transferred")
             taken = []
-            for chosen in allocations or [None] * len(self.allocations_of(server)):
-                allocation = self.allocations[chosen] if chosen else self._first_free_port(to_node)
-                self.assign(allocation, server)
-                taken.append(allocation.id)
+            for nth in range(len(allocations or self.allocations_of(server))):
+                taken.append(allocations[nth] if allocations else self._first_free_port(to_node).id)
+                self.assign(self.allocations[taken[-1]], server)
             server.transfer = Transfer(to_node.id, tuple(taken))
 
     def fail_transfer(self, server: Server) -> None:

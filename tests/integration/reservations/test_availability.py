@@ -76,7 +76,7 @@ def test_each_maximum_comes_from_one_real_node(panel, start):
     refused = api.reserve(memory=8192, disk=20_000)
     assert limited_by(refused) == ["memory", "disk", "ports"]
     for text in (refused.text, api.try_availability().text):
-        assert not any(word in text for word in ("node_id", "much-", "example.com", "192.0.2"))
+        assert not any(word in text for word in ("node_id", "much-", "127.77", "192.0.2"))
 
 
 def test_locations_are_found_by_id_or_name_and_listed_even_when_empty(panel, start):

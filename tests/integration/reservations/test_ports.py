@@ -223,14 +223,14 @@ def test_a_failed_install_gives_the_hold_its_dedicated_ip_back(panel, start):
 
 
 def test_a_node_with_thousands_of_ports(panel, start):
-    run = list(range(50_000, 50_100))
+    run = list(range(30_000, 30_100))
     node = panel.add_node(ports=[*range(10_000, 20_000, 2), *run])
     api = start()
     hundred = {"count": 100, "adjacent": True}
 
     assert ports_of(api.hold(ports=hundred)) == run
     assert limited_by(api.reserve(ports={"count": 2, "adjacent": True})) == ["ports"]
-    assert ports_of(api.hold(ports={"ranges": ["19997-65535"]})) == [19998]
+    assert ports_of(api.hold(ports={"ranges": ["19997-29999"]})) == [19998]
     assert api.node(node)["free_ports"] == 4999
     plan = {"name": "wide", "memory": 1, "disk": 1, "ports": {"count": 100}}
     assert ok(api.store.post("/v1/quotes", json={"plans": [plan]}))["items"][0]["remaining"] == 49

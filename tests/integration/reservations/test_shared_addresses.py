@@ -54,7 +54,7 @@ def test_a_port_is_taken_and_freed_on_both(panel, twins, there, start, database)
     assert remaining(other, "eu", there) == [2, 2]
 
     first, second = api.hold(), other.hold(location=there, ttl_seconds=60)
-    assert ports_of(first) + ports_of(second) == [25565, 25566]
+    assert ports_of(first) + ports_of(second) == [25566, 25565]
     assert limited_by(api.reserve(location=there)) == ["ports"]
     assert remaining(start(), "eu", there) == [0, 0]
 
@@ -99,7 +99,7 @@ def test_a_cart_counts_a_port_once(twins, there, start):
 
     assert limited_by(api.cart(here, over_there, here)) == ["ports"]
     items = ok(api.cart(here, over_there), 201)["items"]
-    assert [ports_of(item) for item in items] == [[25565], [25566]]
+    assert [ports_of(item) for item in items] == [[25566], [25565]]
 
 
 def test_a_cart_leaves_a_twin_the_only_port_that_it_lists(panel, start):
@@ -151,7 +151,7 @@ def test_the_gateway_refuses_a_port_that_is_held_on_the_twin(panel, twins, start
             billing.create(allocation={"default": port.id}) for port in panel.allocations_on(twin)
         ]
 
-    assert [answer.status_code for answer in answers] == [422, 201]
+    assert [answer.status_code for answer in answers] == [201, 422]
 
 
 def test_an_upgrade_finds_the_twins_that_the_first_release_stored(empty):

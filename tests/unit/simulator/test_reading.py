@@ -73,7 +73,7 @@ def test_filters_match_substrings_in_any_case_and_commas_mean_or(panel, client):
     ],
 )
 def test_allocation_filters_are_exact(panel, client, query, expected):
-    panel.add_server(panel.add_node(ports=3))
+    panel.add_server(panel.add_node(ports=3), allocations=[3])
 
     assert sorted(client.ids(f"/nodes/1/allocations?{query}")) == expected
 
@@ -168,7 +168,7 @@ def test_an_external_id_with_a_slash_is_never_found(panel, client):
 
 def test_every_server_carries_the_secret_marker(panel, client):
     panel.add_server(panel.add_node())
-    client.create(port=1).raise_for_status()
+    client.create(port=2).raise_for_status()
 
     for server in (client.attributes("/servers/1"), client.attributes("/servers/2")):
         assert SECRET_MARKER in server["name"]

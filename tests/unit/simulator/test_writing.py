@@ -59,7 +59,7 @@ def test_numbers_and_flags_may_be_sent_as_text(panel, client):
     ],
 )
 def test_an_invalid_create_names_its_faults_and_changes_nothing(panel, client, fields, expected):
-    panel.add_server(panel.add_node(), external_id="taken")
+    panel.add_server(panel.add_node(), external_id="taken", allocations=[20])
 
     assert broken_rules(client.create(port=1, **fields)) == expected
     assert list(panel.servers) == [1]
@@ -99,7 +99,7 @@ def test_a_dedicated_ip_is_one_that_nobody_uses(panel, client):
     created = client.deploy({"dedicated_ip": True, "port_range": ["25565"]})
 
     assert created.json()["attributes"]["allocation"] == spare.id
-    assert client.deploy({"dedicated_ip": True}).status_code == 400
+    assert client.deploy({"dedicated_ip": True, "port_range": ["25566"]}).status_code == 400
 
 
 @pterodactyl_only
