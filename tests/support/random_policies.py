@@ -8,6 +8,12 @@ from app.placement.scorers import BUILT_IN
 SCHEMA = Policy.model_json_schema()
 NAMES = ["eu", "EU", "1", "fast", "a.b", '"\\', "\xdf\U0001f3ae"]
 KEYS = {"locations": NAMES, "nodes": ["1", "2", "9"], "eggs": ["1"], "scorers": list(BUILT_IN)}
+RANGES = ["1-65535", "25565", "80"]
+TEXTS = {
+    "ranges": RANGES,
+    "exclude_ports": RANGES,
+    "exclude_ips": ["192.0.2.1", "0.0.0.0/0", "::1"],
+}
 NEED_A_PLUG_IN = {"filters", "plugins"}
 
 
@@ -31,7 +37,7 @@ def values_for(schema, key=None):
         case {"type": "array", "items": each}:
             return st.lists(values_for(each, key), max_size=2)
         case {"type": "string"}:
-            return st.sampled_from(["1-65535", "25565", "80"] if key == "ranges" else NAMES)
+            return st.sampled_from(TEXTS.get(key, NAMES))
         case {"type": "integer" | "number" as kind}:
             least, most = schema.get("minimum", 0), schema.get("maximum", 2**31 - 1)
             bounds = st.sampled_from([least, most, 1, *([5e-324] if kind == "number" else [])])

@@ -46,7 +46,7 @@ def test_only_deploy_is_rewritten_and_the_reply_is_the_panels(panel, gateway):
     )
 
     [call] = writes(panel)
-    expected = json.loads(body) | {"allocation": {"default": 1, "additional": []}}
+    expected = json.loads(body) | {"allocation": {"default": 20, "additional": []}}
     del expected["deploy"]
     assert call.body == expected
     assert b'"future": {"b": 1.1, "a": [100.0, "\\u00e9/"], "deploy": {}}' in call.content
@@ -96,18 +96,18 @@ def test_deploys_three_fields_are_honoured_leniently(panel, gateway):
         server = billing.created(name, deploy=deploy(*locations, **fields))
         return server["node"], port_of(panel, server)
 
-    assert created("a", "1") == (small.id, 25565)
-    assert created("b", 1, 2, 99) == (large.id, 25565)
-    assert created("c", 1, port_range=["junk", " 25570-25575 "]) == (small.id, 25570)
-    assert created("d", 1, port_range=["80-90", "9-"]) == (small.id, 25566)
+    assert created("a", "1") == (small.id, 25584)
+    assert created("b", 1, 2, 99) == (large.id, 25584)
+    assert created("c", 1, port_range=["junk", " 25570-25575 "]) == (small.id, 25575)
+    assert created("d", 1, port_range=["80-90", "9-"]) == (small.id, 25583)
     assert created("e", 1, dedicated_ip="1") == (small.id, 30000)
     assert panel_error(billing.create("f", deploy=deploy(port_range=["30001"]))) == NO_NODE
     assert panel_error(billing.create("g", deploy=deploy(99))) == NO_NODE
 
     api.policy(eggs={"1": {"ports": {"count": 2, "adjacent": True}}})
     server = panel.servers[billing.created("h", deploy=deploy(2))["id"]]
-    assert [port.port for port in panel.allocations_of(server)] == [25566, 25567]
-    assert ports_of(api.hold(location="us")) == [25568]
+    assert [port.port for port in panel.allocations_of(server)] == [25582, 25583]
+    assert ports_of(api.hold(location="us")) == [25581]
 
 
 @pytest.mark.parametrize("flavour", ["pelican"])

@@ -20,8 +20,8 @@ def test_nodes_come_best_first_without_those_that_roost_would_refuse(panel, gate
     offers = billing.offers()
 
     assert list(offers) == [large.id, small.id]
-    assert offers == {large.id: [4], small.id: [1, 2]}
-    assert (held_port(hold), unmirrored.server_id) == (3, None)
+    assert offers == {large.id: [3], small.id: [1, 2]}
+    assert (held_port(hold), unmirrored.server_id) == (4, None)
 
 
 @pytest.mark.parametrize("flavour", ["pterodactyl", "pelican"])

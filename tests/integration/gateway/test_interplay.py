@@ -53,7 +53,7 @@ def stall_first(panel, matches):
 def test_a_port_taken_behind_roosts_back_fails_one_order_at_most(panel, node, gateway):
     neighbour = panel.add_server(node)
     _, billing = gateway()
-    panel.assign(panel.allocations[1], neighbour)  # A customer claims a port: no sum moves.
+    panel.assign(panel.allocations[20], neighbour)  # A customer claims a port: no sum moves.
 
     assert [billing.create(name).status_code for name in "123"] == [422, 201, 201]
 

@@ -133,7 +133,7 @@ def test_a_failed_install_gives_the_hold_back_as_it_was(api, panel, node):
     assert [api.get(hold) for hold in holds] == holds
     assert api.memory_on(node) == (0, 2048)
     assert api.history(holds[0]) == ["created", "confirmed", "fulfilled", "reverted"]
-    assert ports_of(api.hold()) == [25567]
+    assert ports_of(api.hold()) == [25582]
 
 
 def test_a_hold_that_comes_back_reflects_what_happened_meanwhile(api, panel, node, database):

@@ -47,7 +47,7 @@ def test_a_hold_takes_its_size_and_one_port(api, node, panel):
         "memory": 3072,
         "cpu": 200,
         "disk": 20480,
-        "allocations": [{"id": port.id, "ip": port.ip, "port": 25565}],
+        "allocations": [{"id": port.id, "ip": port.ip, "port": 25584}],
         "external_id": "1042",
         "customer": "c-77",
         "server_id": None,
