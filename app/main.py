@@ -23,6 +23,7 @@ from app.monitoring.retention import prune, tidy
 from app.monitoring.rollup import roll_up
 from app.services import Services
 from app.settings import Settings
+from app.stock import sold_out
 from app.sync.leader import keep_in_sync
 from app.web.admission import TrafficClasses
 from app.web.problems import render
@@ -32,6 +33,8 @@ def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel
     database, views, writer = services.database, services.views, services.writer
     yield Job("sync", partial(keep_in_sync, database, writer, settings), 0, interruptible=True)
     yield Job("alerts", partial(alerts.review_alerts, database, views), alerts.REVIEW_SECONDS)
+    track = partial(sold_out.track_sold_out, database, services.stock)
+    yield Job("sold-out", track, sold_out.CHECK_SECONDS)
     yield Job("samples", partial(take_samples, database, views), 60)
     yield Job("roll-up", partial(roll_up, database), 60)
     yield Job("refusals", services.reservations.refusals.write, 1)

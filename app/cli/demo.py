@@ -16,8 +16,11 @@ from app.demo.buyers import simulated_buyers
 from app.demo.fleet import DEMO_POLICY, populate
 from app.demo.history import make_up_history
 from app.demo.panel import SimulatedPanel
+from app.demo.plans import CLIENT, publish_plans
+from app.demo.price_page import price_page
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
+from app.plans.store import PlanStore
 from app.reservations.view_cache import ViewCache
 from app.reservations.writer import Writer
 from app.settings import Settings
@@ -41,15 +44,18 @@ def run_demo(port: int, *, buyers: bool) -> None:
         settings = given.model_copy(
             update={"panel_url": panel.url, "panel_key": SecretStr(panel.key)}
         )
-        admin_key, store_key = asyncio.run(_prepare(settings, database_url))
-        print(_welcome(address_of(listener), admin_key, store_key, panel), flush=True)
-        shopping = simulated_buyers(address_of(listener), store_key, panel)
-        with shopping if buyers else nullcontext():
+        url, keys = address_of(listener), asyncio.run(_prepare(settings, database_url))
+        shopping = simulated_buyers(url, keys[Role.STORE], panel) if buyers else nullcontext()
+        with price_page(url, keys[Role.PUBLIC]) as shop_url, shopping:
+            if settings.cors_origins:  # Else every site may read stock.
+                origins = (*settings.cors_origins, shop_url)
+                settings = settings.model_copy(update={"cors_origins": origins})
+            print(_welcome(url, shop_url, keys, panel), flush=True)
             serve(settings, database_url, listener, demo=True)
 
 
-async def _prepare(settings: Settings, database_url: str) -> tuple[str, str]:
-    """Fill the database, and return an admin key and a store key that are safe to print.
+async def _prepare(settings: Settings, database_url: str) -> dict[Role, str]:
+    """Fill the database, and return keys that are safe to print.
 
     Keys from the settings work too, but may be a real Roost's, so they are never shown.
     """
@@ -60,20 +66,23 @@ async def _prepare(settings: Settings, database_url: str) -> tuple[str, str]:
         writer = Writer(database, views)
         await replace_policy(writer, DEMO_POLICY, actor="demo")
         await sync_once(database, writer, settings)
+        await publish_plans(PlanStore(database, settings.max_staleness))
         await make_up_history(database, views)
         keyring = Keyring(database, settings)
-        return await keyring.create(Role.ADMIN, "admin"), await keyring.create(Role.STORE, "store")
+        clients = {Role.ADMIN: "admin", Role.STORE: CLIENT, Role.PUBLIC: CLIENT}
+        return {role: await keyring.create(role, client) for role, client in clients.items()}
     finally:
         await database.close()
 
 
-def _welcome(url: str, admin_key: str, store_key: str, panel: SimulatedPanel) -> str:
+def _welcome(url: str, shop_url: str, keys: dict[Role, str], panel: SimulatedPanel) -> str:
     def curl(key: str, path: str, body: object = None) -> str:
         words = ["curl", "-s", "-H", f"Authorization: Bearer {key}", url + path]
         if body:
             words += ["-H", "Content-Type: application/json", "-d", json.dumps(body)]
         return shlex.join(words)
 
+    admin_key, store_key = keys[Role.ADMIN], keys[Role.STORE]
     order = {"location": "eu", "memory": 4096, "disk": 20480, "cpu": 200}
     return f"""
 Roost is running on a simulated panel with {len(panel.nodes)} made-up nodes,
@@ -81,9 +90,11 @@ and a made-up month of history.
 Nothing is kept. Ctrl-C stops it.
 
   Dashboard         {url}/dashboard  (sign in with the admin key)
+  Price page        {shop_url}
   API and its docs  {url}/docs
   Admin key         {admin_key}
   Store key         {store_key}
+  Public key        {keys[Role.PUBLIC]}
   Simulated panel   {panel.url}
   Panel key         {panel.key}
 

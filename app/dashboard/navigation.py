@@ -5,6 +5,7 @@ from app.dashboard.links import link
 SECTIONS = {
     "Overview": link(),
     "Reservations": link("reservations"),
+    "Stock": link("stock"),
     "Demand": link("demand"),
     "Where would this go?": link("explain"),
 }

@@ -8,7 +8,7 @@ from starlette.types import Scope
 from app.dashboard import actions, guards, login
 from app.dashboard.context import Site, Visitor, page_router
 from app.dashboard.links import link
-from app.dashboard.pages import demand, explain, location, overview, reservations
+from app.dashboard.pages import demand, explain, location, overview, plans, reservations, stock
 from app.errors import RouteNotFound
 from app.keys.sessions import Sessions
 from app.services import Services
@@ -19,6 +19,8 @@ _PARTS = (
     overview,
     location,
     reservations,
+    stock,
+    plans,
     demand,
     explain,
     actions,

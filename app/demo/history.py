@@ -1,6 +1,6 @@
 """A made-up month of sales, so that the demo's charts have something to show.
 
-Everything here belongs to the client `made-up`, and is over: it takes no room.
+The reservations belong to the client `made-up`, and are over: they take no room.
 """
 
 from collections import Counter
@@ -10,10 +10,11 @@ from random import Random
 from typing import Any
 
 from sqlalchemy import insert
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database
-from app.db.tables import reservations, usage_samples
-from app.demo.buyers import PLANS
+from app.db.tables import reservations, sold_out_periods, usage_samples
+from app.demo import plans
 from app.events.feed import Event, record
 from app.monitoring.history import Sample
 from app.placement.choice import place
@@ -21,6 +22,7 @@ from app.placement.filtering import FilterResult
 from app.placement.ports import PortRequest
 from app.placement.request import PlacementRequest
 from app.placement.sizes import Size
+from app.plans.refusals import RefusedPlan, count_plan_refusals
 from app.reservations import storage
 from app.reservations.location_view import LocationView
 from app.reservations.model import DEFAULT_TTL, Reservation, Status
@@ -31,6 +33,7 @@ from app.times import hour_of
 CLIENT = "made-up"
 HOURS = 30 * 24
 MONTHLY_GROWTH = 0.22
+SIZES = [plan.to_requested().size for plan in plans.PLANS.values()]
 ENDINGS = {Status.FULFILLED: 6, Status.EXPIRED: 3, Status.CANCELLED: 1}
 
 
@@ -56,9 +59,21 @@ async def make_up_history(database: Database, views: ViewCache) -> None:
         await record(connection, [event for hold in holds for event in _events(hold)])
         for index, hour in enumerate(hours):
             if random.random() < 0.25 * (index / HOURS) ** 2:  # more as the location fills
-                cause = random.choices(["memory", "ports"], [4, 1])
-                refused = Refused.of(fullest.location.id, cause, random.choice(PLANS[2:]).memory)
-                await count_refusals(connection, Counter([refused]), hour)
+                await _sell_out(connection, random, fullest.location.id, hour)
+
+
+async def _sell_out(
+    connection: AsyncConnection, random: Random, location_id: str, hour: datetime
+) -> None:
+    """For this hour one of the larger plans does not fit, and an order for it is refused."""
+    plan_id, plan = random.choice(list(plans.PLANS.items())[2:])
+    refused = Refused.of(location_id, random.choices(["memory", "ports"], [4, 1]), plan.memory)
+    await count_refusals(connection, Counter([refused]), hour)
+    of_plan = RefusedPlan(plans.CLIENT, plan_id, location_id, plan.price)
+    await count_plan_refusals(connection, Counter([of_plan]), hour)
+    which = {"client": plans.CLIENT, "plan": plan_id, "location_id": location_id}
+    period = {"began_at": hour, "ended_at": hour + timedelta(hours=1)}
+    await connection.execute(insert(sold_out_periods).values(which | period))
 
 
 def _sample(random: Random, view: LocationView, now: datetime, hour: datetime) -> Sample:
@@ -68,7 +83,7 @@ def _sample(random: Random, view: LocationView, now: datetime, hour: datetime) -
     return replace(
         today,
         allocated=Size(*(round(amount * share) for amount in today.allocated)),
-        reserved=Size(*(amount * held for amount in PLANS[1])),
+        reserved=Size(*(amount * held for amount in SIZES[1])),
         free_ports=today.ports - round(today.used("ports") * share),
         servers=round(today.servers * share),
         holds=held,
@@ -78,7 +93,7 @@ def _sample(random: Random, view: LocationView, now: datetime, hour: datetime) -
 def _sale(random: Random, view: LocationView, at: datetime) -> tuple[Reservation, dict[str, Any]]:
     """With the decision that it would get today."""
     results = (
-        FilterResult(view.fleet, PlacementRequest(plan, PortRequest(count=0))) for plan in PLANS
+        FilterResult(view.fleet, PlacementRequest(size, PortRequest(count=0))) for size in SIZES
     )
     filtered = random.choice([filtered for filtered in results if filtered.fits])
     placement = place(filtered)

@@ -96,6 +96,12 @@ ALERT_KINDS = {
         "Open the node in the panel, and look in the panel's log.",
         (PANEL_NODE, SYNC_NOW),
     ),
+    "plan_sold_out": AlertKind(
+        "warning",
+        "Sold out",
+        "Add a node or ports, make room, or stop selling those plans here.",
+        (Cure("page", "See what ran out", "stock?location={location_id}"), PANEL_NODES),
+    ),
     "capacity_warning": AlertKind(
         "warning",
         "Filling up",

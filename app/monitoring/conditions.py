@@ -13,6 +13,7 @@ from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.queries import locate_servers
 from app.inventory.rows import Server, read_nodes
 from app.monitoring.obstacles import cure_for_sold_out, how_full
+from app.monitoring.sold_out_plans import sold_out_plans
 from app.monitoring.troubled_orders import troubled_orders
 from app.placement.for_sale import for_sale
 from app.placement.sizes import RESOURCES
@@ -51,6 +52,7 @@ async def conditions(
         *await _refused_orders(connection, freshness.now),
         *await _panel(connection, freshness),
         *await _unreadable_nodes(connection, views),
+        *(Condition("plan_sold_out", *each) for each in await sold_out_plans(connection, views)),
     ]
 
 

@@ -12,6 +12,7 @@ from app.monitoring.rollup import count_by_hour
 from app.placement.sizes import RESOURCES
 from app.reservations.model import Status
 from app.reservations.refusal_counts import NO_SELLABLE_NODE
+from app.stock.statistics import PlanFigures, figures_by_plan
 from app.times import hour_of
 
 PERIODS = {
@@ -46,6 +47,7 @@ class Statistics:
     average_resources: dict[str, float | None]
     refused: Refused
     series: list[Bucket]
+    by_plan: list[PlanFigures]
 
 
 async def statistics(
@@ -61,6 +63,7 @@ async def statistics(
         if location_id is not None:
             refused = refused.where(refusal.location_id == location_id)
         refusal_rows = await connection.execute(refused)
+        by_plan = await figures_by_plan(connection, until - period, until, location_id)
 
     series = _Series(until, period)
     sums: Counter[str] = Counter()
@@ -85,6 +88,7 @@ async def statistics(
         {name: round(sums[name] / total, 2) if total else None for name in RESOURCES},
         Refused(by_memory.total(), dict(by_reason.most_common()), dict(sorted(by_memory.items()))),
         series.buckets,
+        by_plan,
     )
 
 

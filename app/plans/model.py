@@ -93,6 +93,9 @@ class Catalogue:
     def seen_by(self, audience: Audience) -> list[Plan]:
         return list(filter(audience.sees, self.plans))
 
+    def get(self, client: str, plan_id: str) -> Plan | None:
+        return next((plan for plan in self._by_id.get(plan_id, ()) if plan.client == client), None)
+
     def named(self, plan_id: str, audience: Audience) -> list[Plan]:
         """The plans with this id: one, unless the audience sees several clients'."""
         if not (found := list(filter(audience.sees, self._by_id.get(plan_id, ())))):

@@ -23,7 +23,7 @@ from app.plans.store import PlanStore
 from app.reservations.location_view import LocationView
 from app.reservations.view_cache import ViewCache
 from app.stock.quotes import Quote
-from app.stock.visibility import visible_locations
+from app.stock.visibility import is_private, visible_locations
 
 
 class Left(NamedTuple):
@@ -35,6 +35,11 @@ class Level(NamedTuple):
     plan: Plan
     location: Location
     left: Left
+    is_offered: bool  # False where it has not been named, and no node is meant for sale
+
+    @property
+    def is_sold_out(self) -> bool:
+        return self.is_offered and self.left.remaining == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +87,15 @@ class StockService:
 
     async def _stock(self, plans: list[Plan], views: list[LocationView]) -> Stock:
         known = [(view, self._left.setdefault(_basis(view), {})) for view in views]
+        open_ids = {view.location.id for view in views if view.fleet and not is_private(view)}
         pairs = ((plan, *each) for plan in plans for each in known)
         levels = []
         async for plan, view, by_stamp in paced(pairs):
             if plan.is_sold_in(view.location.id):
                 if plan.stamp not in by_stamp:
                     by_stamp[plan.stamp] = _left(plan, view)
-                levels.append(Level(plan, view.location, by_stamp[plan.stamp]))
+                is_offered = bool(plan.location_ids) or view.location.id in open_ids
+                levels.append(Level(plan, view.location, by_stamp[plan.stamp], is_offered))
         return Stock(levels)
 
 

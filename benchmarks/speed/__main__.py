@@ -12,6 +12,7 @@ from benchmarks.load import Figures, Operation, Target, measure
 from benchmarks.speed import floor, placement
 from benchmarks.speed.mixed import mixed_load
 from benchmarks.speed.report import FLOOR, LARGE, SMALL, Case, report
+from benchmarks.speed.stock import stock_report
 
 
 class Comparison:
@@ -57,7 +58,9 @@ def main() -> None:
             for case, target, system in others:
                 comparison.run(case, target, holds=system.hold, availability=system.availability)
             comparison.run_roost(LARGE)
-    print(*report(comparison.rounds), sep="\n")
+        running.close()
+        price_page = list(stock_report(cluster_url, options.rounds, options.seconds))
+    print(*report(comparison.rounds), "", *price_page, sep="\n")
 
 
 if __name__ == "__main__":

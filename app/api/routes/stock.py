@@ -103,7 +103,7 @@ async def _render(stock: levels.Stock, *, with_clients: bool) -> _Rendered:
             remaining=left.remaining,
             client=plan.client if with_clients else None,
         ).model_dump_json(exclude_none=True)
-        async for plan, location, left in paced(stock.levels)
+        async for plan, location, left, _ in paced(stock.levels)
     ]
     text = ",".join(items).encode()
     return _Rendered(text, f'"{hashlib.sha256(text).hexdigest()[:32]}"')

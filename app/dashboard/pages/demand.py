@@ -6,6 +6,7 @@ from app.api.requests import LocationName
 from app.dashboard.charts import columns
 from app.dashboard.context import Visitor, names_of, page_router
 from app.dashboard.forms import Form, Period
+from app.dashboard.plan_demand import PlanDemand
 from app.monitoring.statistics import PERIODS, statistics
 
 router = page_router()
@@ -25,6 +26,7 @@ async def demand_page(visit: Visitor) -> Response:
         "demand.html",
         choices=choices,
         figures=figures,
+        by_plan=PlanDemand.of(figures.by_plan, await visit.services.plans.catalogue()),
         top=top,
         columns=drawn,
         names=names_of(await visit.views()),

@@ -20,6 +20,7 @@ from app.web import admission, protocol
 from tests.support.client import STORE_KEY, at_once, bearer, invalid_fields, order, refusal
 from tests.support.database import with_database
 from tests.support.manual import page
+from tests.support.plans import try_plan
 from tests.support.replica import eventually
 
 UNITS = {"": 1, " KiB": 2**10, " MiB": 2**20}
@@ -102,7 +103,8 @@ SIZED = {
         lambda api, n: api.admin.get("/v1/admin/reservations", params={"node_id": n}),
         lambda api, n: api.reserve(egg=n),
     ],
-    "`external_id`, `customer`, a label, a plan's name, a rule's id": [
+    "`external_id`, `customer`, a label, a plan's name or id, a rule's id": [
+        lambda api, n: try_plan(api.store, "🎮" * n),
         lambda api, n: api.reserve(external_id="🎮" * n),
         lambda api, n: api.reserve(customer="🎮" * n),
         lambda api, n: api.reserve(prefer_labels=["🎮" * n]),
@@ -127,6 +129,7 @@ SIZED = {
         lambda api, n: quote(api, plans=n),
         lambda api, n: quote(api, locations=["eu"] * n),
     ],
+    "Locations of a plan": [lambda api, n: try_plan(api.store, locations=["eu"] * n)],
     "Members of a rule": [lambda api, n: rule(api, members=names(n))],
     "A policy": [lambda api, n: api.admin.put("/v1/admin/policy", content="{}".ljust(n))],
     "A page's `limit`": [
@@ -136,6 +139,9 @@ SIZED = {
 }
 WITH_A_TEST_OF_THEIR_OWN = {
     "Time to send a request",
+    "`per_range` ranges in a quote or cart, times the nodes that each is tried on",
+    "Plans of one client",
+    "Port ranges in a client's plans that have `per_range` or an `egg`",
     "Nodes of a rule",
     "A policy's `filters`",
     "Pending holds of one `customer` in a location",

@@ -1,0 +1,126 @@
+"""A large price page: what its stock costs, and what it does to sales meanwhile."""
+
+import argparse
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from random import Random
+from statistics import median
+
+import httpx
+import numpy as np
+
+from app.db.embedded import throwaway_cluster
+from app.demo.panel import SimulatedPanel
+from app.placement.port_counting import MOST_RANGE_MATCHES
+from benchmarks import rig, shop
+from benchmarks.client import Connection
+from benchmarks.load import Operation, measure
+from benchmarks.speed.mixed import HOLD_SHARE
+
+PLANS, LOCATIONS, NODES, PORTS = 50, 10, 100, 200  # nodes in each location, ports on each node
+MOST_AVAILABILITY_CALLS = 10  # that one stock call may cost
+RANGES, FIRST_PORT = 100, 25565
+
+
+async def stock(connection: Connection, random: Random) -> None:
+    await connection.call(200, "GET", "/v1/stock")
+
+
+def stock_report(cluster_url: str, rounds: int, seconds: float) -> Iterator[str]:
+    database_url = rig.new_database(cluster_url)
+    with SimulatedPanel() as panel:
+        _add_fleet(panel)
+        with rig.roost(panel, database_url) as roost:
+            shop.limit_cpu(roost)
+            _add_plans(roost.admin)
+            figures: dict[str, list[float]] = defaultdict(list)
+            for _ in range(rounds):
+                for name, figure in _round(roost, seconds):
+                    figures[name].append(figure)
+    rig.drop_database(cluster_url, database_url)
+
+    medians = {name: median(each) for name, each in figures.items()}
+    cost = medians["Availability calls a second"] / medians["Stock calls a second"]
+    verdict = "" if cost <= MOST_AVAILABILITY_CALLS else ", **missed**"
+    yield f"| {PLANS} plans, {LOCATIONS} locations of {NODES} nodes | Median |"
+    yield "|---|--:|"
+    target = f"at most {MOST_AVAILABILITY_CALLS}{verdict}"
+    yield f"| A stock call, in availability calls ({target}) | {cost:.1f} |"
+    for name, figure in medians.items():
+        yield f"| {name} | {figure:,.0f} |"
+
+
+def _round(roost: rig.Roost, seconds: float) -> Iterator[tuple[str, float]]:
+    readers: dict[str, Operation] = {"availability": shop.availability, "stock": stock}
+    for name, read in readers.items():
+        yield f"{name.capitalize()} calls a second", measure(roost.store, read, seconds).per_second
+    for name, read in readers.items():
+        latencies: list[float] = []
+        measure(roost.store, _with_holds(read, latencies), seconds)
+        yield f"A hold among {name} calls, p99 ms", float(np.percentile(latencies, 99)) * 1000
+
+    most = MOST_RANGE_MATCHES // (RANGES * NODES)
+    for name, count, status in (("The dearest quote", most, 200), ("A refused quote", 100, 422)):
+        plans = [{"name": "dear", **_dear_server(number)} for number in range(count)]
+        body = {"plans": plans, "locations": [shop.LOCATION]}
+        yield f"{name}, ms", _timed(roost.admin, "/v1/quotes", body, status)
+    items = [{"location": "l1", "ttl_seconds": 1, **_dear_server(number)} for number in range(20)]
+    yield (
+        "The dearest cart, ms",
+        _timed(roost.admin, "/v1/reservation-batches", {"items": items}, 201),
+    )
+
+
+def _with_holds(read: Operation, latencies: list[float]) -> Operation:
+    """Reads, with a hold now and then, each of which changes the stock."""
+
+    async def operation(connection: Connection, random: Random) -> None:
+        if random.random() >= HOLD_SHARE:
+            await read(connection, random)
+            return
+        began = time.perf_counter()
+        await shop.hold(connection, random, ttl_seconds=1)
+        latencies.append(time.perf_counter() - began)
+
+    return operation
+
+
+def _dear_server(number: int) -> dict[str, object]:
+    """As many ranges as are allowed. They overlap, and no two requests have the same."""
+    ranges = [f"{FIRST_PORT + nth}-{FIRST_PORT + PORTS + number + nth}" for nth in range(RANGES)]
+    return {"memory": 1, "disk": 1, "ports": {"ranges": ranges, "per_range": True}}
+
+
+def _timed(client: httpx.Client, path: str, body: object, status: int) -> float:
+    reply = client.post(path, json=body)
+    if reply.status_code != status:
+        raise RuntimeError(f"{path} answered {reply.status_code}: {reply.text[:300]}")
+    return reply.elapsed.total_seconds() * 1000
+
+
+def _add_fleet(panel: SimulatedPanel) -> None:
+    """No two nodes have quite the same ports, so that no answer serves for another."""
+    for number in range(LOCATIONS):
+        location = panel.add_location(f"l{number}" if number else shop.LOCATION)
+        for nth in range(NODES):
+            ports = [FIRST_PORT + port for port in range(PORTS + 1) if port != PORTS - nth]
+            panel.add_node(shop.NODE_MEMORY, shop.NODE_DISK, location, ports)
+
+
+def _add_plans(admin: httpx.Client) -> None:
+    """Every fifth asks for particular ports."""
+    for number in range(1, PLANS + 1):
+        plan = {"name": f"Plan {number}", "memory": number * 512, "cpu": 100, "disk": 10240}
+        if number % 5 == 0:
+            plan["ports"] = {"count": 2, "ranges": [f"{FIRST_PORT}-{FIRST_PORT + number}"]}
+        admin.put(f"/v1/plans/{number}?client=shop", json=plan).raise_for_status()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("benchmarks.speed.stock", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=5, help="for each load in each round")
+    options = parser.parse_args()
+    with throwaway_cluster(durable=True) as url:
+        print(*stock_report(url, options.rounds, options.seconds), sep="\n")
