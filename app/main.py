@@ -21,6 +21,7 @@ from app.monitoring import alerts
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune, tidy
 from app.monitoring.rollup import roll_up
+from app.provisioning import calls
 from app.services import Services
 from app.settings import Settings
 from app.stock import sold_out
@@ -35,6 +36,7 @@ def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel
     yield Job("alerts", partial(alerts.review_alerts, database, views), alerts.REVIEW_SECONDS)
     track = partial(sold_out.track_sold_out, database, services.stock)
     yield Job("sold-out", track, sold_out.CHECK_SECONDS)
+    yield Job("calls", services.provisioning.renew_calls, calls.RENEW_SECONDS)
     yield Job("samples", partial(take_samples, database, views), 60)
     yield Job("roll-up", partial(roll_up, database), 60)
     yield Job("refusals", services.reservations.refusals.write, 1)
@@ -59,6 +61,7 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
             async with channels(settings) as found, running(_jobs(services, settings, found)):
                 yield
         finally:
+            await services.provisioning.close()
             if upstream:
                 await upstream.close()
             await database.close()

@@ -30,9 +30,7 @@ class Services:
         self.rules = RuleService(database, self.writer)
         self.search = Search(database)
         self.refresh = RefreshRequests(database)
-        self.provisioning = ProvisioningService(
-            database, self.views, self.writer, self.refresh.full_read
-        )
+        self.provisioning = ProvisioningService(database, self.views, self.writer, self.refresh)
         self.metrics = Metrics(database, self.views)
         self.writer.on_commit = self.metrics.count_work
         self.reservations.refusals.on_refusal = self.metrics.count_refusal

@@ -183,7 +183,7 @@ async def require_whole_schema(connection: AsyncConnection) -> None:
 
 
 async def acquire(connection: AsyncConnection, mutex: Mutex) -> None:
-    await connection.execute(select(func.pg_advisory_xact_lock(mutex.value)))
+    await driver_of(connection).execute(f"SELECT pg_advisory_xact_lock({mutex.value})")
 
 
 def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:

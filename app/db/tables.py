@@ -270,11 +270,8 @@ reservations = Table(
     Column("server_size", ARRAY(BigInteger)),  # memory, cpu, disk
     _required("server_last_memory", BigInteger, server_default="0"),
     _required("server_overhead_memory", BigInteger, server_default="0"),
-    Column("overhead_memory", BigInteger),
     Column("kept_ip", Text),
     Column("fallback", OptionalJson),
-    Column("settle_at", Time),  # these two while the gateway's call for it is unsettled
-    Column("in_flight", Boolean),
     Column("decision", OptionalJson),
     Column("at_risk", Text),
     Column("shortfall_at", Time),
@@ -346,13 +343,36 @@ reservations = Table(
             "server_id",
             "kept_ip",
             "cart_id",
-            "settle_at",
             "at_risk",
             "shortfall",
             "mismatched_server_id",
         )
     ),
     Index("reservations_uninstalled", "server_id", postgresql_where=text("fallback IS NOT NULL")),
+)
+
+# Room that is spoken for by something other than a hold: see `reservations/claims.py`.
+claims = Table(
+    "claims",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("subject", Text),
+    _required("location_id", Text),
+    _required("node_id", BigInteger),
+    Column("size", ARRAY(BigInteger)),  # memory, cpu, disk
+    Column("overhead_memory", BigInteger),
+    _required("allocations", JSONB),
+    Column("dedicated_ip", Text),
+    Column("expires_at", Time),
+    Column("server_id", BigInteger),
+    Column("server_size", ARRAY(BigInteger)),  # memory, cpu, disk, last and overhead memory
+    Column("creates", Boolean),  # this and the rest only for a call of the gateway
+    Column("reservation_id", Text),
+    Column("external_id", Text),
+    Column("external_key", Text),
+    Column("awaited_until", Time),
+    Column("settle_at", Time),
+    *(Index(f"claims_by_{name}", name) for name in ("node_id", "server_id", "external_key")),
 )
 
 held_ports = Table(

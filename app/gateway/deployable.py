@@ -72,7 +72,12 @@ class Offer:
         nodes: dict[int, Node] = {}
         for hold in view.holds.values():
             node = nodes.get(hold.node_id) or view.node(hold.node_id)
-            if node and node.id in self.entries and hold.is_waiting_for(self.size):
+            if (
+                node
+                and node.id in self.entries
+                and hold.is_waiting_for(self.size)
+                and not view.has_call(hold)
+            ):
                 listed = fitting.get(node.id)
                 if listed is None or listed.ports.free_count < len(hold.allocations):
                     nodes[node.id] = node.releasing(view.usage_of(hold))

@@ -1,6 +1,5 @@
 """`enforce`: prove the caller's key, have the order provisioned, and answer as the panel would."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote
@@ -11,10 +10,11 @@ from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
 from app.gateway.deployable import read_offer, size_asked
 from app.gateway.events import describe, record_event
 from app.gateway.messages import Call, Rejection, Reply
-from app.gateway.parsing import read_create, read_resize, with_allocation
+from app.gateway.parsing import read_create, read_resize, routed
 from app.gateway.refusals import rejection_for
 from app.gateway.upstream import NeverSent, NoAnswer, Upstream
-from app.placement.ports import Allocation
+from app.provisioning.calls import CallUnderWay
+from app.provisioning.sender import Route
 from app.reservations.commands.upgrade import ServerReference
 from app.services import Services
 from app.web.bodies import LARGEST_BODY
@@ -30,10 +30,13 @@ class _Sender:
     upstream: Upstream
     call: Call
 
-    async def send(self, allocations: Sequence[Allocation] | None = None) -> Reply:
-        body = with_allocation(self.call.body, allocations) if allocations else self.call.body
+    async def send(self, route: Route | None = None) -> Reply:
+        body = routed(self.call.body, route) if route else self.call.body
+        return await self._ask(replace(self.call, body=body))
+
+    async def _ask(self, call: Call) -> Reply:
         try:
-            return await self.upstream.send(replace(self.call, body=body))
+            return await self.upstream.send(call)
         except NeverSent as failure:
             return replace(failure.to_reply(), delivery="never_sent")
         except NoAnswer as failure:
@@ -41,7 +44,7 @@ class _Sender:
 
     async def look_up(self, server: ServerReference) -> Reply:
         name = server.server_id or "external/" + quote(server.external_id or "", safe="")
-        return await self.upstream.send(self.call.reading(f"/servers/{name}"))
+        return await self._ask(self.call.reading(f"/servers/{name}"))
 
 
 class Enforcer:
@@ -95,7 +98,8 @@ class Enforcer:
         self, refusal: Refusal | Rejection, no_room: str, subject: dict[str, object]
     ) -> Reply:
         rejection = rejection_for(refusal, no_room=no_room)
-        if not isinstance(refusal, ExternalIdInUse):  # That buyer has a server, or is getting one.
+        # Such a buyer has a server, or is getting one.
+        if not isinstance(refusal, ExternalIdInUse | CallUnderWay):
             limited_by = refusal.members.get("limited_by") if isinstance(refusal, Refusal) else None
             data = subject | {"status": rejection.status, "detail": rejection.detail}
             log.warning("The gateway refused a call.", **data)

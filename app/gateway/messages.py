@@ -12,7 +12,7 @@ from app.panel import parsing
 from app.panel.parsing import Garbled
 from app.panel.records import PanelServer
 from app.panel.transport import LOOP_CODE
-from app.provisioning.in_flight import AFTER_SILENCE
+from app.provisioning.calls import AFTER_SILENCE
 from app.values import scrubbed
 
 # Pterodactyl passes Wings' own status on, even 401 or 429; Pelican makes every failure a 500.

@@ -16,7 +16,7 @@ from app.gateway.upstream import Upstream
 from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size
 from app.provisioning.dry_run import DryRun, remove_shadow
-from app.reconcile.gateway_replies import note_server
+from app.reconcile.gateway_replies import ServerSeen, note
 from app.services import Services
 
 LONGEST_DELAY = 0.75  # seconds, before a call and again after it; WHMCS allows five in all
@@ -129,7 +129,7 @@ class Observer:
     async def _record(self, judged: Awaitable[Verdict], reply: Reply) -> None:
         verdict = await judged
         if server := reply.server:
-            await note_server(self._roost.writer, server, resized_from=verdict.resized_from)
+            await note(self._roost.writer, ServerSeen(server, verdict.resized_from))
         async with self._roost.database.autocommit() as connection:
             await remove_shadow(connection, verdict.shadow_id)
         if not _got_past_the_key(reply):

@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from app.gateway.messages import Rejection
 from app.placement.port_options import MOST_PORTS, Ports
-from app.placement.ports import Allocation, PortRange
+from app.placement.ports import PortRange
 from app.placement.sizes import RESOURCES, Size
 from app.provisioning.orders import CreateOrder, Deployment, ResizeOrder
+from app.provisioning.sender import Route
 from app.values import MAX_AMOUNT, MAX_ID, number, text_or_number, whole_number
 
 LONGEST_EXTERNAL_ID = 255
@@ -25,7 +25,7 @@ def read_create(body: bytes) -> CreateOrder:
     egg = None
     with suppress(Rejection):  # The panel will say so.
         egg = _id(form.get("egg"), "egg")
-    where = _deployment(_table(form, "deploy")) if form.get("deploy") else _allocation_ids(form)
+    where = _deployment(form) if form.get("deploy") else _allocation_ids(form)
     overhead = _overhead(limits.get("overhead_memory"))
     return CreateOrder(size, egg, _external_id(form.get("external_id")), where, overhead)
 
@@ -47,15 +47,21 @@ def read_resize(body: bytes, present: Size, present_overhead: int | None) -> Res
     given = limits.get("overhead_memory", form.get("overhead_memory"))
     overhead = None if given is None or present_overhead is None else _overhead(given)
     return ResizeOrder(
-        present._replace(**amounts), None if overhead == present_overhead else overhead
+        present._replace(**amounts),
+        None if overhead == present_overhead else overhead,
+        *(_port_ids(form.get(name), name) for name in ("add_allocations", "remove_allocations")),
     )
 
 
-def with_allocation(body: bytes, allocations: Sequence[Allocation]) -> bytes:
-    """The order with `allocation` for its `deploy`. Every other member keeps its value."""
-    primary, *others = (allocation.id for allocation in allocations)
-    order = _form(body) | {"allocation": {"default": primary, "additional": others}}
-    del order["deploy"]
+def routed(body: bytes, route: Route) -> bytes:
+    """The order with Roost's choice for its `deploy`. Every other member keeps its value."""
+    order = _form(body)
+    if route.allocations:
+        primary, *others = (allocation.id for allocation in route.allocations)
+        order["allocation"] = {"default": primary, "additional": others}
+        del order["deploy"]
+    else:
+        order["deploy"] |= {"tags": route.tags, "locations": route.tags}
     return json.dumps(order).encode()
 
 
@@ -119,7 +125,8 @@ def _external_id(value: object) -> str | None:
     return text or None
 
 
-def _deployment(deploy: dict[str, Any]) -> Deployment:
+def _deployment(form: dict[str, Any]) -> Deployment:
+    deploy = _table(form, "deploy")
     locations, tags = (
         [_text(place, f"deploy.{key}") for place in _list(deploy.get(key), f"deploy.{key}")]
         for key in ("locations", "tags")
@@ -135,16 +142,21 @@ def _deployment(deploy: dict[str, Any]) -> Deployment:
     )
     if deploy.get("dedicated_ip") in (True, "1", "true", "on"):
         keys["dedicated_ip"] = True
-    return Deployment(locations, tags, Ports().model_copy(update=keys))
+    return Deployment(locations, tags, Ports().model_copy(update=keys), _additional(form))
 
 
 def _allocation_ids(form: dict[str, Any]) -> list[int]:
-    allocation = _table(form, "allocation")
-    others = _list(allocation.get("additional"), "allocation.additional")
-    if len(others) >= MOST_PORTS:
+    others = _additional(form)
+    primary = _id(_table(form, "allocation").get("default"), "allocation.default")
+    return list(dict.fromkeys([primary, *others]))
+
+
+def _additional(form: dict[str, Any]) -> tuple[int, ...]:
+    return _port_ids(_table(form, "allocation").get("additional"), "allocation.additional")
+
+
+def _port_ids(value: object, field: str) -> tuple[int, ...]:
+    if len(ids := _list(value, field)) >= MOST_PORTS:
         detail = f"Roost's gateway takes at most {MOST_PORTS} ports for one server."
-        raise Rejection.invalid("allocation.additional", "max", detail)
-    primary = _id(allocation.get("default"), "allocation.default")
-    return list(
-        dict.fromkeys([primary, *(_id(other, "allocation.additional") for other in others)])
-    )
+        raise Rejection.invalid(field, "max", detail)
+    return tuple(dict.fromkeys(_id(each, field) for each in ids))

@@ -18,7 +18,7 @@ def rejection_for(refusal: Refusal | Rejection, *, no_room: str) -> Rejection:
                 "external_id", "unique", "The external id has already been taken."
             )
         case PortsTaken():
-            return Rejection.invalid("allocation.default", "exists", detail)
+            return Rejection.invalid(refusal.field, "exists", detail)
         case InvalidRequest():
             return Rejection.invalid("deploy", "array", detail)
         case InvalidState():

@@ -1,18 +1,19 @@
 """A difference between the mirror and the panel, and how it is written."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Executable, Insert, Table, case, delete, func, select, update
+from sqlalchemy import Table, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import encoded, given
-from app.db.engine import CLOCK, among
+from app.db.engine import among
+from app.db.prepared import Prepared, among_given
 from app.db.tables import allocations, node_failures, node_loads, nodes, reservations, servers
 from app.inventory.locations import Naming, Touched, name_locations, new_version
 from app.inventory.rows import NodeRow, Server, are_different, as_row
@@ -21,9 +22,14 @@ Row = TypeVar("Row", NodeRow, Server)
 
 _ports = given(allocations, "ports")
 _IS_GIVEN = (allocations.c.node_id == _ports.c.node_id) & (allocations.c.id == _ports.c.id)
-_DROP_PORTS = delete(allocations).where(_IS_GIVEN)
-_TAKE_PORTS = update(allocations).where(_IS_GIVEN, ~allocations.c.assigned).values(assigned=True)
-_NEWEST_RESERVATION = select(func.coalesce(func.max(reservations.c.number), 0))
+_DROP_PORTS = Prepared(delete(allocations).where(_IS_GIVEN))
+_ASSIGN_PORTS = Prepared(
+    update(allocations)
+    .where(_IS_GIVEN, allocations.c.assigned != _ports.c.assigned)
+    .values(assigned=_ports.c.assigned)
+)
+_HOMES = Prepared(select(nodes.c.id, nodes.c.location_id).where(among_given(nodes.c.id, "ids")))
+_NEWEST_RESERVATION = Prepared(select(func.max(reservations.c.number)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +73,30 @@ class MirrorChange:
     locations: dict[str, Naming] = field(default_factory=dict)
     nodes: list[Edit[NodeRow]] = field(default_factory=list)
     servers: list[Edit[Server]] = field(default_factory=list)
-    ports: list[Port] = field(default_factory=list)
+    ports: list[Port] = field(default_factory=list)  # that are new, or have a new address
     dropped_ports: list[Port] = field(default_factory=list)
+    assignments: list[Port] = field(default_factory=list)  # that have only been taken or freed
 
     def __bool__(self) -> bool:
-        return any((self.locations, self.nodes, self.servers, self.ports, self.dropped_ports))
+        return any((self.locations, self.nodes, self.servers, self._all_ports))
+
+    @property
+    def _all_ports(self) -> list[Port]:
+        return [*self.ports, *self.dropped_ports, *self.assignments]
+
+    @property
+    def is_structural(self) -> bool:
+        """Whether it changes which nodes, locations and addresses there are, or how they relate."""
+        regrouped = (
+            edit.arrived or edit.departed or len({(n.location_id, n.fqdn) for n in edit.states}) > 1
+            for edit in self.nodes
+        )
+        return bool(self.locations or self.ports or self.dropped_ports) or any(regrouped)
+
+    @property
+    def external_keys(self) -> set[str]:
+        """Of the servers that it changes, before and after."""
+        return {key for edit in self.servers for row in edit.states if (key := row.external_key)}
 
     def edit_node(self, before: NodeRow | None, after: NodeRow | None) -> None:
         if before != after:
@@ -89,39 +114,41 @@ class MirrorChange:
         return {
             *(row.id for edit in self.nodes for row in edit.states),
             *(server.node_id for edit in self.servers for server in edit.states),
-            *(port.node_id for port in (*self.ports, *self.dropped_ports)),
+            *(port.node_id for port in self._all_ports),
         }
 
-    async def write(self, connection: AsyncConnection) -> None:
+    async def homes(self, connection: AsyncConnection) -> dict[str, set[int]]:
+        """The nodes that it touches, under each location that they are in before or after it."""
+        stored = await _HOMES.fetch(connection, ids=list(self.node_ids)) if self else []
+        edited = [(row.id, row.location_id) for edit in self.nodes for row in edit.states]
+        homes = defaultdict(set)
+        for node_id, location_id in [*stored, *edited]:
+            if location_id is not None:
+                homes[location_id].add(node_id)
+        return homes
+
+    async def write(self, connection: AsyncConnection, homes: dict[str, set[int]]) -> None:
         """Write it and version each location that it touches. The caller holds their locks."""
         await name_locations(connection, self.locations)
         await _forget_departed(connection, self.nodes)
         await _write_edits(connection, nodes, self.nodes)
         await _write_edits(connection, servers, await _with_naming_order(connection, self.servers))
         await _upsert(connection, allocations, [port._asdict() for port in self.ports])
-        await _execute_for(connection, _DROP_PORTS, [(p.node_id, p.id) for p in self.dropped_ports])
+        await _write_ports(connection, _DROP_PORTS, {p[:2]: False for p in self.dropped_ports})
         # A server may be learnt of before its node is read. Its port is taken all the same.
-        primaries = [
-            (edit.after.node_id, edit.after.allocation_id)
+        primaries = {
+            (edit.after.node_id, edit.after.allocation_id): True
             for edit in self.servers
             if edit.after and (edit.arrived or edit.after.node_id != edit.states[0].node_id)
-        ]
-        await _execute_for(connection, _TAKE_PORTS, primaries)
-        for location_id, touched in (await self._touched(connection)).items():
+        }
+        assigned = {(port.node_id, port.id): port.assigned for port in self.assignments}
+        await _write_ports(connection, _ASSIGN_PORTS, assigned | primaries)
+        for location_id in {*homes, *self.locations}:
+            # The policy may know a location by its name.
+            touched = Touched(
+                homes.get(location_id, set()), everything=location_id in self.locations
+            )
             await new_version(connection, location_id, touched)
-
-    async def _touched(self, connection: AsyncConnection) -> dict[str, Touched]:
-        homes = await connection.execute(
-            select(nodes.c.id, nodes.c.location_id).where(among(nodes.c.id, self.node_ids))
-        )
-        former_homes = [(row.id, row.location_id) for edit in self.nodes for row in edit.states]
-        touched: dict[str, Touched] = defaultdict(Touched)
-        for node_id, location_id in [*homes, *former_homes]:
-            if location_id is not None:
-                touched[location_id].node_ids.add(node_id)
-        for location_id in self.locations:
-            touched[location_id].everything = True  # the policy may know it by name
-        return touched
 
 
 async def _forget_departed(connection: AsyncConnection, edits: list[Edit[NodeRow]]) -> None:
@@ -137,7 +164,7 @@ async def _with_naming_order(
     """Give each server its `named_after`: the old one, unless its external id is new to it."""
     if not edits:
         return edits
-    newest = (await connection.execute(_NEWEST_RESERVATION)).scalar_one()
+    [(newest,)] = await _NEWEST_RESERVATION.fetch(connection)
 
     def ordered(edit: Edit[Server]) -> Edit[Server]:
         before, after = edit.before, edit.after
@@ -145,7 +172,7 @@ async def _with_naming_order(
             return edit
         if before and not edit.reuses_id and before.external_key == after.external_key:
             return Edit(before, replace(after, named_after=before.named_after))
-        return Edit(before, replace(after, named_after=newest))
+        return Edit(before, replace(after, named_after=newest or 0))
 
     return list(map(ordered, edits))
 
@@ -160,22 +187,20 @@ async def _upsert(connection: AsyncConnection, table: Table, rows: list[dict[str
     key_of = itemgetter(*table.primary_key.columns.keys())
     # One statement may write a row only once, and a garbled reply may name one twice.
     if latest := {key_of(row): row for row in rows}:
-        await connection.execute(_upsert_into(table), {"rows": encoded(latest.values())})
+        await _upsert_into(table).fetch(connection, rows=encoded(latest.values()))
 
 
 @cache
-def _upsert_into(table: Table) -> Insert:
+def _upsert_into(table: Table) -> Prepared:
     statement = insert(table).from_select(list(table.c), select(given(table, "rows")))
-    values: dict[str, Any] = {new.name: new for new in statement.excluded if not new.primary_key}
-    if table is allocations:
-        is_freed = allocations.c.assigned & ~statement.excluded.assigned
-        values["freed_at"] = case((is_freed, CLOCK), else_=allocations.c.freed_at)
-    return statement.on_conflict_do_update(constraint=table.primary_key, set_=values)
+    values = {column.name: column for column in statement.excluded if not column.primary_key}
+    return Prepared(statement.on_conflict_do_update(constraint=table.primary_key, set_=values))
 
 
-async def _execute_for(
-    connection: AsyncConnection, statement: Executable, ports: Sequence[tuple[int, int | None]]
+async def _write_ports(
+    connection: AsyncConnection, statement: Prepared, assigned: Mapping[Any, bool]
 ) -> None:
-    if ports:
-        rows = ({"node_id": node_id, "id": port_id} for node_id, port_id in ports)
-        await connection.execute(statement, {"ports": encoded(rows)})
+    """Run a statement on the ports that `assigned` names by (node id, allocation id)."""
+    if assigned:
+        rows = ({"node_id": n, "id": port, "assigned": on} for (n, port), on in assigned.items())
+        await statement.fetch(connection, ports=encoded(rows))

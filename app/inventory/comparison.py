@@ -72,7 +72,11 @@ async def compare_poll(
         else:
             agrees, polled = totals.agrees_with(report.node), report.node.sums.size
             after = _described(row, report.node, policy)
-            after = _reconciled(after) if agrees else _unreconciled(after, poll.began, polled)
+            after = (
+                _reconciled(after, poll.began)
+                if agrees
+                else _unreconciled(after, poll.began, polled)
+            )
         change.edit_node(row, after)
 
     declared = None
@@ -117,12 +121,20 @@ async def compare_reading(
             agreed = _sum_on(row.id, before.values()).plus(Size(*row.gap))
             polled = Size(*row.polled_sum) if row.polled_sum else agreed
             agrees = (polled.memory, polled.disk) == (expected.memory, expected.disk)
-            node = _reconciled(node) if agrees else _unreconciled(node, reading.began, polled)
+            node = (
+                _reconciled(node, reading.began)
+                if agrees
+                else _unreconciled(node, reading.began, polled)
+            )
         elif report.node:
             sums = report.node.sums
             node = _described(node, report.node, policy)
             agrees = not any(sums.gap_to(expected))
-            node = _reconciled(node) if agrees else _unreconciled(node, reading.began, sums.size)
+            node = (
+                _reconciled(node, reading.began)
+                if agrees
+                else _unreconciled(node, reading.began, sums.size)
+            )
         change.edit_node(rows.get(report.id), node)
     for node_id in reading.gone_nodes:
         # A node goes only after its servers, or a transferred one would be counted nowhere.
@@ -203,8 +215,11 @@ async def _compare_ports(
                 assigned |= before[found.id][-1]
             after[found.id] = found.ip, found.port, assigned
         if after != before:
-            changed = (key for key, port in after.items() if before.get(key) != port)
-            change.ports += (Port(node_id, key, *after[key]) for key in changed)
+            for key, port in after.items():
+                if (was := before.get(key)) != port:
+                    is_in_place = was is not None and was[:2] == port[:2]
+                    changed = change.assignments if is_in_place else change.ports
+                    changed.append(Port(node_id, key, *port))
             change.dropped_ports += (Port(node_id, k, *before[k]) for k in before if k not in after)
 
 
@@ -289,8 +304,12 @@ def _described(row: NodeRow, node: PanelNode, policy: Policy) -> NodeRow:
     )
 
 
-def _reconciled(row: NodeRow) -> NodeRow:
-    return replace(row, polled_sum=None, unreconciled_since=None)
+def _reconciled(row: NodeRow, began: datetime) -> NodeRow:
+    """A doubt that was raised after this read began is left for a later one to settle."""
+    since = row.unreconciled_since
+    return replace(
+        row, polled_sum=None, unreconciled_since=since if since and since > began else None
+    )
 
 
 def _unreconciled(row: NodeRow, since: datetime, polled: Size | None = None) -> NodeRow:

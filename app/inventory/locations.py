@@ -58,7 +58,7 @@ class Touched:
     """What a change touched in one location."""
 
     node_ids: set[int] = field(default_factory=set)
-    reservation_ids: set[str] = field(default_factory=set)
+    owners: set[str] = field(default_factory=set)  # of claims: reservations, and stored ones
     everything: bool = False
 
 
@@ -154,7 +154,7 @@ async def new_version(
         location=location_id,
         new_token=secrets.randbits(63),
         touched_nodes=None if touched.everything else list(touched.node_ids),
-        touched_reservations=list(touched.reservation_ids),
+        touched_reservations=list(touched.owners),
     )
     return Version(*row)
 

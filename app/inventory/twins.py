@@ -15,6 +15,7 @@ from sqlalchemy import delete, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
+from app.db.prepared import Prepared, among_given
 from app.db.tables import allocations, locations, node_addresses, nodes
 from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
@@ -25,6 +26,11 @@ own, twin = node_addresses.alias("own"), node_addresses.alias("twin")
 TWINS = own.join(
     twin, (twin.c.ip == own.c.ip) & (twin.c.host == own.c.host) & (twin.c.node_id != own.c.node_id)
 )
+_READ = Prepared(
+    select(own.c.node_id, own.c.ip, twin.c.node_id)
+    .select_from(TWINS)
+    .where(among_given(own.c.node_id, "nodes"))
+)
 
 
 class Twin(NamedTuple):
@@ -34,9 +40,7 @@ class Twin(NamedTuple):
 
 
 async def read_twins(connection: AsyncConnection, node_ids: Collection[int]) -> set[Twin]:
-    query = select(own.c.node_id, own.c.ip, twin.c.node_id).select_from(TWINS)
-    rows = await connection.execute(query.where(among(own.c.node_id, node_ids)))
-    return {Twin(*row) for row in rows}
+    return {Twin(*row) for row in await _READ.fetch(connection, nodes=list(node_ids))}
 
 
 async def follow_twins(connection: AsyncConnection, change: MirrorChange) -> set[int]:

@@ -17,6 +17,7 @@ from app.placement.request import PlacementRequest
 from app.placement.rules import UNCONSTRAINED, Constraints
 from app.placement.sizes import RESOURCES, Limits
 from app.placement.strategy import Verdict, is_exclusion
+from app.placement.unsellable import Unsellable
 from app.values import MAX_AMOUNT
 
 MOST_REMAINING = 100
@@ -35,9 +36,12 @@ class FilterResult:
         avoid: Collection[int] = (),
         only: Collection[int] | None = None,
         check_cpu: bool = True,
+        private: bool = False,
     ) -> None:
         self.fleet, self.request, self.constraints = fleet, request, constraints
         self.considered = fleet.sellable
+        if private:  # A caller who names a node may use one that is not on sale to the public.
+            self.considered = fleet.each(lambda node: {*node.reasons} <= {Unsellable.PRIVATE}) > 0
         if only is not None:
             self.considered = self.considered & fleet.among(only)
         if avoid:
@@ -76,6 +80,12 @@ class FilterResult:
             for reason, mask in self.turned_away.items()
         }
         return {reason: count for reason, count in counts.items() if count}
+
+    def lacking_only_ports(self) -> list[int]:
+        """The ids of the nodes that would take the request if they had its ports."""
+        others = (mask for reason, mask in self.turned_away.items() if reason != "ports")
+        only = self.considered & self.turned_away["ports"] & ~reduce(or_, others)
+        return [node.id for node in compress(self.fleet.nodes, only)]
 
     def largest(self) -> Limits:
         """For each resource, the most that one node could grant with the rest of the request."""

@@ -73,6 +73,11 @@ class Fleet:
         column = self._columns.get(node_id)
         return None if column is None else self.nodes[column]
 
+    def is_failing(self, node_id: int) -> bool:
+        """Whether the node has failed so many creates that its circuit is open."""
+        node = self.get(node_id)
+        return node is not None and _circuit_is_open(node, self.strategy)
+
     def column_of(self, node_id: int | None) -> int | None:
         return None if node_id is None else self._columns.get(node_id)
 
@@ -148,12 +153,16 @@ def _stock(node: Node) -> list[float]:
     return [*available, *room, committed.memory, node.ports.free_count, node.free_slots]
 
 
+def _circuit_is_open(node: Node, strategy: Strategy) -> bool:
+    return 0 < strategy.policy.circuit.failures <= len(node.health.failures)
+
+
 TRAIT_ROWS = 14
 
 
 def _traits(node: Node, strategy: Strategy) -> list[float]:
     """The other figures, in the order of `Fleet._set_traits`."""
-    policy, health, circuit = node.policy, node.health, strategy.policy.circuit
+    policy, health = node.policy, node.health
     mean_load = health.mean_load(strategy.policy.load_weights) if health.load else None
     return [
         *(
@@ -163,7 +172,7 @@ def _traits(node: Node, strategy: Strategy) -> list[float]:
         *policy.charge(NOTHING),
         node.sellable,
         bool(node.only_for),
-        bool(health.over(policy.max_load)) or 0 < circuit.failures <= len(health.failures),
+        bool(health.over(policy.max_load)) or _circuit_is_open(node, strategy),
         policy.priority,
         policy.weight,
         math.nan if policy.cost is None else policy.cost,

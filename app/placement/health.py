@@ -1,7 +1,7 @@
-"""What has been reported of a node lately. It can demote the node, but never exclude it."""
+"""What has been reported of a node lately. Only being down excludes it; the rest demote it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from app.placement.policy import LoadWeights, MaxLoad
@@ -14,13 +14,14 @@ class Health:
     load: Mapping[str, float] = field(default_factory=dict)  # percent
     load_reported_at: datetime | None = None
     failures: tuple[datetime, ...] = ()
+    is_down: bool = False  # by the checks of its Wings
 
     def at(self, now: datetime, window: timedelta) -> "Health":
         """Without what has aged out."""
         failures = tuple(at for at in self.failures if at + window > now)
         if self.load_reported_at and self.load_reported_at + LOAD_LIFE > now:
-            return Health(self.load, self.load_reported_at, failures)
-        return Health(failures=failures)
+            return replace(self, failures=failures)
+        return replace(self, load={}, load_reported_at=None, failures=failures)
 
     def deadlines(self, window: timedelta) -> list[datetime]:
         """When something ages out."""

@@ -108,6 +108,7 @@ class Node(NamedTuple):
             Unsellable.PRIVATE: not (self.mirrored.public or self.policy.sell_private),
             Unsellable.MAINTENANCE: self.mirrored.maintenance_mode,
             Unsellable.DRAINED: self.policy.drain,
+            Unsellable.DOWN: self.health.is_down,
             Unsellable.UNREADABLE: self.mirrored.problem is not None,
             Unsellable.STALE: self.stale,
         }
@@ -180,6 +181,12 @@ class Node(NamedTuple):
         ports = self.ports.holding(usage.allocations, usage.dedicated_ip)
         reserved, count = self.reserved.plus(usage.size), self.hold_count + usage.servers
         return self._replace(reserved=reserved, hold_count=count, ports=ports)
+
+    def with_claims_of(self, earlier: "Node") -> "Node | None":
+        """This node, counting all that an earlier state of it did. None if its addresses differ."""
+        if (ports := self.ports.with_holds_of(earlier.ports)) is None:
+            return None
+        return self._replace(reserved=earlier.reserved, hold_count=earlier.hold_count, ports=ports)
 
     def releasing(self, usage: Usage) -> "Node":
         ports = self.ports.releasing(usage.allocations, usage.dedicated_ip)

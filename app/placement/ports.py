@@ -271,6 +271,31 @@ class PortPool:
             for address, bits, alone in self._by_address(ports, dedicated_ip)
         )
 
+    def with_holds_of(self, earlier: "PortPool") -> "PortPool | None":
+        """This pool, with all that is held in an earlier one; None if that must be recounted."""
+        before = earlier._addresses
+        if self._addresses.keys() != before.keys() or self.twin_ids or earlier.twin_ids:
+            return None
+        return PortPool(
+            address.taken(before[ip].held, before[ip].dedications)
+            for ip, address in self._addresses.items()
+        )
+
+    @property
+    def has_conflicts(self) -> bool:
+        """Whether a port that is held, or an IP that is to be dedicated, may also be another's."""
+        return any(
+            address.dedications or address.held & (address.assigned | address.held_on_twins)
+            for address in self._addresses.values()
+        )
+
+    def is_promised(self, port: Allocation) -> bool:
+        """Whether a port that the panel shows as free is held, or is on a dedicated IP."""
+        address = self._addresses.get(port.ip)
+        if address is None or address.assigned >> port.port & 1:
+            return False
+        return bool(address.dedications or (address.held | address.held_on_twins) >> port.port & 1)
+
     def offers(self, ports: Sequence[Allocation]) -> bool:
         """Whether these very ports are free."""
         shares = self._by_address(ports, None)

@@ -24,6 +24,7 @@ class Unsellable(StrEnum):
         "It is drained.",
         "Undrain it in the dashboard, or set drain = false in its table in the policy.",
     )
+    DOWN = "down", "Its Wings does not answer.", "Start Wings there, or check its network."
     UNREADABLE = (
         "unreadable",
         "It cannot be read from the panel.",

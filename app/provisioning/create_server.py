@@ -1,20 +1,24 @@
-"""Finding or making the hold for a server that a billing system is creating through the gateway."""
+"""Claiming room for a server that a billing system is creating through the gateway."""
 
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
-from app.errors import Busy, ExternalIdInUse, NoCapacity
+from app.errors import ExternalIdInUse, NoCapacity
 from app.keys.roles import GATEWAY
 from app.placement.port_options import Ports
 from app.placement.ports import PortRequest
 from app.placement.request import RequestedServer
 from app.placement.sizes import Size
-from app.provisioning.find_node import Placed, best_of, covers
-from app.provisioning.in_flight import Forwarded, forward
-from app.provisioning.named_ports import NamedPorts, hold_named_ports
-from app.reservations.matching import by_priority
-from app.reservations.model import UNPLACED, Forwarding, Reservation, Risk, Status
+from app.provisioning.calls import Begun, CallUnderWay, new_call, new_owner
+from app.provisioning.deploy import Deploy, place_deployed
+from app.provisioning.find_node import LacksPorts, Placed
+from app.provisioning.named_ports import NamedPorts, place_on_named_ports
+from app.provisioning.orders import CreateOrder
+from app.provisioning.swaps import make_swap
+from app.reservations.claims import Claim
+from app.reservations.matching import by_priority, is_plainly_not_for
+from app.reservations.model import UNPLACED, Reservation, Status
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
@@ -29,57 +33,100 @@ class ServerMayExist(ExternalIdInUse):
 
 
 @dataclass(frozen=True, slots=True)
-class Deploy:
-    """The caller leaves the node to Roost."""
-
-    location_ids: Collection[str]
-    node_ids: frozenset[int] | None  # narrows the locations, as Pelican's tags do
-    ports: Ports
-
-
-@dataclass(frozen=True, slots=True)
 class CreateServer:
-    size: Size
-    egg: int | None
-    external_id: str | None
+    """Begin a call that creates a server, for the order's hold or for a new one of the gateway's.
+
+    A shop's hold is not changed. The call's claim overlaps it, wherever the order is placed.
+    """
+
+    order: CreateOrder
+    room: Size  # its limits, with any overhead memory
     target: Deploy | NamedPorts
     known_absent: bool = False  # The panel has just said that it has no server with this id.
+    is_final: bool = True  # or else a lack of ports is not yet a refusal: the panel is read again
+    instead_of: Claim | None = None  # an attempt that has failed and left no server
+    avoid: frozenset[int] = frozenset()  # the nodes that have failed it
+
+    @property
+    def _key(self) -> str | None:
+        return external_key(self.order.external_id) if self.order.external_id else None
 
     def declare(self, needs: Needs) -> None:
-        if self.external_id:
-            needs.external_keys.add(external_key(self.external_id))
+        if self.instead_of:
+            needs.claims = True
+            needs.claim_owners.add(self.instead_of.owner)
+        if self._key:
+            needs.claims = True
+            needs.external_keys.add(self._key)
             if isinstance(self.target, NamedPorts):
                 needs.reservation_ids |= self.target.neighbour_ids
 
-    def apply(self, work: UnitOfWork) -> Forwarded:
-        held = self._own_hold(work)
-        hold = self._as_ordered(work, held)
-        with work.counting_refusal(hold.location_id, self.size.memory):
-            if isinstance(self.target, NamedPorts):
-                hold, decision = hold_named_ports(work, hold, held, self.target)
-            else:
-                hold, decision = _deploy(work, hold, held, self.target)
-        return forward(work, hold, held, decision)
+    def apply(self, work: UnitOfWork) -> Begun:
+        earlier = self._earlier_calls(work)
+        held = self._own_hold(work, earlier)
+        placed = self._place(work, self._as_ordered(work, held), held)
 
-    def _own_hold(self, work: UnitOfWork) -> Reservation | None:
-        key = self.external_id and external_key(self.external_id)
-        if found := work.prefetched.server_named(key):
+        # Nothing has been changed so far, and nothing below refuses.
+        if failed := self.instead_of:
+            work.drop_claim(failed.owner)
+            if failed.node_id in self.avoid:
+                work.count_failure(failed)
+        order = replace(placed.order, size=self.order.size)
+        if held is None:
+            work.create(order, placed.decision)
+        elif held.client == GATEWAY and order.claim != held.claim:
+            moved = {"from_node_id": held.node_id} if order.node_id != held.node_id else {}
+            event = "moved" if moved else "changed"
+            work.save(order, event, GATEWAY, decision=placed.decision, **moved)
+        make_swap(work, placed.swap, "swapped with a hold of the same size")
+        claim = order.claim._replace(
+            owner=new_owner(),
+            subject=order.id,
+            expires_at=None,
+            overhead_memory=self.order.overhead_memory or None,
+            call=new_call(work.now, order.id, self.order.external_id, creates=True),
+        )
+        work.put_claim(claim)
+        return Begun(claim, held is not None, placed.tags, placed.swap)
+
+    def _earlier_calls(self, work: UnitOfWork) -> list[Claim]:
+        """Find this order's unsettled calls, and refuse unless it is safe to send another.
+
+        The panel lets only one server have an external id, so a call that it may yet carry out is
+        no bar: both keep their claims.
+        """
+        if found := work.prefetched.server_named(self._key):
             raise ServerMayExist("A server has that external_id.", found.server.id)
-        held = next(iter(by_priority(work.prefetched.holders_of(key), self.size.memory)), None)
-        if held:
-            work.view(held.location_id)
-            if held.is_in_flight(work.now):
-                raise ExternalIdInUse("A server with that external_id is being created.")
-            if held.forwarding:
-                self._require_safe_retry(work, held, held.forwarding)
-        return held
+        if failed := self.instead_of:
+            now = work.prefetched.claims.get(failed.owner)
+            if now is None or now.server_id:
+                raise ServerMayExist("The failed call has left a server.")
+            work.view(now.location_id)
+        calls = work.prefetched.calls(
+            lambda call: bool(self._key) and call.external_key == self._key
+        )
+        for claim in calls:
+            work.view(claim.location_id)
+            if claim.call and not (failed and claim.owner == failed.owner):
+                if not self.known_absent:
+                    raise ServerMayExist("An earlier call may have made the server.")
+                if claim.call.is_awaited(work.now):
+                    raise CallUnderWay("A server with that external_id is being created.")
+        return [*calls, *filter(None, [failed])]
 
-    def _require_safe_retry(self, work: UnitOfWork, held: Reservation, doubt: Forwarding) -> None:
-        if not self.known_absent:
-            raise ServerMayExist("An earlier call may have made the server.")
-        elsewhere = isinstance(self.target, NamedPorts) and self.target.node_id != held.node_id
-        if work.now < doubt.settle_at and (elsewhere or self.size != held.size):
-            raise Busy("The panel may yet carry out an earlier, different call for this order.")
+    def _own_hold(self, work: UnitOfWork, earlier: Collection[Claim]) -> Reservation | None:
+        """The live hold with the order's id, or the one that an earlier attempt made for it."""
+        memory, location_ids = self.order.size.memory, self.target.location_ids
+        holds = [
+            hold
+            for hold in by_priority(work.prefetched.holders_of(self._key), memory)
+            if hold.client == GATEWAY or not is_plainly_not_for(hold, memory, location_ids)
+        ]
+        made = (work.prefetched.reservations.get(claim.subject or "") for claim in earlier)
+        own = [hold for hold in made if hold and hold.is_live and hold.client == GATEWAY]
+        if held := next(iter([*own, *holds]), None):
+            work.view(held.location_id)
+        return held
 
     def _as_ordered(self, work: UnitOfWork, held: Reservation | None) -> Reservation:
         ports = self.target.ports if isinstance(self.target, Deploy) else Ports()
@@ -87,79 +134,44 @@ class CreateServer:
         if location_id is None:
             work.freshness.require_fresh()
             raise NoCapacity("The order names no location that has a node.", limited_by=[])
-        request = RequestedServer(self.size, ports, egg=self.egg).under(
-            work.view(location_id).policy
-        )
+        requested = RequestedServer(self.room, ports, egg=self.order.egg)
+        request = requested.under(work.view(location_id).policy)
         if held:
-            labels = held.labels | request.labels
-            ports_wanted = _at_least_one(_also(held.ports, ports))
-            return replace(held, size=self.size, ports=ports_wanted, labels=labels)
+            wanted = request.ports if held.client == GATEWAY else _also(held.ports, ports)
+            return replace(held, size=self.room, ports=wanted, labels=held.labels | request.labels)
         return Reservation(
             client=GATEWAY,
             status=Status.CONFIRMED,  # A billing system creates a server once it has been paid for.
             location_id=location_id,
             ordered_location_id=location_id,
             node_id=UNPLACED,
-            size=self.size,
-            ports=_at_least_one(request.ports),
+            size=self.room,
+            ports=request.ports,
             labels=request.labels,
             prefer_labels=request.prefer_labels,
-            egg=self.egg,
-            external_id=self.external_id,
+            egg=self.order.egg,
+            # While another order's hold has the id, only the call knows it.
+            external_id=None if work.prefetched.holders_of(self._key) else self.order.external_id,
             expires_at=None,
             paid_at=work.now,
             confirmed_at=work.now,
             created_at=work.now,
         )
 
+    def _place(self, work: UnitOfWork, order: Reservation, held: Reservation | None) -> Placed:
+        try:
+            if isinstance(self.target, NamedPorts):
+                return place_on_named_ports(work, order, held, self.target)
+            return place_deployed(work, order, held, self.target, self.avoid)
+        except NoCapacity as refusal:
+            is_counted = not self.instead_of and (
+                self.is_final or not isinstance(refusal, LacksPorts)
+            )
+            counting = work.counting_refusal(order.location_id, self.order.size.memory)
+            with counting if is_counted else nullcontext():
+                raise
+
 
 def _also(held: PortRequest, deploy: Ports) -> PortRequest:
     ports = replace(held, dedicated_ip=held.dedicated_ip or deploy.dedicated_ip)
     return replace(ports, ranges=deploy.ranges, per_range=False) if deploy.ranges else ports
-
-
-def _at_least_one(ports: PortRequest) -> PortRequest:
-    return ports if ports.count else replace(ports, count=1)
-
-
-def _deploy(work: UnitOfWork, hold: Reservation, held: Reservation | None, to: Deploy) -> Placed:
-    if held is None:
-        return best_of(work, hold, hold.request, to.location_ids, to.node_ids)
-    if not _may_stay(work, held, hold, to) or not _ports_will_do(work, held, hold):
-        return _adjust(work, hold, held, to)
-    if held.at_risk is Risk.NODE_IN_MAINTENANCE and not work.freshness.stale:
-        with suppress(NoCapacity):  # Otherwise the room that was promised is better than none.
-            return best_of(work, hold, hold.request, to.location_ids, to.node_ids)
-    return replace(hold, ports=held.ports, ordered_location_id=held.location_id), None
-
-
-def _adjust(work: UnitOfWork, hold: Reservation, held: Reservation, to: Deploy) -> Placed:
-    if work.freshness.stale and _may_stay(work, held, hold, to):  # Only its ports must change.
-        node = work.view(held.location_id).fleet_without(held.id).get(held.node_id)
-        if node and (ports := node.ports.pick(hold.ports)):
-            return replace(hold, allocations=ports), None
-    try:
-        return best_of(work, hold, hold.request, to.location_ids, to.node_ids)
-    except NoCapacity:
-        if not to.ports.ranges or hold.ports.count == 1:
-            raise
-    # A `port_range` is meant for one port, and may be too narrow for all that were held.
-    hold = replace(hold, ports=replace(hold.ports, count=1))
-    return best_of(work, hold, hold.request, to.location_ids, to.node_ids)
-
-
-def _may_stay(work: UnitOfWork, held: Reservation, hold: Reservation, to: Deploy) -> bool:
-    permitted = to.node_ids is None or held.node_id in to.node_ids
-    return permitted and held.location_id in to.location_ids and covers(work, held, hold)
-
-
-def _ports_will_do(work: UnitOfWork, held: Reservation, hold: Reservation) -> bool:
-    view = work.view(held.location_id)
-    node, usage = view.node(held.node_id), view.usage_of(held)
-    return bool(
-        node
-        and held.allocations
-        and hold.ports.acceptable >> held.allocations[0].port & 1
-        and hold.ports.dedicated_ip == held.ports.dedicated_ip
-        and node.ports.intact(usage.allocations, usage.dedicated_ip)
-    )

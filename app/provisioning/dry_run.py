@@ -12,11 +12,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
 from app.db.tables import gateway_shadows, servers
+from app.placement.node import Usage
 from app.placement.ports import Allocation
 from app.placement.sizes import Size
-from app.provisioning.in_flight import LONGEST_CALL, Forwarded
+from app.provisioning.calls import AFTER_LAST_RENEWAL, Begun
 from app.reservations.claims import Claim
-from app.reservations.model import Reservation
 from app.reservations.prefetch import NeedsLocation
 from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.writer import Command, Writer
@@ -30,18 +30,18 @@ class DryRun:
     shadow_id: int | None = None
 
 
-async def dry_run(
-    writer: Writer, command: Command[Forwarded | None], location_ids: Collection[str]
-) -> DryRun:
+async def dry_run(writer: Writer, command: Command[Begun], location_ids: Collection[str]) -> DryRun:
     """Return where the call would have been placed, or raise the refusal that it would have met."""
     try:
         async with writer.dry_run(command, location_ids) as (connection, work):
             await _count_shadows(connection, work)
-            if (forwarded := command.apply(work)) is None:
+            begun = command.apply(work)
+            claim = begun.claim
+            usage = claim.usage(work.view(claim.location_id).policy_for(claim.node_id))
+            if not (any(usage.size) or usage.servers or usage.allocations):
                 return DryRun()
-            hold = forwarded.hold
-            shadow_id = None if forwarded.earlier else await _add_shadow(connection, work, hold)
-            return DryRun(hold.node_id, shadow_id)
+            shadow_id = None if begun.is_held else await _add_shadow(connection, work, claim, usage)
+            return DryRun(claim.node_id, shadow_id)
     except NeedsLocation as missing:
         return await dry_run(writer, command, {*location_ids, missing.location_id})
 
@@ -60,14 +60,16 @@ async def _count_shadows(connection: AsyncConnection, work: UnitOfWork) -> None:
         work.views[row.location_id].add_claim(claim)
 
 
-async def _add_shadow(connection: AsyncConnection, work: UnitOfWork, hold: Reservation) -> int:
+async def _add_shadow(
+    connection: AsyncConnection, work: UnitOfWork, claim: Claim, usage: Usage
+) -> int:
     statement = insert(gateway_shadows).values(
-        location_id=hold.location_id,
-        node_id=hold.node_id,
-        size=list(work.view(hold.location_id).usage_of(hold).size),
-        allocations=hold.allocations,
-        external_key=None if hold.server_id else hold.external_key,
-        expires_at=work.now + LONGEST_CALL,
+        location_id=claim.location_id,
+        node_id=claim.node_id,
+        size=list(usage.size),
+        allocations=claim.allocations,
+        external_key=claim.call and claim.call.external_key,
+        expires_at=work.now + AFTER_LAST_RENEWAL,
     )
     shadow_id: int = (await connection.execute(statement.returning(_shadow.id))).scalar_one()
     return shadow_id

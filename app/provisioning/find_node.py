@@ -1,56 +1,86 @@
 """Finding room for an order that comes through the gateway."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from app.errors import NoCapacity
 from app.placement.choice import Placement, no_capacity, place
 from app.placement.filtering import FilterResult
-from app.placement.request import PlacementRequest
-from app.reservations.commands.base import breaks_a_rule
+from app.provisioning.swaps import Swap
 from app.reservations.model import Reservation
 from app.reservations.unit_of_work import UnitOfWork
 
-Placed = tuple[Reservation, dict[str, Any] | None]  # and the decision, if it was placed anew
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """Where an order is to go. Nothing has been saved."""
+
+    order: Reservation  # its hold as the order would have it, or a new one
+    decision: dict[str, Any] | None = None  # if it was placed anew
+    tags: Sequence[str] | None = None  # as in `Begun`
+    swap: Swap = ()
 
 
-def covers(work: UnitOfWork, held: Reservation, hold: Reservation) -> bool:
+class LacksPorts(NoCapacity):
+    """Some nodes have all but the ports, which staff may have added since they were last read."""
+
+    node_ids: Collection[int] = ()
+
+
+def covers(work: UnitOfWork, held: Reservation, order: Reservation) -> bool:
     """Whether what is already held is enough for the order, on the node where it is held."""
     view = work.view(held.location_id)
     node = view.node(held.node_id)
-    if node is None or held.node_is_gone or breaks_a_rule(work, held, hold):
+    if node is None or held.node_is_gone:
         return False
-    if not hold.charge(node.policy).within(held.charge(node.policy)):
+    if not order.charge(node.policy).within(held.charge(node.policy)):
         return False
-    suits = hold.labels <= held.labels | node.labels
+    suits = order.labels <= held.labels | node.labels
     return suits and (work.freshness.stale or not node.overfull_in(view.usage_of(held).size))
 
 
 def best_of(
     work: UnitOfWork,
-    hold: Reservation,
-    request: PlacementRequest,
+    order: Reservation,
     location_ids: Collection[str],
-    node_ids: frozenset[int] | None,
+    *,
+    only: Collection[int] | None = None,
+    avoid: Collection[int] = (),
+    prefer: int | None = None,
+    private: bool = False,
 ) -> Placed:
-    """The best node of several locations. The hold's own wins, if it will do."""
+    """Place an order on the best node of several locations, or on `prefer` if that will do."""
     work.freshness.require_fresh()
-    constraints = work.prefetched.constraints_for(hold)
+    constraints = work.prefetched.constraints_for(order)
     results = {
         location_id: FilterResult(
-            work.view(location_id).fleet_without(hold.id), request, constraints, only=node_ids
+            work.view(location_id).fleet_without(order.id),
+            order.request,
+            constraints,
+            only=only,
+            avoid=avoid,
+            private=private,
         )
         for location_id in location_ids
     }
     placements: dict[str, Placement] = {
-        location_id: place(filtered, work.random, prefer=hold.node_id, keep=hold.allocations)
+        location_id: place(filtered, work.random, prefer=prefer, keep=order.allocations)
         for location_id, filtered in results.items()
         if filtered.fits
     }
     if not placements:
-        raise no_capacity(*results.values())
+        raise _no_room(results.values())
     location_id, best = max(
-        placements.items(), key=lambda entry: (entry[1].node_id == hold.node_id, entry[1].merit)
+        placements.items(), key=lambda entry: (entry[1].node_id == prefer, entry[1].merit)
     )
-    hold = replace(hold, ordered_location_id=location_id)
-    return hold.on(location_id, best.node_id, best.allocations), best.decision
+    order = replace(order, ordered_location_id=location_id)
+    return Placed(order.on(location_id, best.node_id, best.allocations), best.decision)
+
+
+def _no_room(results: Collection[FilterResult]) -> NoCapacity:
+    refusal = no_capacity(*results)
+    if node_ids := [node_id for each in results for node_id in each.lacking_only_ports()]:
+        refusal = LacksPorts(refusal.detail, **refusal.members)
+        refusal.node_ids = node_ids
+    return refusal

@@ -1,34 +1,32 @@
-"""Moving a hold to the very ports that a caller of the gateway has named.
-
-The panel's `deployable` call cannot say whose order it is for, so the gateway may have offered
-this buyer the place of another hold of the same size. The two then swap.
-"""
+"""Placing an order that names its ports, and with them its node."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from app.errors import NoCapacity, Refusal
-from app.keys.roles import GATEWAY
-from app.placement.choice import place
-from app.placement.filtering import FilterResult
 from app.placement.ports import Allocation, PortRequest
 from app.provisioning.find_node import Placed, best_of, covers
-from app.reservations.model import Reservation, oldest_first
+from app.provisioning.swaps import NO_PORTS, like_holds, trade_nodes
+from app.reservations.model import Reservation
 from app.reservations.unit_of_work import UnitOfWork
-
-NO_PORTS = PortRequest(count=0)
 
 
 class PortsTaken(Refusal):
     """Only the gateway meets this, and it answers in the panel's terms."""
 
     status, code, title = 409, "ports_taken", "Those ports cannot be had"
+    field = "allocation.default"
+    node_ids: Collection[int] = ()  # where another read of the panel might show them free
+
+    @classmethod
+    def on(cls, node_id: int) -> "PortsTaken":
+        refusal = cls("A port is assigned to a server, or is held for another order.")
+        refusal.node_ids = [node_id]
+        return refusal
 
 
 @dataclass(frozen=True, slots=True)
 class NamedPorts:
-    """The caller has chosen the ports, and with them the node."""
-
     location_id: str
     node_id: int
     allocations: tuple[Allocation, ...]
@@ -40,85 +38,53 @@ class NamedPorts:
         return [self.location_id]
 
 
-def hold_named_ports(
-    work: UnitOfWork, hold: Reservation, held: Reservation | None, to: NamedPorts
+def place_on_named_ports(
+    work: UnitOfWork, order: Reservation, held: Reservation | None, to: NamedPorts
 ) -> Placed:
-    decision, displaced = None, []
-    stays = held is not None and held.node_id == to.node_id
-    if not (held and stays and covers(work, held, hold)):
+    view, decision, displaced = work.view(to.location_id), None, []
+    may_swap = held is not None and held.location_id == to.location_id and not view.has_call(held)
+    stays = held is not None and held.node_id == to.node_id and not held.node_is_gone
+    if not (held and stays and covers(work, held, order)):
         try:
-            request = replace(hold.request, ports=NO_PORTS)
-            hold, decision = best_of(work, hold, request, to.location_ids, frozenset([to.node_id]))
+            portless = replace(order, ports=NO_PORTS)
+            where = to.location_ids
+            decision = best_of(work, portless, where, only=[to.node_id], private=True).decision
         except NoCapacity:
-            if held is None or stays or (traded := _trade_nodes(work, hold, held, to)) is None:
+            if not held or not may_swap or stays or held.node_is_gone:
                 raise
-            hold, displaced = replace(hold, node_id=to.node_id), [traded]
+            traded = trade_nodes(work, order, held, to.node_id, to.allocations, to.neighbour_ids)
+            if traded is None:
+                raise
+            displaced.append(traded)
 
-    view = work.view(to.location_id)
-    in_the_way = [
-        other
-        for other in (_like(work, held, to) if held and (stays or displaced) else ())
-        if set(other.allocations) & set(to.allocations)
-        and other.id not in {d.id for d in displaced}
-    ]
-    node = view.fleet_without(hold.id, *(other.id for other in (*displaced, *in_the_way))).get(
-        to.node_id
-    )
+    node = view.fleet_without(order.id, *(other.id for other in displaced)).get(to.node_id)
     assert node is not None, "it has just been found to have room"
+    in_the_way = []
+    if held and may_swap and (stays or displaced) and not node.ports.offers(to.allocations):
+        in_the_way = [
+            other
+            for other in like_holds(view, held, to.node_id)
+            if set(other.allocations) & set(to.allocations)
+            and other.id not in {each.id for each in displaced}
+        ]
+        for other in in_the_way:
+            node = node.releasing(view.usage_of(other))
     if not node.ports.offers(to.allocations):
-        raise PortsTaken("A port is assigned to a server, or is held for another order.")
-    alone = hold.ports.dedicated_ip and node.ports.is_unused(to.allocations[0].ip)
-    ports = PortRequest(count=len(to.allocations), dedicated_ip=alone)
-    hold = replace(
-        hold, ordered_location_id=to.location_id, ports=ports, allocations=to.allocations
-    )
+        raise PortsTaken.on(to.node_id)
 
-    node = node.holding(view.usage_of(hold))
+    alone = order.ports.dedicated_ip and node.ports.is_unused(to.allocations[0].ip)
+    ports = PortRequest(count=len(to.allocations), dedicated_ip=alone)
+    order = replace(order, ordered_location_id=to.location_id, ports=ports)
+    order = order.on(to.location_id, to.node_id, to.allocations)
+    node = node.holding(view.usage_of(order))
     for other in in_the_way:
-        if (others_ports := node.ports.pick(other.ports, other.allocations)) is None:
+        # The ports that this order's hold gives up come first, so that the two just change places.
+        offered = *other.allocations, *(held.allocations if held and stays else ())
+        if (others_ports := node.ports.pick(other.ports, offered)) is None:
             raise PortsTaken("A port is held for another order, which has no other to take.")
         displaced.append(replace(other, allocations=others_ports))
         node = node.holding(view.usage_of(displaced[-1]))
-    if displaced:
-        work.vacate([hold.id, *(other.id for other in displaced)])
-    for other in displaced:
-        event = "changed" if other.node_id == to.node_id else "moved"
-        work.save(other, event, GATEWAY, reason="swapped with a hold of the same size")
-    return hold, decision
-
-
-def _like(work: UnitOfWork, held: Reservation, to: NamedPorts) -> list[Reservation]:
-    """The other holds on the named node that `deployable` could have meant instead of this one."""
-    return oldest_first(
-        other
-        for other in work.view(to.location_id).holds.values()
-        if other.node_id == to.node_id and other.id != held.id and other.is_waiting_for(held.size)
-    )
-
-
-def _trade_nodes(
-    work: UnitOfWork, hold: Reservation, held: Reservation, to: NamedPorts
-) -> Reservation | None:
-    """A like hold, placed on this one's node, if that makes room for this one on the named node."""
-    if held.location_id != to.location_id or held.node_is_gone:
-        return None
-    others = [other for other in _like(work, held, to) if other.id in to.neighbour_ids]
-    for other in sorted(
-        others, key=lambda other: set(other.allocations).isdisjoint(to.allocations)
-    ):
-        fleet = work.view(to.location_id).fleet_without(held.id, other.id)
-        rule_context = work.prefetched.rule_context([hold, other])
-        here = FilterResult(
-            fleet,
-            replace(hold.request, ports=NO_PORTS),
-            rule_context.constraints(0, {}),
-            only=[to.node_id],
-        )
-        fleet = fleet.with_ports_held(to.node_id, hold.ports, to.allocations)  # It may be a twin.
-        there = FilterResult(
-            fleet, other.request, rule_context.constraints(1, {0: to.node_id}), only=[held.node_id]
-        )
-        if here.fits and there.fits:
-            placement = place(there)
-            return replace(other, node_id=placement.node_id, allocations=placement.allocations)
-    return None
+    if not held or not displaced:
+        return Placed(order, decision)
+    own = held, held.on(to.location_id, to.node_id, to.allocations)
+    return Placed(order, decision, swap=[own, *((view.holds[d.id], d) for d in displaced)])

@@ -11,6 +11,7 @@ class Deployment:
     locations: list[str]  # none means all
     tags: list[str]  # Pelican's
     ports: Ports
+    additional: tuple[int, ...] = ()  # allocation ids that the order names beside it
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,12 @@ class CreateOrder:
 class ResizeOrder:
     size: Size  # the new totals
     overhead_memory: int | None  # None if it stays as it is
+    add_ports: tuple[int, ...] = ()  # allocation ids
+    remove_ports: tuple[int, ...] = ()
+
+    @property
+    def changes_ports(self) -> bool:
+        return bool(self.add_ports or self.remove_ports)
 
     def only_shrinks(self, present: Size, overhead_memory: int) -> bool:
         """A limit of 0 is unlimited, and what that is charged is for the policy to say."""

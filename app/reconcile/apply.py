@@ -1,7 +1,14 @@
-"""Changing the mirror, and in the same transaction everything that this means for the holds."""
+"""Changing the mirror, and in the same transaction everything that this means for the holds.
 
-from collections.abc import AsyncIterator, Collection
+A change locks the locations of the nodes that it touches, so sales elsewhere go on. A hold that it
+affects may turn out to be in another, as when a server appears far from where it was held. The
+transaction is then run again with that location too. Only a change to the fleet's structure, such
+as a new node or address, locks every location.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
+from typing import Any, TypeVar
 
 from sqlalchemy import or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -12,92 +19,108 @@ from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
 from app.inventory.twins import follow_twins
 from app.policy.following import follow_panel
-from app.reconcile.steps import STEPS, Reconciliation
-from app.reservations.prefetch import Needs
-from app.reservations.unit_of_work import UnitOfWork
-from app.reservations.writer import Transaction, Writer
+from app.reconcile.reconciliation import Reconciliation
+from app.reconcile.steps import STEPS
+from app.reservations.external_id_locks import lock_external_ids
+from app.reservations.prefetch import Needs, NeedsLocation
+from app.reservations.writer import Command, Transaction, Writer
+
+FEW_KEYS = 10  # are quicker to prefetch than to sift
+
+T = TypeVar("T")
 
 _hold = reservations.c
 
 
 @asynccontextmanager
-async def mirror_transaction(writer: Writer) -> AsyncIterator[Transaction]:
+async def mirror_transaction(
+    writer: Writer, also_lock: Collection[str] | None = None
+) -> AsyncIterator[Transaction]:
     """Open a transaction that may change the mirror. Only one is open at a time.
 
     It locks no location until `apply_change`, so comparing a read with the mirror delays no sale.
+    That then locks these besides those that the change touches, where None means all.
     """
     async with writer.transaction() as transaction:
         await acquire(transaction.connection, Mutex.MIRROR)
+        transaction.also_lock = also_lock
         yield transaction
 
 
+async def write_mirror(
+    writer: Writer, write: Callable[[Transaction], Awaitable[T]], also_lock: Collection[str] = ()
+) -> T:
+    """Run `write` in a mirror transaction that locks as few locations as it can."""
+    for _ in range(2):
+        try:
+            async with mirror_transaction(writer, also_lock) as transaction:
+                return await write(transaction)
+        except NeedsLocation as missing:
+            also_lock = {*also_lock, missing.location_id}
+    async with mirror_transaction(writer) as transaction:
+        return await write(transaction)
+
+
 async def apply_change(
-    transaction: Transaction, change: MirrorChange, *, new_policy: bool = False
+    transaction: Transaction,
+    change: MirrorChange,
+    *,
+    new_policy: bool = False,
+    then: Command[Any] | None = None,
 ) -> None:
-    """Write a change to the mirror, and apply all that follows from it to the reservations."""
-    if not change and not new_policy:
+    """Write a change to the mirror, apply all that follows from it, and then run a command."""
+    if not (change or new_policy or then):
         return
     connection = transaction.connection
-    location_ids = await transaction.lock(locations_to_lock(change))
+    homes = await change.homes(connection)
+    wanted = None if new_policy else _locations_to_lock(change, homes, transaction.also_lock)
+    locked = await transaction.lock(wanted)
+    keys = change.external_keys
+    await lock_external_ids(connection, keys, shared=False)
     new_policy |= await follow_panel(connection, change)
-    await change.write(connection)
+    await change.write(connection, homes)
     twin_ids = await follow_twins(connection, change)
     if new_policy:
-        for location_id in location_ids:
+        for location_id in locked:
             await new_version(connection, location_id, Touched(everything=True))
+    if change.locations:  # It may have made some.
+        locked = await transaction.lock(None)
 
-    # Again, for any locations that the change has made.
-    work = await transaction.begin_work(await transaction.lock(locations_to_lock(change)))
+    work = await transaction.begin_work(locked)
     read = Reconciliation(
         change,
         None if new_policy or change.locations else change.node_ids | twin_ids,
-        await _awaited_keys(connection, change),
-        await _nameless_arrivals(connection, work, change),
+        keys if len(keys) <= FEW_KEYS and wanted else await _awaited(connection, keys, wanted),
     )
     needs = Needs(
-        reservation_ids=set(read.nameless.values()),
-        external_keys=read.awaited_keys,
-        server_ids={edit.before.id for edit in change.servers if edit.before} | set(read.nameless),
+        external_keys={*read.awaited_keys},
+        server_ids={edit.before.id for edit in change.servers if edit.before},
+        claims=True,
+        claim_node_ids=change.node_ids,
     )
+    if then:
+        then.declare(needs)
     await work.prefetched.fetch(connection, needs)
+    await work.prefetched.fetch_servers(connection, read.server_ids_to_follow(work))
     for step in STEPS:
         step(work, read)
+    if then:
+        then.apply(work)
 
 
-def locations_to_lock(change: MirrorChange) -> Collection[str] | None:
-    """Choose the locations that a change needs locked, where None means all.
-
-    It is all, because a hold in any of them may be getting a new server's external id at this
-    moment. Each side would miss the other's uncommitted row, and the sale would count twice.
-    """
-    return None
+def _locations_to_lock(
+    change: MirrorChange, homes: dict[str, set[int]], also: Collection[str] | None
+) -> set[str] | None:
+    """Choose the locations that a change needs locked, where None means all."""
+    return None if also is None or change.is_structural else {*homes, *also}
 
 
-async def _awaited_keys(connection: AsyncConnection, change: MirrorChange) -> set[str]:
-    """The external ids that a reservation waits for, and whose server may have changed."""
-    keys = {edit.after.external_key for edit in change.servers if edit.after} - {None}
+async def _awaited(
+    connection: AsyncConnection, keys: set[str], locked: Collection[str] | None
+) -> set[str]:
+    """Those of the external ids that a reservation waits for."""
+    affected = among(_hold.external_key, keys)
+    if locked is None:  # A mismatch can also end when its server's node changes location.
+        affected |= _hold.mismatched_server_id.is_not(None)
     is_open = or_(IS_LIVE, _hold.shortfall.is_not(None))
-    # A mismatch can also end when its server's node is read, or changes location.
-    affected = among(_hold.external_key, keys) | _hold.mismatched_server_id.is_not(None)
     return set(await connection.scalars(select(_hold.external_key).where(affected, is_open)))
-
-
-async def _nameless_arrivals(
-    connection: AsyncConnection, work: UnitOfWork, change: MirrorChange
-) -> dict[int, str]:
-    """An order through the gateway may have no external id. Its server is known by its port."""
-    arrivals = [edit.arrived for edit in change.servers if edit.arrived]
-    if not arrivals:
-        return {}
-    forwarded = list(await connection.scalars(select(_hold.id).where(_hold.settle_at.is_not(None))))
-    waiting = {
-        (hold.node_id, hold.allocations[0].id): hold.id
-        for view in work.views.values()
-        for hold in filter(None, map(view.holds.get, forwarded))
-        if hold.is_live and hold.allocations and not hold.external_id
-    }
-    return {
-        server.id: waiting.pop(port)
-        for server in arrivals
-        if (port := (server.node_id, server.allocation_id or 0)) in waiting
-    }

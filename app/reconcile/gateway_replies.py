@@ -1,81 +1,120 @@
-"""Servers that the gateway has seen in the panel's replies. They enter the mirror at once."""
+"""What the gateway has seen in the panel's replies. It enters the mirror at once."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any, Protocol
 
-from sqlalchemy import insert
+from sqlalchemy import bindparam, insert, select
+from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import CLOCK, now
-from app.db.tables import gone_servers, nodes, servers
-from app.inventory.change import MirrorChange, Port
+from app.db.engine import CLOCK, among, now
+from app.db.prepared import Prepared
+from app.db.tables import gone_servers, nodes, panel_state, servers
+from app.inventory.change import Edit, MirrorChange, Port
 from app.inventory.queries import locate_servers
-from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
+from app.inventory.rows import Server, are_different, read_nodes
 from app.panel.records import PanelServer
 from app.placement.ports import Allocation
 from app.placement.sizes import Size
-from app.reconcile.apply import apply_change, mirror_transaction
-from app.reservations.writer import Writer
+from app.reconcile.apply import apply_change, write_mirror
+from app.reservations.writer import Command, Transaction, Writer
+
+_CLOCK_AND_SERVER = Prepared(
+    select(CLOCK, servers).select_from(
+        panel_state.outerjoin(servers, servers.c.id == bindparam("server"))
+    )
+)
 
 
-async def note_server(
+class Observation(Protocol):
+    async def compare(self, connection: AsyncConnection) -> MirrorChange:
+        """Work out what it changes in the mirror."""
+
+
+async def note(
     writer: Writer,
-    server: PanelServer,
-    *,
-    resized_from: Size | None = None,
-    ports: Sequence[Allocation] = (),
+    seen: Observation,
+    then: Command[Any] | None = None,
+    location_ids: Collection[str] = (),
 ) -> None:
-    """`ports` are those that a new server was given.
+    """Put an observation in the mirror, and run a command on these locations in the same commit."""
 
-    The panel writes its reply before it waits on Wings, so the mirror may by now know better.
-    """
-    async with mirror_transaction(writer) as transaction:
-        connection, change = transaction.connection, MirrorChange()
-        known = (await read_servers(connection, servers.c.id == server.id)).get(server.id)
+    async def write(transaction: Transaction) -> None:
+        await apply_change(transaction, await seen.compare(transaction.connection), then=then)
+
+    await write_mirror(writer, write, location_ids)
+
+
+@dataclass(frozen=True, slots=True)
+class ServerSeen:
+    """The panel writes its reply before it waits on Wings, so the mirror may by now know better."""
+
+    server: PanelServer
+    resized_from: Size | None = None
+    ports: Sequence[Allocation] = ()  # that the call gave it
+    other_ports_changed: bool = False
+
+    async def compare(self, connection: AsyncConnection) -> MirrorChange:
+        server, change = self.server, MirrorChange()
         # Stamped now, because a read that began before the panel answered may not show this.
-        seen = Server.of(server, await now(connection))
-        before = known
+        [(at, *columns)] = await _CLOCK_AND_SERVER.fetch(connection, server=server.id)
+        before = known = Server(*columns) if columns[0] else None
+        seen = Server.of(server, at, known)
         if known and are_different(known.uuid, seen.uuid):
             known = None  # Another server had this id.
-        disputed = known is not None and known.size not in (seen.size, resized_from)
-        if known:
-            size = Size(*map(max, known.size, seen.size)) if disputed else seen.size
-            seen = replace(
-                seen, status=known.status, memory=size.memory, cpu=size.cpu, disk=size.disk
-            )
+        disputed = known is not None and (
+            known.size not in (seen.size, self.resized_from) or known.node_id != seen.node_id
+        )
+        if known and disputed:
+            size = Size(*map(max, known.size, seen.size))
+            seen = replace(known, read_at=at, memory=size.memory, cpu=size.cpu, disk=size.disk)
+        elif known:
+            seen = replace(seen, status=known.status)
         change.edit_server(before, seen)
-        for row in (await read_nodes(connection, nodes.c.id == server.node)).values():
-            if ports and server.allocation == ports[0].id:
-                change.ports = [Port(row.id, *port, assigned=True) for port in ports]
-            if disputed or not (known or change.ports):
-                _have_reread(change, row, seen.read_at)
-        await apply_change(transaction, change)
+        if self.ports and not change.servers:  # A new stamp, so that no older read frees them.
+            change.servers.append(Edit(before, seen))
+        change.assignments = [Port(server.node, *port, assigned=True) for port in self.ports]
+        ports_are_known = known or server.allocation in (None, *(port.id for port in self.ports))
+        if disputed or self.other_ports_changed or not ports_are_known:
+            await _have_reread(connection, change, [server.node], at)
+        return change
 
 
-async def note_ports_taken(writer: Writer, node_id: int, ports: Sequence[Allocation]) -> None:
-    """The panel refused one of these. None is offered again until the node has been re-read."""
-    async with mirror_transaction(writer) as transaction:
-        connection, change = transaction.connection, MirrorChange()
-        for row in (await read_nodes(connection, nodes.c.id == node_id)).values():
-            change.ports = [Port(row.id, *port, assigned=True) for port in ports]
-            _have_reread(change, row, await now(connection))
-        await apply_change(transaction, change)
+@dataclass(frozen=True, slots=True)
+class ServerGone:
+    server_id: int
 
-
-async def note_gone(writer: Writer, server_id: int) -> None:
-    async with mirror_transaction(writer) as transaction:
-        connection, change = transaction.connection, MirrorChange()
-        for found in await locate_servers(connection, [server_id], ()):
+    async def compare(self, connection: AsyncConnection) -> MirrorChange:
+        change = MirrorChange()
+        for found in await locate_servers(connection, [self.server_id], ()):
             node_id = found.server.node_id
             change.edit_server(found.server, None)
-            await connection.execute(insert(gone_servers).values(server_id=server_id, at=CLOCK))
+            await connection.execute(
+                insert(gone_servers).values(server_id=self.server_id, at=CLOCK)
+            )
             if found.allocation:
-                change.ports = [Port(node_id, *found.allocation, assigned=False)]
-            for row in (await read_nodes(connection, nodes.c.id == node_id)).values():
-                _have_reread(change, row, await now(connection))
-        await apply_change(transaction, change)
+                change.assignments = [Port(node_id, *found.allocation, assigned=False)]
+            await _have_reread(connection, change, [node_id], await now(connection))
+        return change
 
 
-def _have_reread(change: MirrorChange, row: NodeRow, at: datetime) -> None:
-    """Its sums will match the next poll, but only a read of the node shows all its ports."""
-    change.edit_node(row, replace(row, unreconciled_since=row.unreconciled_since or at))
+@dataclass(frozen=True, slots=True)
+class PortsInDoubt:
+    """The next poll is to read these nodes again. Until then, the `refused` ports are not sold."""
+
+    node_ids: Collection[int]
+    refused: Sequence[Port] = ()
+
+    async def compare(self, connection: AsyncConnection) -> MirrorChange:
+        change = MirrorChange(assignments=list(self.refused))
+        await _have_reread(connection, change, self.node_ids, await now(connection))
+        return change
+
+
+async def _have_reread(
+    connection: AsyncConnection, change: MirrorChange, node_ids: Collection[int], at: datetime
+) -> None:
+    """A node's sums may match the next poll, but only a read of the node shows its ports."""
+    for row in (await read_nodes(connection, among(nodes.c.id, node_ids))).values():
+        change.edit_node(row, replace(row, unreconciled_since=row.unreconciled_since or at))

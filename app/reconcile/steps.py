@@ -5,17 +5,20 @@ hold that it replaces, or neither. Like commands, they do no I/O.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
-from app.inventory.change import MirrorChange
 from app.inventory.queries import LocatedServer
 from app.inventory.rows import NodeRow
 from app.keys.roles import GATEWAY
 from app.placement.ports import Allocation
+from app.reconcile.claim_steps import (
+    end_creates_that_worked,
+    link_calls_to_servers,
+    move_claims_with_nodes,
+)
+from app.reconcile.reconciliation import Reconciliation
 from app.reservations.handover import (
     following,
-    fulfil,
     fulfil_if_grown,
     give_back,
     hand_over,
@@ -23,24 +26,15 @@ from app.reservations.handover import (
     ip_to_keep,
     is_installed,
 )
-from app.reservations.model import Kind, Reservation, Shortfall, Status, oldest_first
+from app.reservations.model import (
+    Kind,
+    Reservation,
+    Shortfall,
+    Status,
+    endangers_holds,
+    oldest_first,
+)
 from app.reservations.unit_of_work import SYSTEM, UnitOfWork
-
-
-@dataclass
-class Reconciliation:
-    """A change that has been written to the mirror, and what the steps need to know of it."""
-
-    change: MirrorChange
-    node_ids: set[int] | None  # whose figures may have changed; None for all
-    awaited_keys: set[str]  # external ids that a reservation waits for, and whose server changed
-    nameless: dict[int, str]  # new servers with no external id, each with its hold's id
-    uninstalled: list[Reservation] = field(default_factory=list)  # whose servers are gone
-
-    @cached_property
-    def gone_nodes(self) -> dict[int, str]:
-        """The UUID of each, by id."""
-        return {node.id: node.uuid or "" for edit in self.change.nodes if (node := edit.departed)}
 
 
 def _holds_on(work: UnitOfWork, node_ids: Collection[int]) -> list[Reservation]:
@@ -100,7 +94,7 @@ def follow_ports(work: UnitOfWork, read: Reconciliation) -> None:
 
 def part_from_gone_servers(work: UnitOfWork, read: Reconciliation) -> None:
     """End what depended on servers that are gone. Notes the sales that were never installed."""
-    gone = {edit.departed.id for edit in read.change.servers if edit.departed}
+    gone = read.gone_server_ids
     orphans = (h for h in work.prefetched.reservations.values() if h.present_server_id in gone)
     for hold in oldest_first(orphans):
         parted = replace(work.prefetched.reservations[hold.id], server_gone=True, kept_ip=None)
@@ -120,9 +114,6 @@ def _cancel_upgrade(work: UnitOfWork, upgrade: Reservation) -> None:
 def hand_over_to_new_servers(work: UnitOfWork, read: Reconciliation) -> None:
     for key in sorted(read.awaited_keys):
         hand_over(work, key)
-    for server_id, reservation_id in read.nameless.items():
-        if found := work.prefetched.server(server_id):
-            fulfil(work, work.prefetched.reservations[reservation_id], found, SYSTEM)
 
 
 def give_back_uninstalled(work: UnitOfWork, read: Reconciliation) -> None:
@@ -139,15 +130,25 @@ def follow_servers(work: UnitOfWork, read: Reconciliation) -> None:
 
 
 def reassess_risks(work: UnitOfWork, read: Reconciliation) -> None:
+    """Flag and clear risks. Holds that are not flagged are passed over on a node that is sound."""
     for view in work.views.values():
-        work.reassess(view, read.node_ids)
+        if read.node_ids is None or read.change.is_structural:
+            work.reassess(view, read.node_ids)
+            continue
+        here = {node_id for node_id in read.node_ids if view.node(node_id)}
+        if endangering := {node_id for node_id in here if endangers_holds(view.node(node_id))}:
+            work.reassess(view, endangering)
+        work.reassess(view, here - endangering, only=view.at_risk)
 
 
 # Hand-overs come before holds are given back, since what they release may be the room needed.
 STEPS = (
     follow_nodes,
     follow_ports,
+    move_claims_with_nodes,
+    link_calls_to_servers,
     part_from_gone_servers,
+    end_creates_that_worked,
     hand_over_to_new_servers,
     give_back_uninstalled,
     follow_servers,

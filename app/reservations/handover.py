@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.inventory.queries import LocatedServer
 from app.inventory.rows import Server
 from app.keys.roles import GATEWAY
 from app.placement.node import Node
 from app.placement.sizes import NOTHING
-from app.reservations.claims import PresentSize
+from app.reservations.claims import Claim, PresentSize
 from app.reservations.matching import by_priority, differences, match
 from app.reservations.model import Fallback, Reservation, Shortfall, Status
 from app.reservations.unit_of_work import SYSTEM, UnitOfWork
@@ -23,9 +23,9 @@ def hand_over(work: UnitOfWork, external_key: str) -> None:
     if (first := work.prefetched.server_named(external_key)) is None:
         return
     for hold in by_priority(work.prefetched.awaiting(external_key), first.server.memory):
-        hold = work.prefetched.reservations[
-            hold.id
-        ]  # An earlier hand-over may have ended its risk.
+        hold = work.prefetched.reservations[hold.id]  # An earlier turn may have ended its risk.
+        if _waits_for_an_answer(work, hold):
+            return
         found, mismatched = match(work.prefetched, hold, has_room=hold.is_live)
         if found and hold.status is Status.CANCELLED:
             work.save(replace(hold, shortfall=None), "changed", SYSTEM, resolved=hold.shortfall)
@@ -36,6 +36,19 @@ def hand_over(work: UnitOfWork, external_key: str) -> None:
             work.save(noted, "changed", SYSTEM, mismatched_server_id=mismatched)
 
 
+def _waits_for_an_answer(work: UnitOfWork, hold: Reservation) -> bool:
+    """Whether the gateway is asking the panel for something other than just what the hold has.
+
+    The panel may yet delete that server and refuse the call, and the hold must then be as it was.
+    """
+    held = hold.claim
+    return any(
+        (call.node_id, call.size, call.allocations, call.dedicated_ip)
+        != (held.node_id, held.size, held.allocations, held.dedicated_ip)
+        for call in work.prefetched.calls_for(hold)
+    )
+
+
 def fulfil(
     work: UnitOfWork,
     hold: Reservation,
@@ -43,26 +56,39 @@ def fulfil(
     actor: str,
     *,
     after: str | None = None,
+    order: Claim | None = None,
 ) -> Reservation:
-    """Retire a hold whose server exists. `after` is the event that brought the two together."""
+    """Retire a hold whose server exists. `after` is the event that brought the two together.
+
+    `order` is the claim of the gateway's call that made the server, to which the hold is adjusted.
+    """
     server = found.server
     location_id = work.view(found.location_id or hold.location_id).location.id
-    as_held = server.node_id == hold.node_id and found.allocation in (None, *hold.allocations)
-    ports = hold.allocations if as_held else tuple(filter(None, [found.allocation]))
-    fallback = Fallback(hold.node_id, hold.allocations, hold.expires_at)
+    given = order or hold
+    as_given = server.node_id == given.node_id and found.allocation in (None, *given.allocations)
+    ports = given.allocations if as_given else tuple(filter(None, [found.allocation]))
+    fallback = Fallback(hold.node_id, hold.allocations, hold.expires_at, order and hold.size)
     fulfilled = replace(
         hold.on(location_id, server.node_id, ports).without_shortfall(),
         status=Status.FULFILLED,
         server_id=server.id,
         server_gone=False,
         mismatched_server_id=None,
-        kept_ip=ip_to_keep(work, hold, found),
+        kept_ip=order.dedicated_ip if order else ip_to_keep(work, hold, found),
         fallback=None if is_installed(server) else fallback,
         at_risk=None,
         expires_at=None,
     )
+    if order and order.call:
+        fulfilled = replace(
+            fulfilled,
+            size=order.size or hold.size,
+            ports=replace(hold.ports, dedicated_ip=True) if order.dedicated_ip else hold.ports,
+            external_id=hold.external_id or order.call.external_id,
+        )
     if after:
-        work.save(fulfilled, after, actor)
+        moved: dict[str, Any] = {"from_node_id": hold.node_id} if after == "moved" else {}
+        work.save(fulfilled, after, actor, **moved)
     return work.save(fulfilled, "fulfilled", actor, differences=differences(hold, found))
 
 
@@ -92,6 +118,7 @@ def give_back(work: UnitOfWork, hold: Reservation, gone_nodes: Mapping[int, str]
     fallback, vanished_server_id = hold.fallback, hold.server_id
     assert fallback is not None
     back = replace(hold, server_id=None, server_gone=False, fallback=None).without_shortfall()
+    back = replace(back, size=fallback.size or hold.size)
     if hold.client == GATEWAY:  # Nobody holds its id, so nobody would ever cancel it.
         work.save(back.cancelled(), "cancelled", SYSTEM, reason="its server was never installed")
         return
@@ -119,7 +146,7 @@ def _on_a_node(
 ) -> Reservation:
     """Put a returning hold on its own node or, if that was sold on, on its server's."""
     own, freed = (
-        None if node_id in gone_nodes else _find(work, node_id)
+        None if node_id in gone_nodes else _find(work, node_id, hold)
         for node_id in (fallback.node_id, hold.node_id)
     )
     permitted = work.prefetched.constraints_for(hold).permits(fallback.node_id)
@@ -138,9 +165,13 @@ class _Found(NamedTuple):
     node: Node
 
 
-def _find(work: UnitOfWork, node_id: int) -> _Found | None:
-    nodes = ((key, view.node(node_id)) for key, view in work.views.items())
-    return next((_Found(key, node) for key, node in nodes if node), None)
+def _find(work: UnitOfWork, node_id: int, hold: Reservation) -> _Found | None:
+    """The node as it is to this hold, which may use the room that its own call has claimed."""
+    work.view(hold.ordered_location_id)
+    for location_id, view in work.views.items():
+        if view.node(node_id) and (node := view.fleet_without(hold.id).get(node_id)):
+            return _Found(location_id, node)
+    return None
 
 
 def _has_room(node: Node, hold: Reservation) -> bool:

@@ -13,6 +13,7 @@ next `LOOK_AHEAD` seconds. Writers `advance` a view and record what lapsed; read
 
 import copy
 from bisect import bisect_right, insort
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -25,7 +26,7 @@ from app.placement.fleet import Fleet
 from app.placement.node import MirroredNode, Node, Usage
 from app.placement.policy import NodePolicy, Policy
 from app.policy.plugins import strategy_for
-from app.reservations.claims import Claim
+from app.reservations.claims import Claim, overlapping
 from app.reservations.model import Reservation, Status
 
 EARLIEST = datetime.min.replace(tzinfo=UTC)
@@ -40,6 +41,8 @@ class LocationView:
         self.holds: HashTrieMap[str, Reservation] = HashTrieMap()  # in no order
         # Also those on other locations' nodes that share an address with one here, for their ports.
         self.claims: HashTrieMap[str, Claim] = HashTrieMap()  # by owner
+        # The owners of the claims that name a subject, by that subject.
+        self._owners_for: HashTrieMap[str, tuple[str, ...]] = HashTrieMap()
         self.at_risk: set[str] = set()
         self.pending_by_customer: HashTrieMap[tuple[str, str], int] = HashTrieMap()
         self.pending_memory = 0
@@ -64,13 +67,30 @@ class LocationView:
             self._fleet, self._edited = self._fleet.replacing(*self._edited.values()), {}
         return self._fleet
 
-    def fleet_without(self, *owners: str) -> Fleet:
-        """The fleet with these claims counted as free, so that a buyer never competes with them."""
+    def fleet_without(self, *subjects: str) -> Fleet:
+        """The fleet with all claims for these counted as free, so that none competes with itself.
+
+        A reservation's id stands for the subject of its claim.
+        """
         fleet = self.fleet
-        for claim in filter(None, map(self.claims.get, owners)):
-            if claim.size is not None:  # A sold server's dedicated IP is nobody's to give up.
-                fleet = fleet.releasing(claim.node_id, self._usage(claim))
+        for name in subjects:
+            own = self.claims.get(name)
+            # A sold server's dedicated IP is nobody's to give up.
+            claims = [
+                c for c in self.claims_for((own and own.subject) or name) if c.size is not None
+            ]
+            for node_id in {claim.node_id for claim in claims}:
+                for usage in self._together(claims, node_id):
+                    fleet = fleet.releasing(node_id, usage)
         return fleet
+
+    def claims_for(self, subject: str) -> list[Claim]:
+        owners = subject, *self._owners_for.get(subject, ())
+        return list(filter(None, map(self.claims.get, owners)))
+
+    def has_call(self, hold: Reservation) -> bool:
+        """Whether the gateway has asked the panel for this hold's server, and it is unsettled."""
+        return hold.id in self._owners_for
 
     @property
     def twins(self) -> dict[int, list[int]]:
@@ -104,16 +124,23 @@ class LocationView:
             self._count_pending(hold, usage, +1)
 
     def add_claim(self, claim: Claim) -> Usage:
+        usage = self._count(claim, +1)
         self.claims = self.claims.insert(claim.owner, claim)
+        if claim.subject:
+            owners = *self._owners_for.get(claim.subject, ()), claim.owner
+            self._owners_for = self._owners_for.insert(claim.subject, owners)
         if claim.expires_at and claim.expires_at <= self._horizon:
             insort(self._due, (claim.expires_at, claim.owner))
-        return self._count(claim, +1)
+        return usage
 
     def discard(self, owner: str) -> bool:
         """Stop counting a claim, and forget its reservation. Returns whether it was counted."""
         if (claim := self.claims.get(owner)) is None:
             return False
         self.claims = self.claims.remove(owner)
+        if subject := claim.subject:
+            index, rest = self._owners_for, tuple({*self._owners_for[subject]} - {owner})
+            self._owners_for = index.insert(subject, rest) if rest else index.remove(subject)
         usage = self._count(claim, -1)
         if hold := self.holds.get(owner):
             self.holds = self.holds.remove(owner)
@@ -123,13 +150,15 @@ class LocationView:
 
     def load(self, read: Iterable[MirroredNode], *, instead_of: Collection[int] = ()) -> None:
         """Take in nodes that were read from the mirror; those not found there have left."""
-        nodes = {each.id: Node.of(each, self.policy_for(each.id)) for each in read}
-        for claim in self.claims.values():
-            if claim.location_id == self.location.id and (node := nodes.get(claim.node_id)):
-                nodes[node.id] = node.holding(claim.usage(node.policy))
-        for node in nodes.values():
-            if twin_ids := node.ports.twin_ids:
-                nodes[node.id] = self._with_ports_claimed_on(twin_ids, node)
+        nodes, uncounted = {}, {}
+        for mirrored in read:
+            node, earlier = Node.of(mirrored, self.policy_for(mirrored.id)), self.node(mirrored.id)
+            if counted := earlier and node.with_claims_of(earlier):
+                nodes[node.id] = counted
+            else:
+                uncounted[node.id] = node
+        if uncounted:
+            nodes |= self._with_claims(uncounted)
         if nodes.keys() == set(instead_of) and all(map(self.node, nodes)):
             self._edited.update(nodes)
         else:
@@ -144,12 +173,8 @@ class LocationView:
             self._edited[node_id] = node._replace(health=health)
             self._next_ageing = EARLIEST
 
-    def advance(self, now: datetime) -> list[Reservation]:
-        """Let time pass for the nodes, and return this location's holds that have lapsed."""
-        return list(filter(None, map(self.holds.get, self._advance(now))))
-
-    def _advance(self, now: datetime) -> list[str]:
-        """Returns the owners of the claims that have lapsed."""
+    def advance(self, now: datetime) -> list[str]:
+        """Let time pass for the nodes, and return the owners of the claims that have lapsed."""
         if now >= self._next_ageing:
             self._age_nodes(now)
         self.look_ahead(now)
@@ -171,7 +196,7 @@ class LocationView:
         view = self._advanced or self
         if now >= min(view._next_ageing, view._due[0][0] if view._due else view._horizon):
             view = self._advanced = view.copy()
-            for owner in view._advance(now):
+            for owner in view.advance(now):
                 view.discard(owner)
         return view
 
@@ -196,19 +221,53 @@ class LocationView:
         node = self.node(claim.node_id)
         return claim.usage(node.policy if node else self.policy_for(claim.node_id))
 
-    def _with_ports_claimed_on(self, twin_ids: set[int], node: Node) -> Node:
-        ports = node.ports
+    def _together(self, claims: Iterable[Claim], node_id: int) -> list[Usage]:
+        """What those of one subject's claims that are on this node take from it."""
+        there = [claim for claim in claims if claim.node_id == node_id]
+        node = self.node(node_id)
+        return overlapping(there, node.policy if node else self.policy_for(node_id))
+
+    def _with_claims(self, nodes: dict[int, Node]) -> dict[int, Node]:
+        """Count the claims on these nodes, and on their twins. It takes a pass over all claims."""
+        twins_of = defaultdict(list)
+        for node in nodes.values():
+            for twin_id in node.ports.twin_ids:
+                twins_of[twin_id].append(node.id)
+        groups = defaultdict(list)
         for claim in self.claims.values():
-            if claim.node_id in twin_ids:
-                ports = ports.held_on(claim.node_id, claim.allocations, claim.dedicated_ip, +1)
-        return node._replace(ports=ports)
+            if claim.node_id in nodes or claim.node_id in twins_of:
+                groups[claim.subject or claim.owner, claim.node_id].append(claim)
+        for (_, node_id), claims in groups.items():
+            for usage in self._together(claims, node_id):
+                if node_id in nodes and claims[0].location_id == self.location.id:
+                    nodes[node_id] = nodes[node_id].holding(usage)
+                for twin in map(nodes.__getitem__, twins_of.get(node_id, ())):
+                    ports = twin.ports.held_on(node_id, usage.allocations, usage.dedicated_ip, +1)
+                    nodes[twin.id] = twin._replace(ports=ports)
+        return nodes
 
     def _count(self, claim: Claim, step: int) -> Usage:
-        usage, is_own = self._usage(claim), claim.location_id == self.location.id
-        for node in self._fleet.counting(claim.node_id, usage, step, self.node):
-            if is_own or node.id != claim.node_id:  # or its node has moved here, and it will follow
-                self._edited[node.id] = node
+        """Count a claim that is not among `claims` (`step` 1), or cease to (-1)."""
+        usage = self._usage(claim)
+        if not claim.subject and claim.owner not in self._owners_for:  # as for nearly every hold
+            self._charge(claim, [usage], step)
+            return usage
+        others = self.claims_for(claim.subject or claim.owner)
+        states = (
+            self._together(others, claim.node_id),
+            self._together([*others, claim], claim.node_id),
+        )
+        before, after = states[::step]
+        self._charge(claim, before, -1)
+        self._charge(claim, after, +1)
         return usage
+
+    def _charge(self, claim: Claim, usages: Iterable[Usage], step: int) -> None:
+        is_own = claim.location_id == self.location.id
+        for usage in usages:
+            for node in self._fleet.counting(claim.node_id, usage, step, self.node):
+                if is_own or node.id != claim.node_id:  # or its node moved here, and it will follow
+                    self._edited[node.id] = node
 
     def _count_pending(self, hold: Reservation, usage: Usage, step: int) -> None:
         if hold.status is not Status.PENDING:

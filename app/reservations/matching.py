@@ -53,6 +53,15 @@ def by_priority(holds: Collection[Reservation], memory: int) -> list[Reservation
     )
 
 
+def is_plainly_not_for(
+    hold: Reservation, memory: int, location_ids: Collection[str | None]
+) -> bool:
+    """Whether a server of this size, in any of these locations, is too unlike a paid hold."""
+    elsewhere = {hold.ordered_location_id, hold.location_id}.isdisjoint(location_ids)
+    resized = abs(memory - hold.size.memory) > hold.size.memory * MEMORY_TOLERANCE
+    return elsewhere and resized and hold.paid_at is not None
+
+
 def sales_in(holds: Iterable[Reservation]) -> list[Reservation]:
     """Those of a server's reservations by which a shop sold it. The gateway is no shop."""
     return [hold for hold in holds if hold.kind is Kind.CREATE and hold.client != GATEWAY]
@@ -76,9 +85,7 @@ def _is_another_orders(
     server = found.server
     if prefetched.was_named_before(server, hold):
         return True
-    elsewhere = found.location_id not in (hold.ordered_location_id, hold.location_id)
-    resized = abs(server.memory - hold.size.memory) > hold.size.memory * MEMORY_TOLERANCE
-    if elsewhere and resized and hold.paid_at:
+    if is_plainly_not_for(hold, server.memory, [found.location_id]):
         return True
     # One server takes over one hold's room. A shop's lapsed hold for the same order has none.
     return hold.client != GATEWAY and any(

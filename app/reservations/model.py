@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from app.keys.roles import GATEWAY
 from app.placement.node import Node
 from app.placement.policy import NodePolicy
 from app.placement.port_options import Ports
@@ -15,11 +16,12 @@ from app.placement.ports import Allocation, PortRequest
 from app.placement.request import PlacementRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
-from app.reservations.claims import Claim, PresentSize
+from app.reservations.claims import Claim, PresentSize, subject_of_server
 from app.values import external_key
 
 DEFAULT_TTL = timedelta(minutes=15)
 LONGEST_LIFE = timedelta(days=8)
+ID_PREFIX = "res_"
 UNPLACED = 0  # the node of a hold that has not been given one
 
 
@@ -41,6 +43,8 @@ class Risk(StrEnum):
     NODE_GONE = "node_gone"
     NODE_MOVED = "node_moved"
     NODE_IN_MAINTENANCE = "node_in_maintenance"
+    NODE_DOWN = "node_down"
+    NODE_DRAINED = "node_drained"
     NODE_OVERFULL = "node_overfull"
     PORTS_LOST = "ports_lost"
 
@@ -64,6 +68,7 @@ class Fallback:
     node_id: int
     allocations: tuple[Allocation, ...]
     expires_at: datetime | None
+    size: Size | None = None  # if a gateway order has since given the reservation another
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,14 +80,6 @@ class Colocation:
     cart_id: str = field(default_factory=lambda: f"cart_{secrets.token_hex(12)}")
 
 
-@dataclass(frozen=True, slots=True)
-class Forwarding:
-    """The gateway has sent the panel a call for this hold, and does not know what came of it."""
-
-    settle_at: datetime  # when a look-up can tell
-    in_flight: bool
-
-
 class Asked(NamedTuple):
     """What the buyer asked for, apart from what the policy added for the egg, which may change."""
 
@@ -92,7 +89,7 @@ class Asked(NamedTuple):
 
 
 def _new_id() -> str:
-    return f"res_{secrets.token_hex(12)}"
+    return ID_PREFIX + secrets.token_hex(12)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -123,10 +120,8 @@ class Reservation:
     server_gone: bool = False  # and so `server_id` may now be another server's
     mismatched_server_id: int | None = None  # has its external id, but is another order's
     grows_from: PresentSize | None = None  # for an upgrade
-    overhead_memory: int | None = None  # the server's new one, while a resize that changes it runs
     kept_ip: str | None = None  # once fulfilled, the dedicated IP of its server
     fallback: Fallback | None = None
-    forwarding: Forwarding | None = None
     at_risk: Risk | None = None
     shortfall: Shortfall | None = None  # while it is unresolved
     shortfall_at: datetime | None = None
@@ -211,7 +206,7 @@ class Reservation:
             self.ports.dedicated_ip_of(self.allocations),
             self.expires_at,
             self.grows_from,
-            self.overhead_memory,
+            subject_of_server(self.server_id) if self.grows_from and self.server_id else None,
         )
 
     def on(
@@ -248,14 +243,9 @@ class Reservation:
     def without_shortfall(self) -> "Reservation":
         return replace(self, shortfall=None, shortfall_at=None)
 
-    def is_in_flight(self, now: datetime) -> bool:
-        return bool(
-            self.forwarding and self.forwarding.in_flight and now < self.forwarding.settle_at
-        )
-
     def is_waiting_for(self, size: Size) -> bool:
         """Whether the panel's `deployable` call, which carries no id or CPU, could be for this."""
-        waiting = self.is_live and self.kind is Kind.CREATE and not self.forwarding
+        waiting = self.is_live and self.kind is Kind.CREATE and self.client != GATEWAY
         alike = (self.size.memory, self.size.disk) == (size.memory, size.disk)
         return waiting and alike and not self.node_is_gone
 
@@ -284,12 +274,27 @@ def risk_to(hold: Reservation, node: Node | None) -> Risk | None:
     if hold.kind is Kind.CREATE:
         if hold.location_id != hold.ordered_location_id:
             return Risk.NODE_MOVED
-        if node.mirrored.maintenance_mode:
-            return Risk.NODE_IN_MAINTENANCE
+        if risk := _closure_of(node):
+            return risk
     usage = hold.claim.usage(node.policy)
     if node.overfull_in(usage.size):
         return Risk.NODE_OVERFULL
     short_of_ports = len(usage.allocations) < hold.ports.count
     if short_of_ports or not node.ports.intact(usage.allocations, usage.dedicated_ip):
         return Risk.PORTS_LOST
+    if hold.kind is Kind.CREATE and node.policy.drain:  # the least grave: it can still be served
+        return Risk.NODE_DRAINED
     return None
+
+
+def _closure_of(node: Node) -> Risk | None:
+    if node.health.is_down:
+        return Risk.NODE_DOWN
+    return Risk.NODE_IN_MAINTENANCE if node.mirrored.maintenance_mode else None
+
+
+def endangers_holds(node: Node | None) -> bool:
+    """Whether `risk_to` could find fault with a hold whose ports the panel still lists there."""
+    if node is None or _closure_of(node) or node.policy.drain:
+        return True
+    return node.overfull_in(Size(1, 1, 1)) or node.ports.has_conflicts

@@ -6,7 +6,7 @@ answering "there is none" could hand one external id to two holds.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
@@ -21,6 +21,9 @@ from app.inventory.rows import Server
 from app.placement.rules import Constraints, MemberNodes, Rule, RuleBook, RuleContext
 from app.policy.rules import rules_reaching
 from app.reservations import storage
+from app.reservations.claim_storage import find_claims
+from app.reservations.claims import Call, Claim
+from app.reservations.external_id_locks import lock_external_ids
 from app.reservations.idempotency import Attempt, Receipt, read_receipts
 from app.reservations.model import Kind, Reservation
 
@@ -48,6 +51,10 @@ class Needs:
     reservation_ids: set[str] = field(default_factory=set)
     external_keys: set[str] = field(default_factory=set)
     server_ids: set[int] = field(default_factory=set)
+    # Whether to fetch the stored claims for those external ids and servers, and these others.
+    claims: bool = False
+    claim_owners: set[str] = field(default_factory=set)
+    claim_node_ids: set[int] = field(default_factory=set)
 
     @classmethod
     def of(cls, commands: Iterable[Declaring]) -> "Needs":
@@ -63,7 +70,9 @@ class Prefetched:
         self.reservations: dict[str, Reservation] = {}
         self.saved: dict[str, Reservation] = {}  # those that this transaction has changed
         self.receipts: dict[tuple[str, str], Receipt] = {}
-        self._servers: list[LocatedServer] = []
+        self.claims: dict[str, Claim] = {}  # the stored ones, by owner
+        self._changed_claims: set[str] = set()
+        self._servers: dict[int | None, LocatedServer] = {}
         self._rules: list[Rule] = []
         self._fetched: set[str | int | None] = {None}  # external keys and server ids
         self._numbers: dict[str, int | None] = {}  # A view's holds may not know theirs.
@@ -71,26 +80,46 @@ class Prefetched:
     async def fetch(self, connection: AsyncConnection, needs: Needs) -> None:
         """Fetch what was asked for, and the servers, rules and rival holds that it points to."""
         self.receipts = await read_receipts(connection, needs.attempts)
-        replayed = (held for receipt in self.receipts.values() for held in receipt.reservation_ids)
-        if ids := {*needs.reservation_ids, *replayed}:
-            self._learn(await storage.read_by_id(connection, ids))
-        if needs.server_ids:
-            self._learn(await storage.read(connection, among(_column.server_id, needs.server_ids)))
+        ids, keys, server_ids = (
+            {*needs.reservation_ids},
+            {*needs.external_keys},
+            {*needs.server_ids},
+        )
+        if needs.claims:
+            wanted = needs.claim_owners, keys, server_ids, needs.claim_node_ids
+            self._learn_claims(await find_claims(connection, *wanted))
+            for claim in self.calls():
+                assert claim.call is not None
+                ids.update(filter(None, [claim.call.reservation_id]))
+                keys.update(filter(None, [claim.call.external_key]))
+                server_ids.update(filter(None, [claim.server_id]))
+        replayed = {held for receipt in self.receipts.values() for held in receipt.reservation_ids}
+        if ids or replayed or server_ids:
+            self._learn(await storage.read_by_id(connection, ids | replayed, server_ids))
 
         involved = [
             hold
             for hold in self.reservations.values()
-            if hold.id in needs.reservation_ids or hold.server_id in needs.server_ids
+            if hold.id in ids or hold.server_id in server_ids
         ]
-        keys = needs.external_keys | _keys_of(involved)
+        keys |= _keys_of(involved)
+        await lock_external_ids(connection, keys, shared=True)
         self._rules = await rules_reaching(connection, keys)
         if self._rules or any(hold.colocation for hold in involved):
             involved += await self._fetch_rule_members(connection, keys, involved)
             keys |= _keys_of(involved).union(*(rule.members for rule in self._rules))
+            self._learn_claims(await find_claims(connection, external_keys=keys))
 
-        server_ids = needs.server_ids | {each for h in involved if (each := h.present_server_id)}
-        self._servers = await locate_servers(connection, server_ids, keys)
-        found_ids = [found.server.id for found in self._servers]
+        server_ids |= {each for hold in involved if (each := hold.present_server_id)}
+        await self.fetch_servers(connection, server_ids, keys)
+
+    async def fetch_servers(
+        self, connection: AsyncConnection, server_ids: set[int], keys: Collection[str] = ()
+    ) -> None:
+        """Fetch these servers, and the reservations that have them or wait for them."""
+        found = await locate_servers(connection, server_ids - self._fetched, keys)
+        found_ids = [each.server.id for each in found]
+        self._servers |= zip(found_ids, found, strict=True)
         self._fetched.update(keys, server_ids, found_ids)
         if keys or found_ids:
             self._learn(await storage.read_for_servers(connection, keys, found_ids))
@@ -121,6 +150,25 @@ class Prefetched:
     def note(self, hold: Reservation) -> None:
         self.reservations[hold.id] = self.saved[hold.id] = hold
 
+    def _learn_claims(self, found: Iterable[Claim]) -> None:
+        self.claims |= {
+            each.owner: each for each in found if each.owner not in self._changed_claims
+        }
+
+    def note_claim(self, owner: str, claim: Claim | None) -> None:
+        self._changed_claims.add(owner)
+        if claim:
+            self.claims[owner] = claim
+        else:
+            self.claims.pop(owner, None)
+
+    def calls(self, matching: Callable[[Call], bool] = lambda call: True) -> list[Claim]:
+        """The claims of the gateway's unsettled calls, of those that were fetched."""
+        return [claim for claim in self.claims.values() if claim.call and matching(claim.call)]
+
+    def calls_for(self, hold: Reservation) -> list[Claim]:
+        return self.calls(lambda call: call.reservation_id == hold.id)
+
     def awaiting(self, external_key: str | None) -> list[Reservation]:
         """The live holds and shortfalls that wait for a server with this external id."""
         self._require_fetched(external_key)
@@ -144,12 +192,14 @@ class Prefetched:
 
     def server(self, server_id: int | None) -> LocatedServer | None:
         self._require_fetched(server_id)
-        return next((found for found in self._servers if found.server.id == server_id), None)
+        return self._servers.get(server_id)
 
     def servers_named(self, external_key: str | None) -> list[LocatedServer]:
         """Usually one at most. Pelican tells ids apart by letter case, and Roost does not."""
         self._require_fetched(external_key)
-        named = (found for found in self._servers if found.server.external_key == external_key)
+        named = (
+            found for found in self._servers.values() if found.server.external_key == external_key
+        )
         return list(named) if external_key else []
 
     def server_named(self, external_key: str | None) -> LocatedServer | None:
@@ -181,9 +231,14 @@ class Prefetched:
         for hold in others:
             if book.binds(hold.member):
                 self._require_locked_if_lapsed(hold)
-        return RuleContext(
-            book, member_nodes_of(others, self._servers), [item.member for item in items]
-        )
+        member_nodes = member_nodes_of(others, self._servers.values())
+        # A server that is on its way may be bound for another node than its hold's.
+        member_nodes = {**member_nodes} | {
+            key: claim.node_id
+            for claim in self.claims.values()
+            if claim.call and (key := claim.call.external_key) and claim.subject not in placing
+        }
+        return RuleContext(book, member_nodes, [item.member for item in items])
 
     def _require_fetched(self, key: str | int | None) -> None:
         if key not in self._fetched:

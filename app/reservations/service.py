@@ -1,7 +1,5 @@
 """What the API and the dashboard call: finds a command's locations, and hands it to the writer."""
 
-import asyncio
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
@@ -13,7 +11,7 @@ from app.inventory.queries import LocatedServer, locate_servers
 from app.keys.roles import Caller
 from app.placement.sizes import Limits
 from app.reservations import storage
-from app.reservations.commands.base import CallUnresolved, ChangeCommand
+from app.reservations.commands.base import ChangeCommand
 from app.reservations.commands.create import CreateHolds, Order
 from app.reservations.commands.edit_move import Edit
 from app.reservations.commands.upgrade import (
@@ -31,10 +29,6 @@ from app.reservations.search import Search
 from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.view_cache import ViewCache
 from app.reservations.writer import Command, Writer
-
-# Seconds. The panel has usually committed a server by then, even if Wings keeps its reply waiting.
-CALL_WAIT_SECONDS = 6.0
-CALL_RECHECK_SECONDS = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,14 +125,8 @@ class ReservationService:
             return await self._writer.submit(Idempotent(upgrade, attempt), location_ids)
 
     async def change(self, command: ChangeCommand) -> Reservation:
-        """Change a reservation, first waiting a little for any gateway call that conflicts."""
         hold = await self._search.one(command.reservation_id, command.caller)
-        gives_up_at = time.monotonic() + CALL_WAIT_SECONDS
-        while time.monotonic() < gives_up_at:
-            with suppress(CallUnresolved):
-                return await self._writer.submit(command, [hold.location_id])
-            await asyncio.sleep(CALL_RECHECK_SECONDS)
-        return await self._writer.submit(command.forced(), [hold.location_id])
+        return await self._writer.submit(command, [hold.location_id])
 
     async def edit(self, edit: Edit) -> Reservation:
         if edit.location is not None:

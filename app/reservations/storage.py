@@ -19,7 +19,6 @@ from app.reservations.model import (
     Asked,
     Colocation,
     Fallback,
-    Forwarding,
     Kind,
     Reservation,
     Risk,
@@ -48,7 +47,6 @@ _PLAIN = (
     "server_id",
     "server_gone",
     "mismatched_server_id",
-    "overhead_memory",
     "kept_ip",
     "shortfall_at",
     "in_line_since",
@@ -71,7 +69,11 @@ _UPDATE = (
 )
 
 
-_BY_ID = Prepared(SELECT.where(among_given(reservations.c.id, "ids")))
+_BY_ID = Prepared(
+    SELECT.where(
+        among_given(reservations.c.id, "ids") | among_given(reservations.c.server_id, "servers")
+    )
+)
 _BY_SERVER = Prepared(
     SELECT.where(
         among_given(reservations.c.external_key, "keys")
@@ -85,8 +87,12 @@ async def read(connection: AsyncConnection, *where: Any) -> list[Reservation]:
     return [from_row(row) for row in await connection.execute(SELECT.where(*where))]
 
 
-async def read_by_id(connection: AsyncConnection, ids: Collection[str]) -> list[Reservation]:
-    return [from_row(row) for row in await _BY_ID.fetch(connection, ids=list(ids))]
+async def read_by_id(
+    connection: AsyncConnection, ids: Collection[str], server_ids: Collection[int] = ()
+) -> list[Reservation]:
+    """Read these reservations, and every one that has ever had one of these servers."""
+    rows = await _BY_ID.fetch(connection, ids=list(ids), servers=list(server_ids))
+    return [from_row(row) for row in rows]
 
 
 async def read_for_servers(
@@ -141,7 +147,7 @@ def port_rows(holds: Iterable[Reservation]) -> Rows:
 
 def from_row(row: Iterable[Any]) -> Reservation:
     stored = dict(zip(_NAMES, row, strict=False))  # Far quicker to look in than a row.
-    cart_id, settle_at = stored["cart_id"], stored["settle_at"]
+    cart_id = stored["cart_id"]
     return Reservation(
         **{name: stored[name] for name in _PLAIN},
         number=stored["number"],
@@ -160,7 +166,6 @@ def from_row(row: Iterable[Any]) -> Reservation:
         and Colocation(RuleKind(stored["colocation"]), stored["colocation_strict"], cart_id),
         grows_from=stored["server_size"] and _present_size(stored),
         fallback=stored["fallback"] and _fallback(stored["fallback"]),
-        forwarding=settle_at and Forwarding(settle_at, stored["in_flight"]),
         at_risk=stored["at_risk"] and Risk(stored["at_risk"]),
     )
 
@@ -171,6 +176,7 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         "node_id": hold.fallback.node_id,
         "allocations": hold.fallback.allocations,
         "expires_at": hold.fallback.expires_at and hold.fallback.expires_at.isoformat(),
+        "size": hold.fallback.size,
     }
     return {
         **{name: getattr(hold, name) for name in _PLAIN},
@@ -190,8 +196,6 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
         "server_last_memory": server.last_memory if server else 0,
         "server_overhead_memory": server.overhead_memory if server else 0,
         "fallback": fallback,
-        "settle_at": hold.forwarding and hold.forwarding.settle_at,
-        "in_flight": hold.forwarding and hold.forwarding.in_flight,
         "at_risk": hold.at_risk,
         "failed_node_ids": sorted(hold.failed_node_ids) or None,
         "shortfall": hold.shortfall,
@@ -239,4 +243,5 @@ def _present_size(stored: dict[str, Any]) -> PresentSize:
 
 def _fallback(stored: dict[str, Any]) -> Fallback:
     expires_at = stored["expires_at"] and datetime.fromisoformat(stored["expires_at"])
-    return Fallback(stored["node_id"], _allocations(stored["allocations"]), expires_at)
+    size = Size(*stored["size"]) if stored.get("size") else None
+    return Fallback(stored["node_id"], _allocations(stored["allocations"]), expires_at, size)

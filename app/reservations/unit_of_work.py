@@ -14,17 +14,18 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import Inserts
-from app.db.tables import events, held_ports, idempotency_keys, node_failures, reservations
+from app.db.tables import claims, events, held_ports, idempotency_keys, node_failures, reservations
 from app.errors import NoCapacity, ReservationNotFound
 from app.events import feed
 from app.inventory.freshness import Freshness
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
-from app.reservations import storage
+from app.reservations import claim_storage, storage
 from app.reservations.changes import changes
+from app.reservations.claims import Claim
 from app.reservations.idempotency import Attempt, Receipt
 from app.reservations.location_view import LocationView
-from app.reservations.model import Reservation, oldest_first, risk_to
+from app.reservations.model import Reservation, Risk, oldest_first, risk_to
 from app.reservations.prefetch import NeedsLocation, Prefetched
 from app.reservations.refusal_counts import Refused, count_refusals
 from app.times import rfc3339
@@ -49,11 +50,17 @@ class UnitOfWork:
         self._failed_nodes: list[int] = []
         self._events: list[feed.Event] = []
         self._touched: dict[str, Touched] = defaultdict(Touched)
+        self._claims: dict[str, Claim | None] = {}  # None: dropped
+        self._stored_claims: set[str] = set()  # those of `_claims` that already have a row
 
-        lapsed = [hold for view in self.views.values() for hold in view.advance(self.now)]
-        self.expired_count = len(lapsed)
-        for hold in lapsed:
-            self.save(hold.as_of(self.now), "expired", SYSTEM)
+        self.expired_count = 0
+        for view in self.views.values():
+            for owner in view.advance(self.now):
+                if hold := view.holds.get(owner):
+                    self.expired_count += 1
+                    self.save(hold.as_of(self.now), "expired", SYSTEM)
+                elif (claim := view.claims.get(owner)) and claim.location_id == view.location.id:
+                    self.drop_claim(owner)
 
     def view(self, location_id: str) -> LocationView:
         if location_id not in self.views:
@@ -84,6 +91,7 @@ class UnitOfWork:
         **details: object,
     ) -> Reservation:
         """Make this the reservation's new state, and return it with its risk brought up to date."""
+        self.view(hold.location_id)
         earlier = self.prefetched.reservations.get(hold.id) or self._as_counted(hold)
         if hold.is_sold and (not earlier.is_sold if earlier else hold.id in self._new):
             self.sold[hold.ordered_location_id] += 1
@@ -93,12 +101,40 @@ class UnitOfWork:
         if decision:
             self._decisions[hold.id] = decision
         hold = self._assess(hold, event, actor, details)
-        if before:  # What it let go of may have saved its neighbours.
-            for view in self.views.values():
-                if view.at_risk:
-                    near = [before.node_id, *view.twins.get(before.node_id, ())]
-                    self.reassess(view, near, only=view.at_risk - {hold.id})
+        if before:
+            self._relieve(before.node_id, but=hold.id)
         return hold
+
+    def put_claim(self, claim: Claim) -> None:
+        """Store a claim that is no hold's, in place of any that has the same owner."""
+        self.view(claim.location_id)
+        self._replace_claim(claim.owner, claim)
+
+    def drop_claim(self, owner: str) -> None:
+        self._replace_claim(owner, None)
+
+    def _replace_claim(self, owner: str, claim: Claim | None) -> None:
+        counted = (view.claims.get(owner) for view in self.views.values())
+        if before := next(filter(None, counted), None) or self.prefetched.claims.get(owner):
+            self.view(before.location_id)
+            if owner not in self._claims:
+                self._stored_claims.add(owner)
+        self._discard(owner)
+        for view in self.views.values():
+            if claim and view.counts(claim):
+                view.add_claim(claim)
+                self._touched[view.location.id].owners.add(owner)
+        self._claims[owner] = claim
+        self.prefetched.note_claim(owner, claim)
+        if before:
+            self._relieve(before.node_id)
+
+    def _relieve(self, node_id: int, but: str | None = None) -> None:
+        """Look again at the holds at risk on a node where something has been let go."""
+        for view in self.views.values():
+            if view.at_risk:
+                near = [node_id, *view.twins.get(node_id, ())]
+                self.reassess(view, near, only=view.at_risk - {but})
 
     def vacate(self, reservation_ids: Iterable[str]) -> None:
         """Take holds out of their views, so that they can be saved into one another's places."""
@@ -120,11 +156,11 @@ class UnitOfWork:
             self.refused[Refused.for_lack_of_room(refusal, location_id, memory)] += 1
             raise
 
-    def count_failure(self, hold: Reservation) -> None:
-        """The hold's node failed to create its server."""
-        self.views[hold.location_id].add_failure(hold.node_id, self.now)
-        self._touched[hold.location_id].node_ids.add(hold.node_id)
-        self._failed_nodes.append(hold.node_id)
+    def count_failure(self, on: Reservation | Claim) -> None:
+        """Note that its node failed to create a server."""
+        self.view(on.location_id).add_failure(on.node_id, self.now)
+        self._touched[on.location_id].node_ids.add(on.node_id)
+        self._failed_nodes.append(on.node_id)
 
     def reassess(
         self,
@@ -141,8 +177,11 @@ class UnitOfWork:
         self, hold: Reservation, event: str | None, actor: str, details: dict[str, object]
     ) -> Reservation:
         earlier_risk = hold.at_risk
-        node = self.views[hold.location_id].node(hold.node_id) if hold.is_live else None
-        if (risk := risk_to(hold, node)) != earlier_risk:
+        view = self.views[hold.location_id]
+        risk = risk_to(hold, view.node(hold.node_id) if hold.is_live else None)
+        if risk is Risk.PORTS_LOST and view.has_call(hold):
+            risk = earlier_risk  # Its own server may be what has taken them.
+        if risk != earlier_risk:
             hold = replace(hold, at_risk=risk)
             self._put(hold)
         if event:
@@ -161,7 +200,7 @@ class UnitOfWork:
         for view in self.views.values():
             before = before or view.holds.get(reservation_id)
             if view.discard(reservation_id):
-                self._touched[view.location.id].reservation_ids.add(reservation_id)
+                self._touched[view.location.id].owners.add(reservation_id)
         return before
 
     def _put(self, hold: Reservation) -> Reservation | None:
@@ -169,7 +208,7 @@ class UnitOfWork:
         for view in self.views.values():
             if hold.occupies and view.counts(hold):
                 view.add(hold)
-                self._touched[view.location.id].reservation_ids.add(hold.id)
+                self._touched[view.location.id].owners.add(hold.id)
         self.prefetched.note(hold)
         return before
 
@@ -197,11 +236,13 @@ class UnitOfWork:
         saved, now = self.prefetched.saved.values(), self.now
         changed = [hold for hold in saved if hold.id not in self._new]
         await storage.update_rows(connection, changed, self._decisions, now)
+        await claim_storage.delete_claims(connection, self._stored_claims)
         await count_refusals(connection, self.refused, now)
 
         new, inserts = [hold for hold in saved if hold.id in self._new], Inserts()
         inserts.add(reservations, storage.new_rows(new, self._decisions, now))
         inserts.add(held_ports, storage.port_rows(saved))
+        inserts.add(claims, map(claim_storage.to_row, filter(None, self._claims.values())))
         inserts.add(idempotency_keys, (receipt.to_row(now) for receipt in self._new_receipts))
         inserts.add(events, (event.to_row() for event in self._events))
         inserts.add(node_failures, ({"node_id": each, "at": now} for each in self._failed_nodes))

@@ -1,13 +1,13 @@
-"""This process's fleet views, trusted only while their version is the database's."""
+"""This process's views, each trusted only while its version is the database's."""
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import or_
+from sqlalchemy import ColumnElement, Table, or_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database, among
 from app.db.shared_reads import SharedReads
-from app.db.tables import IS_LIVE, reservations
+from app.db.tables import IS_LIVE, claims, reservations
 from app.errors import Busy
 from app.inventory.freshness import Freshness
 from app.inventory.locations import (
@@ -20,7 +20,9 @@ from app.inventory.locations import (
 from app.inventory.queries import read_mirrored_nodes
 from app.policy.store import current_policy
 from app.reservations import storage
+from app.reservations.claim_storage import find_claims, read_claims
 from app.reservations.location_view import LocationView
+from app.reservations.model import ID_PREFIX
 
 _OCCUPIES = or_(IS_LIVE, reservations.c.kept_ip.is_not(None))
 
@@ -110,12 +112,15 @@ class ViewCache:
         if touched.everything:
             return await self._read_whole(connection, location)
         view.location = location
-        if touched.reservation_ids:
-            for reservation_id in touched.reservation_ids:
-                view.discard(reservation_id)
-            for hold in await storage.read_by_id(connection, touched.reservation_ids):
+        for owner in touched.owners:
+            view.discard(owner)
+        if reservation_ids := {owner for owner in touched.owners if owner.startswith(ID_PREFIX)}:
+            for hold in await storage.read_by_id(connection, reservation_ids):
                 if hold.occupies and view.counts(hold):
                     view.add(hold)
+        if others := touched.owners - reservation_ids:
+            for claim in filter(view.counts, await find_claims(connection, others)):
+                view.add_claim(claim)
         if touched.node_ids:
             mirrored_nodes = await read_mirrored_nodes(connection, location.id, touched.node_ids)
             view.load(mirrored_nodes, instead_of=touched.node_ids)
@@ -124,9 +129,13 @@ class ViewCache:
     async def _read_whole(self, connection: AsyncConnection, location: Location) -> LocationView:
         view = LocationView(location, (await current_policy(connection)).policy, self.max_staleness)
         view.load(await read_mirrored_nodes(connection, location.id, None))
-        here = reservations.c.location_id == location.id
-        if view.twins:
-            here |= among(reservations.c.node_id, view.twins)
-        for hold in await storage.read(connection, here, _OCCUPIES):
+        for hold in await storage.read(connection, _counted_in(view, reservations), _OCCUPIES):
             view.add(hold)
+        for claim in await read_claims(connection, _counted_in(view, claims)):
+            view.add_claim(claim)
         return view
+
+
+def _counted_in(view: LocationView, table: Table) -> ColumnElement[bool]:
+    here = table.c.location_id == view.location.id
+    return here | among(table.c.node_id, view.twins) if view.twins else here

@@ -58,6 +58,7 @@ class Transaction:
     def __init__(self, connection: AsyncConnection, views: ViewCache) -> None:
         self.connection = connection
         self.work: UnitOfWork | None = None
+        self.also_lock: Collection[str] | None = None  # see `reconcile.apply.mirror_transaction`
         self._views = views
 
     async def lock(self, location_ids: Collection[str] | None) -> list[str]:

@@ -27,6 +27,7 @@ from sqlalchemy import (
 from app.db.engine import CLOCK, Database
 from app.db.tables import (
     IS_LIVE,
+    claims,
     gone_servers,
     node_failures,
     node_loads,
@@ -41,7 +42,7 @@ from app.db.tables import (
 from app.inventory.freshness import CLOCK_TOLERANCE
 from app.inventory.locations import Touched, new_version
 from app.panel.transport import LONGEST_PAUSE
-from app.provisioning.in_flight import LONGEST_CALL
+from app.provisioning.calls import AFTER_LAST_RENEWAL
 from app.reconcile.apply import mirror_transaction
 from app.reservations.model import LONGEST_LIFE
 from app.reservations.writer import Writer
@@ -62,7 +63,7 @@ _PAST_TIMES = [
 _LEADS = dict.fromkeys(_PAST_TIMES, timedelta(0)) | {
     sync_lease.c.paused_until: _LONGEST_WAIT,
     outbox.c.due_at: _LONGEST_WAIT,
-    reservations.c.settle_at: LONGEST_CALL,
+    claims.c.settle_at: AFTER_LAST_RENEWAL,
 }
 _ANY_IS_TOO_FAR_AHEAD = select(
     or_(*(exists().where(at > _NOW + (lead + CLOCK_TOLERANCE)) for at, lead in _LEADS.items()))
@@ -120,9 +121,10 @@ async def distrust_stored_times(writer: Writer, max_staleness: float) -> None:
                 node_failures.c.at,
                 sync_lease.c.paused_until,  # The panel will ask again if it still means it.
                 outbox.c.due_at,
+                claims.c.awaited_until,
             )
         ),
-        _no_later_than(_NOW + LONGEST_CALL, reservations.c.settle_at),
+        _no_later_than(_NOW + AFTER_LAST_RENEWAL, claims.c.settle_at),
         _no_later_than(_NOW + LONGEST_LIFE, reservations.c.expires_at, IS_LIVE),
         delete(panel_requests).where(panel_requests.c.at > _NOW),
         delete(gone_servers).where(gone_servers.c.at > _NOW),

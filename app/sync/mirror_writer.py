@@ -26,7 +26,7 @@ from app.inventory.poll_check import MirrorTotals, read_totals
 from app.inventory.rows import count_servers, read_nodes, read_servers
 from app.panel.records import NodeReport, PanelServer
 from app.policy.store import current_policy
-from app.reconcile.apply import apply_change, mirror_transaction
+from app.reconcile.apply import apply_change, write_mirror
 from app.reservations.writer import Transaction, Writer
 from app.sync.lease import Lease
 
@@ -202,10 +202,9 @@ class MirrorWriter:
         return not (listed_uuid and report.node and report.node.uuid not in (None, listed_uuid))
 
     async def _write(self, write: Callable[[Transaction], Awaitable[T]]) -> T:
-        async def fenced() -> T:
-            async with mirror_transaction(self._writer) as transaction:
-                await self._lease.verify(transaction.connection)
-                return await write(transaction)
+        async def fenced(transaction: Transaction) -> T:
+            await self._lease.verify(transaction.connection)
+            return await write(transaction)
 
         async with self._turn:
-            return await to_the_end(fenced())
+            return await to_the_end(write_mirror(self._writer, fenced))

@@ -5,33 +5,38 @@ import asyncio
 from sqlalchemy import select
 
 from app.db.engine import CLOCK, Database
-from app.db.tables import reservations
+from app.db.tables import claims
 from app.errors import Busy
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError
-from app.provisioning.in_flight import Conclude
-from app.reservations import storage
+from app.provisioning.calls import EndCall
+from app.reservations.claim_storage import read_claims
 from app.reservations.writer import Writer
 from app.sync.nodes import NodeReader
 
 CHECK_SECONDS = 0.5
 RETRY_SECONDS = 3
 
+_claim, _now = claims.c, select(CLOCK).scalar_subquery()
+# A create whose server is in the mirror needs no more time once its sender has died.
+_IS_DUE = (_claim.settle_at <= _now) | (
+    _claim.creates & _claim.server_id.is_not(None) & (_claim.awaited_until <= _now)
+)
+
 
 async def resolve_calls(
     database: Database, writer: Writer, reader: NodeReader, panel: PanelClient
 ) -> None:
-    """If the server is there, the read fulfils the hold. If the hold is still live, it is not."""
-    is_due = reservations.c.settle_at <= select(CLOCK).scalar_subquery()
+    """End each call that is due, once a read has put whatever it did into the mirror."""
     while True:
-        async with database.snapshot() as connection:
-            due = await storage.read(connection, is_due)
+        async with database.autocommit() as connection:
+            due = await read_claims(connection, _IS_DUE)
         rest = CHECK_SECONDS
-        for node_id in sorted({hold.node_id for hold in due}):
+        for node_id in sorted({claim.node_id for claim in due}):
             try:
                 if await reader.read(panel, node_id):
-                    for hold in (hold for hold in due if hold.node_id == node_id):
-                        await writer.submit(Conclude(hold), [hold.location_id])
+                    for claim in (claim for claim in due if claim.node_id == node_id):
+                        await writer.submit(EndCall(claim), [claim.location_id])
                     continue
             except (PanelError, Busy):
                 pass  # The polls report it.

@@ -188,7 +188,6 @@ _AMOUNTS_BEYOND_LIMITS = (
 def _count_what_limits_leave_out() -> None:
     for table, name in _AMOUNTS_BEYOND_LIMITS:
         op.add_column(table, sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
-    op.add_column("reservations", sa.Column("overhead_memory", sa.BigInteger()))
     for name, kind, default in (("gap", sa.BigInteger, "{0,0,0}"), ("warnings", sa.Text, "{}")):
         op.add_column(
             "nodes", sa.Column(name, sa.ARRAY(kind), nullable=False, server_default=default)
@@ -198,7 +197,6 @@ def _count_what_limits_leave_out() -> None:
 def downgrade() -> None:
     op.drop_column("nodes", "warnings")
     op.drop_column("nodes", "gap")
-    op.drop_column("reservations", "overhead_memory")
     for table, name in _AMOUNTS_BEYOND_LIMITS:
         op.drop_column(table, name)
     op.drop_table("node_addresses")

@@ -6,9 +6,12 @@ out the same way every time. Each function takes pytest's `monkeypatch`, or a co
 
 from app.admin import rules
 from app.inventory import locations
+from app.placement.node import Usage
 from app.placement.ports import PortPool
+from app.placement.sizes import NOTHING
 from app.reconcile import apply
 from app.reservations import prefetch, writer
+from app.reservations.claims import Claim
 from app.reservations.unit_of_work import UnitOfWork
 from app.sync.lease import Lease
 
@@ -45,6 +48,23 @@ def forget_held_ports(patch):
 
 def remove_hand_over(patch):
     patch.setattr("app.reservations.handover.fulfil", lambda *arguments: None)
+
+
+def remove_in_flight_charge(patch):
+    """A gateway call is stored and settled as ever, but takes no room of its own."""
+    usage = Claim.usage
+    free = Usage(NOTHING, servers=0)
+    patch.setattr(
+        Claim, "usage", lambda claim, policy: free if claim.call else usage(claim, policy)
+    )
+
+
+def remove_external_id_locks(patch):
+    async def lock_nothing(connection, keys, *, shared):
+        pass
+
+    for module in (apply, prefetch):
+        patch.setattr(module, "lock_external_ids", lock_nothing)
 
 
 # What keeps paid orders from being lost: each entry is what to patch, and with what.

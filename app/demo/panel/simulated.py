@@ -32,7 +32,7 @@ class SimulatedPanel(PanelState):
     """A panel on 127.0.0.1, serving for the length of a `with` block.
 
     `interceptor` sees each reply once it is rendered, outside the lock. It may block, change
-    the panel, or return a reply to send instead.
+    the panel, or return a reply to send instead. `on_arrival` may block before a call is carried out.
     """
 
     def __init__(self, flavour: Flavour = "pterodactyl", port: int = 0) -> None:
@@ -41,6 +41,7 @@ class SimulatedPanel(PanelState):
         self.key = self.add_key(read=RESOURCES, write=RESOURCES)
         self.requests = RequestLog(maxlen=REQUEST_LOG_LENGTH)
         self.interceptor: Interceptor | None = None
+        self.on_arrival: Callable[[Call], None] | None = None
         self._router = Router(self)
         self._server: BackgroundServer | None = None
         self._daemons: Daemons | None = None
@@ -100,6 +101,8 @@ class SimulatedPanel(PanelState):
             request.content,
         )
         self.requests.append(call)
+        if on_arrival := self.on_arrival:
+            on_arrival(call)
         reply = self._router.answer(request)
         if interceptor := self.interceptor:
             return interceptor(call, reply) or reply

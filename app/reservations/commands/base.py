@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from app.errors import Busy
 from app.keys.roles import Caller
 from app.placement.choice import place
 from app.placement.filtering import FilterResult
@@ -12,10 +11,6 @@ from app.reservations.model import Reservation, Shortfall
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
-
-
-class CallUnresolved(Busy):
-    """The outcome of the gateway's call for this hold is not yet known."""
 
 
 @dataclass(frozen=True)
@@ -27,20 +22,7 @@ class ChangeCommand(ABC):
         needs.reservation_ids.add(self.reservation_id)
 
     def apply(self, work: UnitOfWork) -> Reservation:
-        hold = work.reservation(self.reservation_id, self.caller)
-        if hold.is_live and hold.forwarding and self.conflicts_with_call(hold):
-            raise CallUnresolved(
-                "The gateway has asked the panel for its server. Try again.", retry_after=5
-            )
-        return self.change(work, hold)
-
-    def conflicts_with_call(self, hold: Reservation) -> bool:
-        """Whether it could part the hold from a server that the panel may be making for it."""
-        return False
-
-    def forced(self) -> "ChangeCommand":
-        """The command to run once it has waited long enough for that doubt to end."""
-        return self
+        return self.change(work, work.reservation(self.reservation_id, self.caller))
 
     @abstractmethod
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation: ...

@@ -41,9 +41,6 @@ class Confirm(ChangeCommand):
         if self.external_id:
             needs.external_keys.add(external_key(self.external_id))
 
-    def conflicts_with_call(self, hold: Reservation) -> bool:
-        return renames(hold, self.external_id)
-
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         paid, found = hold.paid(work.now), None
         if renames(hold, self.external_id):

@@ -9,7 +9,7 @@ from app.errors import InvalidRequest, InvalidState, NoCapacity
 from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
 from app.placement.request import RequestedServer
-from app.reservations.commands.base import ChangeCommand, breaks_a_rule, placed_again, renames
+from app.reservations.commands.base import ChangeCommand, breaks_a_rule, placed_again
 from app.reservations.commands.checks import (
     require_live,
     require_no_hoarding,
@@ -42,9 +42,6 @@ class Edit(ChangeCommand):
         super().declare(needs)
         if self.external_id:
             needs.external_keys.add(external_key(self.external_id))
-
-    def conflicts_with_call(self, hold: Reservation) -> bool:
-        return bool(self.amounts or self.ports or renames(hold, self.external_id))
 
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         require_live(hold)
@@ -165,9 +162,6 @@ def _takes_no_more(work: UnitOfWork, hold: Reservation, edited: Reservation) -> 
 class Move(ChangeCommand):
     failed: bool = False
     from_node_id: int | None = None  # With it, a repeat changes nothing.
-
-    def conflicts_with_call(self, hold: Reservation) -> bool:
-        return True
 
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         if hold.kind is Kind.UPGRADE:

@@ -26,14 +26,6 @@ class Extend(ChangeCommand):
 @dataclass(frozen=True)
 class Cancel(ChangeCommand):
     reason: str | None = None
-    regardless: bool = False
-
-    def conflicts_with_call(self, hold: Reservation) -> bool:
-        return not self.regardless
-
-    def forced(self) -> "Cancel":
-        """A cancellation must succeed, even while the panel is out."""
-        return replace(self, regardless=True)
 
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         # A fulfilled one is final only once its server is installed. Until then it could come back.

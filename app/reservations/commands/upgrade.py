@@ -12,7 +12,7 @@ from app.placement.choice import refusal
 from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.sizes import NOTHING, Limits, Size
-from app.reservations.claims import PresentSize
+from app.reservations.claims import Claim, PresentSize, subject_of_server
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.handover import fulfil_if_grown
 from app.reservations.location_view import LocationView
@@ -53,7 +53,6 @@ class Upgrade:
     customer: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     confined_to: str | None = None  # as in `Caller`
-    overhead_memory: int | None = None  # None: it stays as it is
 
     def declare(self, needs: Needs) -> None:
         needs.server_ids.update(self.server.ids)
@@ -89,7 +88,6 @@ class Upgrade:
             external_id=found.server.external_id,
             customer=self.customer,
             metadata_json=as_json(self.metadata),
-            overhead_memory=self.overhead_memory,
             server_id=found.server.id,
             grows_from=PresentSize.of(found.server),
             expires_at=work.now + self.ttl,
@@ -110,30 +108,31 @@ def location_of(found: LocatedServer) -> str:
 
 
 def require_room_to_grow(work: UnitOfWork, upgrade: Reservation) -> None:
-    view = work.view(upgrade.location_id)
-    increase = view.usage_of(upgrade).size
+    require_room_for(work, upgrade.claim)
+
+
+def require_room_for(work: UnitOfWork, claim: Claim) -> None:
+    """Refuse a claim for an existing server, unless its node has the room that it adds."""
+    assert claim.size is not None
+    view = work.view(claim.location_id)
+    increase = claim.charge(view.policy_for(claim.node_id))
     if increase == NOTHING:
         return
     work.freshness.require_fresh()
-    node = _trusted(view.fleet_without(upgrade.id).get(upgrade.node_id))
+    node = _trusted(view.fleet_without(claim.subject or claim.owner).get(claim.node_id))
     if short := node.short_of(increase):
-        largest = _largest(node, upgrade.grows_from or PresentSize(NOTHING))
-        raise refusal(short, upgrade.size, largest)
+        raise refusal(short, claim.size, _largest(node, claim.grows_from))
 
 
 def largest_totals(view: LocationView, found: LocatedServer) -> Limits:
     """The most that a server could have. Room held for its own upgrade is its to use."""
     server = found.server
-    own = next(
-        (hold.id for hold in view.holds.values() if hold.is_live and hold.server_id == server.id),
-        "",
-    )
-    node = _trusted(view.fleet_without(own).get(server.node_id))
+    node = _trusted(view.fleet_without(subject_of_server(server.id)).get(server.node_id))
     return _largest(node, PresentSize.of(server))
 
 
-def _largest(node: Node, present: PresentSize) -> Limits:
-    charged = node.policy.charge_server(present.limits, present.last_memory)
+def _largest(node: Node, present: PresentSize | None) -> Limits:
+    charged = node.policy.charge_server(present.limits, present.last_memory) if present else NOTHING
     pairs = zip(charged, node.available, strict=True)
     return Limits(*(None if left is None else amount + left for amount, left in pairs))
 

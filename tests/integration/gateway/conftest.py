@@ -3,6 +3,13 @@ import pytest
 from tests.support.billing import Billing
 
 
+@pytest.fixture(autouse=True)
+def answers_wait_for_the_record(monkeypatch):
+    """Or, on a busy machine, a test could see the panel's answer before Roost has recorded it."""
+    monkeypatch.setattr("app.provisioning.service.RECORDING_WAIT", 30)
+    monkeypatch.setattr("app.provisioning.service.REREAD_WAIT", 30)
+
+
 @pytest.fixture
 def billing_key(panel):
     """Not the key that Roost reads with."""

@@ -10,7 +10,8 @@ import pytest
 
 from app.demo.panel import Reply, Wings
 from tests.support.billing import Billing, panel_error, writes
-from tests.support.client import at_once, ok, refusal
+from tests.support.calls import look_up_now, settled
+from tests.support.client import at_once, ok
 from tests.support.faults import HTML
 from tests.support.replica import eventually
 
@@ -24,15 +25,6 @@ def node(panel):
 
 def statuses(api):
     return [hold["status"] for hold in api.reservations()]
-
-
-def look_up_now(database):
-    database.sql("UPDATE reservations SET settle_at = now() WHERE settle_at IS NOT NULL")
-    database.pass_time(0)
-
-
-def settled(database):
-    return not database.sql("SELECT FROM reservations WHERE settle_at IS NOT NULL")
 
 
 def stall_replies(panel):
@@ -58,8 +50,7 @@ def test_a_rush_through_two_replicas_sells_exactly_the_room(panel, node, gateway
     eventually(lambda: api.memory_on(node) == (4096, 0))
 
 
-def test_the_work_goes_on_after_the_caller_hangs_up(panel, node, gateway, database, monkeypatch):
-    monkeypatch.setattr("app.reservations.service.CALL_WAIT_SECONDS", 0.1)
+def test_the_work_goes_on_after_the_caller_hangs_up(panel, node, gateway, database):
     api, billing = gateway()
     hold = api.hold(external_id="1042", ttl_seconds=60)
     written, release = stall_replies(panel)
@@ -69,11 +60,11 @@ def test_the_work_goes_on_after_the_caller_hangs_up(panel, node, gateway, databa
     assert written.wait(20)
     database.pass_time(120)
 
-    assert api.memory_on(node) == (0, 1024), "a pending hold outlasts its own call"
+    assert api.memory_on(node) == (0, 1024), "the call's room outlasts the hold's deadline"
     assert panel_error(billing.create()) == TAKEN
-    assert refusal(api.move(hold)) == (503, "busy")
     release.set()
-    eventually(lambda: api.memory_on(node) == (1024, 0))
+    eventually(lambda: api.get(hold)["status"] == "fulfilled")
+    assert api.memory_on(node) == (1024, 0)
     assert panel_error(billing.create()) == TAKEN
     assert (len(writes(panel)), statuses(api)) == (1, ["fulfilled"])
 
@@ -171,21 +162,6 @@ def test_roost_is_killed_between_the_hold_and_the_reply(panel, node, roost, data
 
     eventually(lambda: api.memory_on(node) == (1024, 0))
     assert (sorted(statuses(api)), len(writes(panel))) == (["cancelled", "fulfilled"], 2)
-
-
-def test_a_node_whose_wings_is_down_stops_getting_orders(panel, node, gateway, database):
-    """pterodactyl/whmcs 103. Wings' own 401 or 429 is the node failing, not the key."""
-    emptiest = panel.add_node(memory=65536)
-    api, billing = gateway()
-
-    for status in (None, 401, 429):
-        emptiest.wings = Wings(unreachable=status is None, error_status=status)
-        assert panel_error(billing.create()) == (status or 504, "DaemonConnectionException")
-        eventually(lambda: settled(database))
-
-    assert (statuses(api), api.memory_on(emptiest)) == (["cancelled"] * 3, (0, 0))
-    assert api.node(emptiest)["recent_failures"] == 3
-    assert billing.created()["node"] == node.id
 
 
 def test_a_server_that_appears_and_vanishes(panel, node, gateway, database):

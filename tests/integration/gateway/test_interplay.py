@@ -8,27 +8,14 @@ import pytest
 
 from app.demo.panel import Reply
 from tests.support.billing import deploy, server_order, writes
+from tests.support.calls import in_flight
 from tests.support.client import ok
 from tests.support.faults import HTML
-from tests.support.replica import eventually
 
 
 @pytest.fixture
 def node(panel):
     return panel.add_node(memory=4096)
-
-
-def sold(panel, api):
-    """Memory in the panel, plus memory promised to servers that it does not have."""
-    live = [h for h in api.reservations() if h["status"] in ("pending", "confirmed")]
-    waiting = [h for h in live if not (h["external_id"] and panel.find_server(h["external_id"]))]
-    return sum(s.memory for s in panel.servers.values()) + sum(h["memory"] for h in waiting)
-
-
-def in_flight(database):
-    return eventually(
-        lambda: database.sql("SELECT 1 FROM reservations WHERE settle_at IS NOT NULL")
-    )
 
 
 def lose_creates(panel):
@@ -50,57 +37,12 @@ def stall_first(panel, matches):
     return rendered, release
 
 
-def test_a_port_taken_behind_roosts_back_fails_one_order_at_most(panel, node, gateway):
+def test_a_port_taken_behind_roosts_back_fails_no_order(panel, node, gateway):
     neighbour = panel.add_server(node)
     _, billing = gateway()
     panel.assign(panel.allocations[20], neighbour)  # A customer claims a port: no sum moves.
 
-    assert [billing.create(name).status_code for name in "123"] == [422, 201, 201]
-
-
-@pytest.mark.parametrize("act", ["cancel", "shrink"])
-def test_a_shop_cannot_free_the_room_of_a_call_in_flight(act, panel, node, gateway, database):
-    api, billing = gateway(sync_interval=0.1)
-    hold = api.paid_hold(memory=4096)
-    panel.commit_seconds = 1.5
-
-    with ThreadPoolExecutor() as threads:
-        order = threads.submit(billing.created, memory=4096)
-        in_flight(database)
-        api.cancel(hold) if act == "cancel" else api.edit(hold, memory=1024)
-        api.reserve(memory=3072)
-        order.result()
-
-    assert sold(panel, api) <= 4096
-
-
-def test_a_hold_renamed_in_flight_is_counted_once(panel, node, gateway, database):
-    api, billing = gateway()
-    hold = api.paid_hold()
-    panel.commit_seconds = 1
-
-    with ThreadPoolExecutor() as threads:
-        order = threads.submit(billing.created)
-        in_flight(database)
-        api.edit(hold, external_id="other")
-        order.result()
-
-    api.sync()
-    assert api.memory_on(node) == (1024, 0)
-
-
-def test_a_hold_in_doubt_is_not_moved_off_its_server(panel, node, gateway, monkeypatch):
-    monkeypatch.setattr("app.reservations.service.CALL_WAIT_SECONDS", 0.1)
-    api, billing = gateway()
-    hold = api.paid_hold(memory=4096)
-    panel.add_node(memory=4096)
-    api.poll()
-    lose_creates(panel)
-    assert billing.create(memory=4096).status_code == 504
-
-    assert api.move(hold, failed=True).status_code == 503
-    assert sum(api.memory_on(node)) == 4096
-    assert ok(api.cancel(hold))["status"] == "cancelled"
+    assert [billing.create(name).status_code for name in "123"] == [201, 201, 201]
 
 
 def test_a_retry_in_doubt_is_not_written_again(panel, node, gateway):
@@ -124,17 +66,12 @@ def test_a_retry_in_doubt_does_not_take_the_hold_off_its_server(panel, node, gat
     assert (sum(api.memory_on(node)), sum(api.memory_on(other))) == (4096, 0)
 
 
-@pytest.mark.parametrize("slow", ["create", "resize"])
-def test_a_late_reply_does_not_undo_a_later_resize(slow, panel, node, gateway):
-    server = panel.add_server(node, memory=2048) if slow == "resize" else None
+def test_a_late_reply_does_not_undo_a_later_resize(panel, node, gateway):
     api, billing = gateway()
     rendered, release = stall_first(panel, lambda call: call.method != "GET")
 
     with ThreadPoolExecutor() as threads:
-        if server:
-            threads.submit(billing.resize, server, memory=1024)
-        else:
-            threads.submit(billing.created)
+        threads.submit(billing.created)
         assert rendered.wait(10)
         ok(billing.resize(panel.servers[1], memory=4096))
         release.set()
@@ -244,13 +181,13 @@ def test_a_held_order_with_stale_data_passes_without_ports(panel, node, gateway,
     assert billing.created()["node"] == node.id
 
 
-def test_a_held_order_whose_port_was_taken_is_served_at_the_second_try(panel, node, gateway):
+def test_a_held_order_whose_port_was_taken_gets_another(panel, node, gateway):
     neighbour = panel.add_server(node)
     api, billing = gateway(sync_interval=0.1)
     hold = api.paid_hold()
     panel.assign(panel.allocations[hold["allocations"][0]["id"]], neighbour)
 
-    assert [billing.create().status_code for _ in range(2)] == [422, 201]
+    assert billing.created()["allocation"] != hold["allocations"][0]["id"]
 
 
 def test_the_panels_own_refusal_to_list_is_an_event(panel, node, gateway):

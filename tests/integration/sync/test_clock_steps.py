@@ -78,8 +78,10 @@ def test_nothing_stays_put_off(node, start, database):
     hold = api.hold()
     ok(api.admin.put(f"/v1/admin/nodes/{node.id}/load", json={"cpu": 99}))
     database.sql("UPDATE sync_lease SET paused_until = now()")
-    database.sql("UPDATE reservations SET settle_at = now() + interval '40 seconds'")
-    database.sql("UPDATE reservations SET in_flight = true")
+    database.sql(
+        "INSERT INTO claims (owner, location_id, node_id, allocations, creates, settle_at)"
+        " VALUES ('call_1', '1', 1, '[]', true, now() + interval '40 seconds')"
+    )
     database.sql("INSERT INTO outbox VALUES ('webhook', 1, 0, now(), now() + interval '3 days')")
     database.sql("INSERT INTO node_failures (node_id, at) VALUES (1, now())")
     database.sql(
@@ -94,8 +96,9 @@ def test_nothing_stays_put_off(node, start, database):
     assert api.get(hold)["status"] == "pending"
     assert database.sql(
         """
-        SELECT FROM reservations, outbox, node_failures
-        WHERE settle_at < now() + interval '1 minute' AND expires_at < now() + interval '9 days'
+        SELECT FROM reservations, claims, outbox, node_failures
+        WHERE settle_at < now() + interval '1 minute'
+            AND reservations.expires_at < now() + interval '9 days'
             AND due_at < now() AND at < now()
         """
     )
