@@ -96,8 +96,8 @@ def overlapping(claims: Sequence[Claim], policy: NodePolicy) -> list[Usage]:
     """
     if len(claims) < 2:
         return [claim.usage(policy) for claim in claims]
-    server = next((claim.grows_from for claim in claims if claim.grows_from), None)
-    usages = [claim._replace(grows_from=server).usage(policy) for claim in claims]
+    server = min((claim.grows_from for claim in claims if claim.grows_from), default=None)
+    usages = [each._replace(grows_from=each.grows_from or server).usage(policy) for each in claims]
     size = Size(*map(max, *(usage.size for usage in usages)))
     ports = tuple(dict.fromkeys(port for usage in usages for port in usage.allocations))
     dedicated_ips = {usage.dedicated_ip for usage in usages} - {None}

@@ -6,9 +6,7 @@ out the same way every time. Each function takes pytest's `monkeypatch`, or a co
 
 from app.admin import rules
 from app.inventory import locations
-from app.placement.node import Usage
 from app.placement.ports import PortPool
-from app.placement.sizes import NOTHING
 from app.reconcile import apply
 from app.reservations import prefetch, writer
 from app.reservations.claims import Claim
@@ -51,12 +49,13 @@ def remove_hand_over(patch):
 
 
 def remove_in_flight_charge(patch):
-    """A gateway call is stored and settled as ever, but takes no room of its own."""
+    """A gateway call is stored and settled as ever, but keeps only its ports."""
     usage = Claim.usage
-    free = Usage(NOTHING, servers=0)
-    patch.setattr(
-        Claim, "usage", lambda claim, policy: free if claim.call else usage(claim, policy)
-    )
+
+    def uncharged(claim, policy):
+        return usage(claim._replace(size=None) if claim.call else claim, policy)
+
+    patch.setattr(Claim, "usage", uncharged)
 
 
 def remove_external_id_locks(patch):

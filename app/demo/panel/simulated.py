@@ -32,7 +32,7 @@ class SimulatedPanel(PanelState):
     """A panel on 127.0.0.1, serving for the length of a `with` block.
 
     `interceptor` sees each reply once it is rendered, outside the lock. It may block, change
-    the panel, or return a reply to send instead. `on_arrival` may block before a call is carried out.
+    the panel, or return a reply to send instead. `on_arrival` comes first, and may block.
     """
 
     def __init__(self, flavour: Flavour = "pterodactyl", port: int = 0) -> None:

@@ -160,10 +160,10 @@ def test_the_ports_of_a_build_call_are_checked_and_recorded(panel, gateway):
 @pytest.mark.parametrize("flavour", ["pelican"])
 def test_pelican_makes_a_server_with_no_port_if_the_policy_says_none(panel, gateway):
     """Pterodactyl 2754."""
-    first = panel.add_node(memory=1024, ports=0)
+    first = panel.add_node(memory=1024, ports=0, tags=["eu"])
     api, billing = gateway()
     api.policy(eggs={"1": {"ports": {"count": 0}}})
-    api.hold(location="default", egg=1)  # on the node that the panel would choose
+    api.hold(egg=1)  # on the node that the panel would choose
     second = panel.add_node(ports=0, tags=["bots"])
     api.poll()
 
@@ -172,7 +172,7 @@ def test_pelican_makes_a_server_with_no_port_if_the_policy_says_none(panel, gate
     assert [server["allocation"] for server in servers] == [None, None]
     assert {hold["node_id"] for hold in api.reservations(status="fulfilled")} == {second.id}
     assert {server["node"] for server in servers} == {second.id}
-    assert api.memory_on(first, "default") == (0, 1024)
+    assert api.memory_on(first) == (0, 1024)
 
 
 def test_holds_that_swapped_for_a_refused_order_go_back(panel, gateway):

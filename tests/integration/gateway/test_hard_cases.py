@@ -221,4 +221,4 @@ def test_the_panels_reply_is_passed_on_even_if_the_database_dies(panel, node, ga
 
     database.refuse_connections(False)
     eventually(lambda: api.try_sync().status_code == 200)
-    assert (statuses(api), api.memory_on(node)) == (["fulfilled"], (512, 0))
+    eventually(lambda: (statuses(api), api.memory_on(node)) == (["fulfilled"], (512, 0)))
