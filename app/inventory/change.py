@@ -1,18 +1,17 @@
 """A difference between the mirror and the panel, and how it is written."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Table, delete, func, select, update
+from sqlalchemy import Table, case, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import encoded, given
-from app.db.engine import among
+from app.db.engine import CLOCK, among
 from app.db.prepared import Prepared, among_given
 from app.db.tables import allocations, node_failures, node_loads, nodes, reservations, servers
 from app.inventory.locations import Naming, Touched, name_locations, new_version
@@ -25,8 +24,14 @@ _IS_GIVEN = (allocations.c.node_id == _ports.c.node_id) & (allocations.c.id == _
 _DROP_PORTS = Prepared(delete(allocations).where(_IS_GIVEN))
 _ASSIGN_PORTS = Prepared(
     update(allocations)
-    .where(_IS_GIVEN, allocations.c.assigned != _ports.c.assigned)
-    .values(assigned=_ports.c.assigned)
+    .where(_IS_GIVEN)
+    .values(
+        assigned=_ports.c.assigned,
+        server_id=_ports.c.server_id,
+        freed_at=case(
+            (allocations.c.assigned & ~_ports.c.assigned, CLOCK), else_=allocations.c.freed_at
+        ),
+    )
 )
 _HOMES = Prepared(select(nodes.c.id, nodes.c.location_id).where(among_given(nodes.c.id, "ids")))
 _NEWEST_RESERVATION = Prepared(select(func.max(reservations.c.number)))
@@ -134,15 +139,15 @@ class MirrorChange:
         await _write_edits(connection, nodes, self.nodes)
         await _write_edits(connection, servers, await _with_naming_order(connection, self.servers))
         await _upsert(connection, allocations, [port._asdict() for port in self.ports])
-        await _write_ports(connection, _DROP_PORTS, {p[:2]: False for p in self.dropped_ports})
+        await _write_ports(connection, _DROP_PORTS, self.dropped_ports)
         # A server may be learnt of before its node is read. Its port is taken all the same.
-        primaries = {
-            (edit.after.node_id, edit.after.allocation_id): True
+        primaries = (
+            Port(server.node_id, server.allocation_id, "", 0, True, server.id)
             for edit in self.servers
-            if edit.after and (edit.arrived or edit.after.node_id != edit.states[0].node_id)
-        }
-        assigned = {(port.node_id, port.id): port.assigned for port in self.assignments}
-        await _write_ports(connection, _ASSIGN_PORTS, assigned | primaries)
+            if (server := edit.after) and server.allocation_id
+            if edit.arrived or server.node_id != edit.states[0].node_id
+        )
+        await _write_ports(connection, _ASSIGN_PORTS, [*self.assignments, *primaries])
         for location_id in {*homes, *self.locations}:
             # The policy may know a location by its name.
             touched = Touched(
@@ -197,10 +202,6 @@ def _upsert_into(table: Table) -> Prepared:
     return Prepared(statement.on_conflict_do_update(constraint=table.primary_key, set_=values))
 
 
-async def _write_ports(
-    connection: AsyncConnection, statement: Prepared, assigned: Mapping[Any, bool]
-) -> None:
-    """Run a statement on the ports that `assigned` names by (node id, allocation id)."""
-    if assigned:
-        rows = ({"node_id": n, "id": port, "assigned": on} for (n, port), on in assigned.items())
-        await statement.fetch(connection, ports=encoded(rows))
+async def _write_ports(connection: AsyncConnection, statement: Prepared, ports: list[Port]) -> None:
+    if latest := {(port.node_id, port.id): port._asdict() for port in ports}:
+        await statement.fetch(connection, ports=encoded(latest.values()))

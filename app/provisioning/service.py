@@ -230,7 +230,7 @@ class ProvisioningService:
             self._awaited.discard(begun.claim.owner)
 
     async def _conclude(self, ending: EndCall, seen: Observation | None) -> None:
-        """Record the answer, without keeping it from the caller for long if the database is slow."""
+        """Record the answer. If the database is slow, that goes on after the caller has heard."""
         location_ids = [ending.claim.location_id]
         recording = (
             note(self._writer, seen, ending, location_ids)

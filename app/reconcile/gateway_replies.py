@@ -74,7 +74,7 @@ class ServerSeen:
         change.edit_server(before, seen)
         if self.ports and not change.servers:  # A new stamp, so that no older read frees them.
             change.servers.append(Edit(before, seen))
-        change.assignments = [Port(server.node, *port, assigned=True) for port in self.ports]
+        change.assignments = [Port(server.node, *port, True, server.id) for port in self.ports]
         ports_are_known = known or server.allocation in (None, *(port.id for port in self.ports))
         if disputed or self.other_ports_changed or not ports_are_known:
             await _have_reread(connection, change, [server.node], at)
