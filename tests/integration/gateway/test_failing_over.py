@@ -167,7 +167,7 @@ def test_pelican_makes_a_server_with_no_port_if_the_policy_says_none(panel, gate
     second = panel.add_node(ports=0, tags=["bots"])
     api.poll()
 
-    servers = [billing.created(name, deploy={"tags": [], "port_range": []}) for name in ("1", None)]
+    servers = [billing.created(name, deploy=deploy(tags=[])) for name in ("1", None)]
 
     assert [server["allocation"] for server in servers] == [None, None]
     assert {hold["node_id"] for hold in api.reservations(status="fulfilled")} == {second.id}
