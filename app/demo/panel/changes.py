@@ -14,7 +14,7 @@ from app.demo.panel.wings import call_wings
 
 def update_build(panel: PanelState, request: Request, renderer: Renderer, server: Server) -> Reply:
     """Capacity is never checked, and a failure of Wings goes unreported."""
-    form = Form(request.body)
+    form = Form(request.fields)
     with panel.lock:
         wings = _wings_of(panel, server)
         limits = _read_new_limits(panel, form) | read_feature_limits(form)

@@ -28,7 +28,7 @@ class _Order:
 
 def create_server(panel: PanelState, request: Request, renderer: Renderer) -> Reply:
     with panel.lock:
-        order = _check(panel, Form(request.body))
+        order = _check(panel, Form(request.fields))
     time.sleep(panel.commit_seconds)
     with panel.lock:
         server = _commit(panel, order)
@@ -52,13 +52,13 @@ def _check(panel: PanelState, form: Form) -> _Order:
     fields = _read_fields(panel, form)
     if form.has("deploy"):
         where = _read_deployment(panel, form)
-        additional_ids = form.integers("allocation.additional")  # Not checked for being free.
+        additional_ids = form.unchecked_integers("allocation.additional")
         form.raise_if_invalid()
         return _Order(fields, *choose_place(panel, fields, where), additional_ids)
 
     # Naming a port skips every check on its node: capacity, visibility and maintenance.
     form.require("allocation.default")
-    paths = ["allocation.default", *form.members("allocation.additional")]
+    paths = ["allocation.default", *form.unchecked_members("allocation.additional")]
     ports = [port for path in paths if (port := _read_free_allocation(panel, form, path))]
     form.raise_if_invalid()
     return _Order(fields, panel.nodes[ports[0].node_id], ports[0], [port.id for port in ports[1:]])
@@ -100,7 +100,10 @@ def _read_external_id(panel: PanelState, form: Form) -> str | None:
 def _read_deployment(panel: PanelState, form: Form) -> Deployment:
     form.require("deploy")
     port_ranges = form.texts("deploy.port_range")
-    dedicated_ip = bool(form.boolean("deploy.dedicated_ip"))
+    if panel.is_pelican:
+        dedicated_ip = bool(form.boolean("deploy.dedicated_ip"))
+    else:  # A slip in its rules lets any value through.
+        dedicated_ip = form.get("deploy.dedicated_ip") not in (None, 0, "0")
     if form.get("deploy"):
         places = "deploy.tags" if panel.is_pelican else "deploy.locations"
         form.require_present(places, "deploy.port_range")

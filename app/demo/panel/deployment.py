@@ -50,7 +50,8 @@ def choose_place(
         return nodes[0], None
     # A malformed range is dropped, so if all are malformed any port will do.
     ranges = [ports for text in where.port_ranges if (ports := _parse_range(text)) is not None]
-    if any(len(ports) > WIDEST_RANGE for ports in ranges):
+    spans = (ports.stop - 1 - ports.start for ports in ranges)  # negative if it is reversed
+    if any((span + 1 if panel.is_pelican else abs(span)) > WIDEST_RANGE for span in spans):
         raise errors.range_too_wide()
     candidates = [
         allocation

@@ -72,6 +72,15 @@ def two_factor_required() -> PanelError:
     return PanelError(400, "TwoFactorAuthRequiredException", detail)
 
 
+def malformed_json() -> PanelError:
+    return PanelError(400, "BadRequestHttpException", "The JSON data appears to be malformed.")
+
+
+def address_not_allowed(address: str) -> PanelError:
+    detail = f"This IP address ({address}) may not use these credentials."
+    return PanelError(403, "AccessDeniedHttpException", detail)
+
+
 def not_an_admin() -> PanelError:
     detail = "This account does not have permission to access the API."
     return PanelError(403, "AccessDeniedHttpException", detail)

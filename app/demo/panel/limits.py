@@ -11,12 +11,12 @@ REQUIRED_LIMITS = tuple(f"limits.{name}" for name in ("memory", "swap", "disk", 
 def read_limits(panel: PanelState, form: Form, prefix: str) -> dict[str, Any]:
     """Read the resource limits under `prefix`, leaving out those not given."""
     limits = {
-        "memory": form.integer(f"{prefix}memory"),
+        "memory": form.amount(f"{prefix}memory"),
         "overhead_memory": form.integer(f"{prefix}overhead_memory"),
         "swap": form.integer(f"{prefix}swap", least=-1),
-        "disk": form.integer(f"{prefix}disk"),
+        "disk": form.amount(f"{prefix}disk"),
         "io": form.integer(f"{prefix}io", least=0 if panel.is_pelican else 10, most=1000),
-        "cpu": form.integer(f"{prefix}cpu"),
+        "cpu": form.amount(f"{prefix}cpu"),
         "threads": form.text(f"{prefix}threads"),
         "oom_disabled": form.boolean("oom_disabled"),
     }

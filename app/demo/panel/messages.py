@@ -21,6 +21,7 @@ class Call:
     at: float
     body: Document = field(default_factory=dict)
     content: bytes = b""  # the body as it was sent
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(slots=True)
@@ -43,12 +44,26 @@ class Reply:
         return json.loads(self.body)
 
 
+def nested_fields(pairs: Iterable[tuple[str, str]]) -> Document:
+    """Read names such as `limits[memory]` and `tags[]` as PHP does, into nested arrays."""
+    fields: Document = {}
+    for name, value in pairs:
+        array, (*outer, innermost) = fields, name.replace("]", "").split("[")
+        for key in outer:
+            inner = array.get(key)
+            array[key] = array = inner if isinstance(inner, dict) else {}
+        array[innermost or str(len(array))] = value
+    return fields
+
+
 class Query:
     """A query string as PHP reads it: brackets make arrays, and a repeated name keeps its last."""
 
     _BRACKETED = re.compile(r"([^\[]+)\[([^\]]*)\]")
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        pairs = list(pairs)
+        self.nested = nested_fields(pairs)
         self.flat: dict[str, str] = {}
         self.values: dict[str, str | dict[str, str]] = {}
         for name, value in pairs:
@@ -82,6 +97,17 @@ class Request:
     headers: Mapping[str, str]
     body: Document
     content: bytes
+    is_malformed: bool = False  # It says that it is JSON, and is not.
+
+    @property
+    def fields(self) -> Document:
+        """The query supplies the fields that the body lacks."""
+        return self.query.nested | self.body
+
+    @property
+    def caller(self) -> str:
+        """As behind a web server that believes X-Forwarded-For."""
+        return self.headers.get("x-forwarded-for", "127.0.0.1")
 
     @property
     def bearer_token(self) -> str:

@@ -34,6 +34,7 @@ class Key:
     owner: int = 1
     owner_is_admin: bool = True
     owner_lacks_two_factor: bool = False
+    allowed_ips: list[str] = field(default_factory=list)  # none means any
 
 
 @dataclass(frozen=True, slots=True)

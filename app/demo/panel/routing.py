@@ -94,8 +94,12 @@ class Router:
         key = self._panel.keys.get(request.bearer_token)
         if key is None:
             raise errors.unauthenticated()
+        if request.is_malformed:
+            raise errors.malformed_json()
         if key.owner_lacks_two_factor and not self._panel.is_pelican:
             raise errors.two_factor_required()
+        if key.allowed_ips and request.caller not in key.allowed_ips:
+            raise errors.address_not_allowed(request.caller)
         return key
 
     def _run(self, route: Route, parameters: dict[str, str], key: Key, request: Request) -> Reply:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from urllib.parse import parse_qsl
 
 from starlette import requests
 from starlette.types import Receive, Scope, Send
@@ -16,7 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
 from app.demo.panel import errors
-from app.demo.panel.messages import Document, Query, Reply, Request
+from app.demo.panel.messages import Document, Query, Reply, Request, nested_fields
 
 HOST = "127.0.0.1"
 # Longer than any client's, so a connection is never closed just as it is being reused.
@@ -110,23 +110,30 @@ class BackgroundServer:
 
 
 async def _read(incoming: requests.Request) -> Request:
+    content = await incoming.body()
+    body = _parse_body(content, incoming.headers.get("content-type", "").lower())
     return Request(
         method=incoming.method,
         origin=str(incoming.base_url).rstrip("/"),
         path=incoming.scope["path"],
         query=Query(incoming.query_params.multi_items()),
         headers=incoming.headers,
-        body=_parse_body(await incoming.body(), incoming.headers.get("content-type", "")),
-        content=await incoming.body(),
+        body=body or {},
+        content=content,
+        is_malformed=body is None,
     )
 
 
-def _parse_body(body: bytes, content_type: str) -> Document:
-    """Whatever is not a JSON object counts as no fields at all."""
-    document: Any = None
-    if "json" in content_type.lower():
-        with suppress(ValueError):
-            document = json.loads(body)
+def _parse_body(content: bytes, content_type: str) -> Document | None:
+    """None for malformed JSON. Any other body that is no object or form has no fields."""
+    if content_type.startswith("application/x-www-form-urlencoded"):
+        return nested_fields(parse_qsl(content.decode(errors="replace"), keep_blank_values=True))
+    if "json" not in content_type or not content:
+        return {}
+    try:
+        document = json.loads(content.decode(), parse_constant=int)
+    except (ValueError, RecursionError):
+        return None
     return document if isinstance(document, dict) else {}
 
 

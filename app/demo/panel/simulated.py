@@ -99,6 +99,7 @@ class SimulatedPanel(PanelState):
             time.monotonic(),
             request.body,
             request.content,
+            request.headers,
         )
         self.requests.append(call)
         if on_arrival := self.on_arrival:

@@ -8,6 +8,7 @@ from app.demo.panel.errors import BrokenRule, ValidationFailed
 
 _ABSENT = object()
 _INTEGER = re.compile(r"[+-]?\d{1,18}")
+_DECIMAL = re.compile(r"\d{1,9}\.\d+(e\d)?")
 
 
 def as_integer(value: object) -> int | None:
@@ -58,6 +59,11 @@ class Form:
             return number
         return None
 
+    def amount(self, path: str) -> int | None:
+        """Any number will do, and the database rounds it."""
+        text = str(self.get(path))
+        return round(float(text)) if _DECIMAL.fullmatch(text) else self.integer(path)
+
     def text(self, path: str, longest: int | None = None) -> str | None:
         if (value := self.get(path)) is None:
             return None
@@ -79,16 +85,24 @@ class Form:
 
     def members(self, path: str) -> list[str]:
         """The paths of an array's members. To PHP, lists and objects are both arrays."""
-        value = self.get(path)
-        if value is not None and not isinstance(value, list | dict):
+        if self.has(path) and not isinstance(self.get(path), list | dict):
             self.reject(path, "array", "The {} must be an array.")
-        return [f"{path}.{key}" for key in _as_array(value)]
+        return self.unchecked_members(path)
+
+    def unchecked_members(self, path: str) -> list[str]:
+        return [f"{path}.{key}" for key in _as_array(self.get(path))]
 
     def integers(self, path: str) -> list[int]:
-        return [n for member in self.members(path) if (n := self.integer(member)) is not None]
+        members = self._filled_members(path, "integer", "The {} must be an integer.")
+        return [number for member in members if (number := self.integer(member)) is not None]
+
+    def unchecked_integers(self, path: str) -> list[int]:
+        numbers = (as_integer(self.get(member)) for member in self.unchecked_members(path))
+        return [number for number in numbers if number is not None]
 
     def texts(self, path: str) -> list[str]:
-        return [text for member in self.members(path) if (text := self.text(member))]
+        members = self._filled_members(path, "string", "The {} must be a string.")
+        return [text for member in members if (text := self.text(member))]
 
     def reject(self, path: str, rule: str, message: str) -> None:
         self._broken.append(BrokenRule(path, rule, message.format(path.replace("_", " "))))
@@ -99,6 +113,14 @@ class Form:
     def raise_if_invalid(self) -> None:
         if self._broken:
             raise ValidationFailed(self._broken)
+
+    def _filled_members(self, path: str, rule: str, message: str) -> list[str]:
+        """A null or blank member breaks the rule for its type."""
+        members = self.members(path)
+        for member in members:
+            if self.get(member) is None:
+                self.reject(member, rule, message)
+        return members
 
     def _raw(self, path: str) -> Any:
         value: Any = self._fields
