@@ -419,7 +419,7 @@ plans = Table(
     _required("number", BigInteger, Identity()),
     _required("document", JSONB),
     _required("location_ids", ARRAY(Text)),  # of the document's `locations`, in their order
-    _required("separate_ranges", Integer),  # towards the client's limit
+    _required("pattern_ports", Integer),  # towards the client's limit
     _required("stamp", BigInteger),  # random, and new at every change
 )
 

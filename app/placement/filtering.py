@@ -12,7 +12,7 @@ import numpy as np
 
 from app.placement.fleet import Figures, Fleet, Mask
 from app.placement.node import Node, Usage
-from app.placement.port_counting import PortCounter
+from app.placement.port_counting import counter_for
 from app.placement.request import PlacementRequest
 from app.placement.rules import UNCONSTRAINED, Constraints
 from app.placement.sizes import RESOURCES, Limits
@@ -53,6 +53,7 @@ class FilterResult:
         self._short: Mask = self.charge > fleet.available
         if not check_cpu:
             self._short[RESOURCES.index("cpu")] = False
+        self._port_counter = None if request.ports.takes_any else counter_for(request.ports)
         obstacles = {"max_servers": fleet.free_slots < 1, "ports": self._lacks_ports()}
         if request.labels or fleet.has_exclusive_nodes:
             obstacles["labels"] = fleet.each(lambda node: node.suits(request.labels)) == 0
@@ -100,24 +101,34 @@ class FilterResult:
 
     def remaining(self) -> int:
         """How many such requests could be held in a row, up to `MOST_REMAINING`."""
-        fleet = self.fleet
-        by_arithmetic = self._counts_ports_exactly and not self.verdicts and not fleet.twins
-        if by_arithmetic and self.eligible_count >= MOST_REMAINING:
+        fleet, counter = self.fleet, self._port_counter
+        is_foreseeable = not (self.verdicts or fleet.twins or fleet.has_overlapping_addresses)
+        if is_foreseeable and self.eligible_count >= MOST_REMAINING:
             return MOST_REMAINING
         by_node = self._times_allowed().min(axis=0, initial=MOST_REMAINING) * self.eligible
-        if by_arithmetic:
+        if is_foreseeable and (counter is None or counter.is_exact):
             return min(int(by_node.sum()), MOST_REMAINING)
         count = 0
         for column in np.flatnonzero(by_node):
             most = min(int(by_node[column]), MOST_REMAINING - count)
             node = fleet.nodes[column]
-            for usage in self._fill(node, most):
-                count += 1
-                if node.id in fleet.twins:
-                    fleet = fleet.holding(node.id, usage)
+            if self._surely_takes(node, most):
+                count += most
+            else:
+                for usage in self._fill(node, most):
+                    count += 1
+                    if node.id in fleet.twins:
+                        fleet = fleet.holding(node.id, usage)
             if count == MOST_REMAINING:
                 break
         return count
+
+    def _surely_takes(self, node: Node, times: int) -> bool:
+        """Whether an eligible node can be seen to take so many, without trying them."""
+        fleet, counter = self.fleet, self._port_counter
+        if self.verdicts or fleet.has_overlapping_addresses or node.ports.twin_ids:
+            return False
+        return counter is None or counter.is_exact or counter.is_ample(node.ports, times)
 
     def runs_out(self) -> list[str]:
         """What holding such requests would use up first, on each node that can take one."""
@@ -136,7 +147,7 @@ class FilterResult:
         return times
 
     def _fill(self, node: Node, most: int) -> Iterator[Usage]:
-        """Arithmetic cannot foresee particular ports or a plug-in, so try hold after hold."""
+        """Try hold after hold, where arithmetic cannot foresee the ports or a plug-in."""
         for _ in range(most):
             ports = node.ports.pick(self.request.ports)
             if ports is None or self.fleet.strategy.excludes(node, self.request):
@@ -168,13 +179,12 @@ class FilterResult:
 
     def _lacks_ports(self) -> Mask:
         request, free = self.request.ports, self.fleet.free_ports
-        self._times_ports_allow, self._counts_ports_exactly = free, True
+        self._times_ports_allow = free
         lacking = free < request.count
-        if not request.takes_any:
-            counter, times = PortCounter(request), np.zeros_like(free)
+        if counter := self._port_counter:
+            self._times_ports_allow = times = np.zeros_like(free)
             for column in np.flatnonzero(self.considered & ~lacking).tolist():
                 times[column] = counter.most(self.fleet.nodes[column].ports)
-            self._times_ports_allow, self._counts_ports_exactly = times, counter.is_exact
             lacking |= self.considered & (times == 0)
         return lacking
 

@@ -57,6 +57,7 @@ class Fleet:
         self.cost = next(rows)  # NaN if it has none
         self.mean_load = next(rows)  # NaN without a report
         self.failures = next(rows)
+        self.has_overlapping_addresses = bool(next(rows).any())  # such as a wildcard and an IP
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes)
@@ -157,7 +158,7 @@ def _circuit_is_open(node: Node, strategy: Strategy) -> bool:
     return 0 < strategy.policy.circuit.failures <= len(node.health.failures)
 
 
-TRAIT_ROWS = 14
+TRAIT_ROWS = 15
 
 
 def _traits(node: Node, strategy: Strategy) -> list[float]:
@@ -178,4 +179,5 @@ def _traits(node: Node, strategy: Strategy) -> list[float]:
         math.nan if policy.cost is None else policy.cost,
         math.nan if mean_load is None else mean_load,
         len(health.failures),
+        any(address.terms.overlaps for address in node.ports.addresses),
     ]

@@ -23,6 +23,7 @@ HIGHEST_PORT = 65535
 # A port that a server gave up stays bound until that server restarts, which the panel does not
 # show. So a choice avoids an IP's 64 last freed ports if it can, else the last 8, else the last.
 FREED_TIERS = (64, 8, 1)
+_FREE = ord("1")
 _RANGE = re.compile(r"\s*([0-9]{1,5})\s*(?:-\s*([0-9]{1,5})\s*)?")
 
 
@@ -77,6 +78,10 @@ class PortRequest:
     def takes_any(self) -> bool:
         """Whether counting a node's free ports is enough to tell that it can serve this."""
         return self.count == 0 or (self.count == 1 and not self.ranges and not self.dedicated_ip)
+
+    def is_met_by(self, free: int) -> bool:
+        """Whether these acceptable ports of one IP would do."""
+        return bool(_choose(self, free, ()))
 
     def dedicated_ip_of(self, granted: Sequence[Allocation]) -> str | None:
         return granted[0].ip if self.dedicated_ip and granted else None
@@ -202,7 +207,7 @@ class Address:
 class PortPool:
     """A node's ports, by IP. Immutable: holding and releasing return a new pool."""
 
-    __slots__ = ("_addresses", "free_count")
+    __slots__ = ("__weakref__", "_addresses", "free_count")
 
     def __init__(self, addresses: Iterable[Address] = ()) -> None:
         self._addresses = {address.ip: address for address in addresses}
@@ -371,11 +376,13 @@ def _choose(request: PortRequest, free: int, kept: Sequence[int]) -> Sequence[in
     if request.per_range:
         return _one_from_each(request, free, kept)
     chosen = [port for port in dict.fromkeys(kept) if free >> port & 1][: request.count]
+    left = _without(free, bits_of(chosen)) if chosen else free
     for span in request.ranges or (ANY_PORT,):
         if len(chosen) == request.count:
             break
-        left = _without(free, bits_of(chosen)) if chosen else free
-        chosen += sorted(islice(_in_turn(request, left & span.bits), request.count - len(chosen)))
+        within = left & span.bits
+        chosen += sorted(islice(_in_turn(request, within), request.count - len(chosen)))
+        left ^= within  # The next range is reached only if all of these were taken.
     return chosen
 
 
@@ -386,10 +393,15 @@ def _in_turn(request: PortRequest, ports: int) -> Iterator[int]:
 
 def run_starts(request: PortRequest, free: int) -> int:
     """The ports at which a run of adjacent ones could begin."""
-    starts = free
-    for offset in range(request.count):
-        allowed = request.ranges[offset].bits if request.per_range else request.acceptable
-        starts &= (free & allowed) >> offset
+    starts, length = free & request.acceptable, 1
+    while length < request.count:  # Two runs that touch or overlap make a longer one.
+        step = min(length, request.count - length)
+        starts &= starts >> step
+        length += step
+    if starts and request.per_range:
+        first = max(span.first - offset for offset, span in enumerate(request.ranges))
+        last = min(span.last - offset for offset, span in enumerate(request.ranges))
+        starts &= PortRange(first, last).bits if first <= last else 0
     return starts
 
 
@@ -418,18 +430,36 @@ def _one_from_each(request: PortRequest, free: int, kept: Sequence[int]) -> list
 
 
 def _serve_ranges(request: PortRequest, free: int, given: dict[int, int]) -> list[int] | None:
-    """Ranges may overlap. Serving first the one that runs out first finds any answer there is."""
-    chosen, spans = dict(given), request.ranges
+    """Ranges may overlap. Serving first the one that runs out first finds any answer there is.
+
+    The free ports are spelt out as one digit each, from the highest down, where finding and taking
+    one cost next to nothing. On the integer, each would copy the whole of it.
+    """
+    chosen = [0] * request.count
     if given:
+        chosen = [given.get(index, 0) for index in range(request.count)]
         free = _without(free, bits_of(given.values()))
-    ends = [span.last if request.dedicated_ip else -span.first for span in spans]
-    for index in sorted(range(request.count), key=ends.__getitem__):
-        if index not in given:
-            if (port := next(_in_turn(request, free & spans[index].bits), None)) is None:
+    top = free.bit_length() - 1
+    digits = bytearray(f"{free >> next(ports_in(free), 0):b}", "ascii")
+    find = digits.rfind if request.dedicated_ip else digits.find
+    for index, first, last in _soonest_out(request.ranges, lowest_first=request.dedicated_ip):
+        if not chosen[index]:
+            if (
+                first > top
+                or (at := find(_FREE, top - last if top > last else 0, top - first + 1)) < 0
+            ):
                 return None
-            chosen[index] = port
-            free ^= 1 << port
-    return [chosen[index] for index in range(request.count)]
+            chosen[index], digits[at] = top - at, 0
+    return chosen
+
+
+@lru_cache(maxsize=128)
+def _soonest_out(
+    ranges: tuple[PortRange, ...], *, lowest_first: bool
+) -> Sequence[tuple[int, int, int]]:
+    """Each range's index, first port and last port, in the order in which they would run out."""
+    numbered = ((index, *span) for index, span in enumerate(ranges))
+    return sorted(numbered, key=lambda each: each[2] if lowest_first else -each[1])
 
 
 @lru_cache(maxsize=512)  # Not kept with each request: a set takes up to 8 KB.

@@ -24,7 +24,7 @@ from app.plans.model import Catalogue, Plan, PlanDocument, not_found
 
 # For one client. Together they bound the work of its stock.
 MOST_PLANS = 500
-MOST_SEPARATE_RANGES = 2500
+MOST_PATTERN_PORTS = 2500
 
 NEW = 0  # in place of a stamp: there must be no such plan yet
 
@@ -65,7 +65,7 @@ class PlanStore:
             content = {
                 "document": stored,
                 "location_ids": location_ids,
-                "separate_ranges": _separate_ranges(document),
+                "pattern_ports": _pattern_ports(document),
                 "stamp": secrets.randbelow(2**63 - 1) + 1,
             }
             await _require_within_limits(connection, client, plan_id, document)
@@ -133,9 +133,10 @@ def _as_json(document: PlanDocument) -> dict[str, Any]:
     return document.model_dump(mode="json", include=set(PlanDocument.model_fields))
 
 
-def _separate_ranges(document: PlanDocument) -> int:
-    """How many ranges are matched one by one. An egg's policy may turn `per_range` on."""
-    return len(document.ports.ranges) if document.ports.per_range or document.egg else 0
+def _pattern_ports(document: PlanDocument) -> int:
+    """What an egg's policy adds is left out, since only an admin can write that."""
+    ports = document.ports
+    return len(ports.ranges) if ports.per_range else ports.count if ports.adjacent else 0
 
 
 def _require_unchanged(old: Plan | None, stamp: int | None) -> None:
@@ -149,14 +150,14 @@ def _require_unchanged(old: Plan | None, stamp: int | None) -> None:
 async def _require_within_limits(
     connection: AsyncConnection, client: str, plan_id: str, document: PlanDocument
 ) -> None:
-    sums = select(func.count(), func.coalesce(func.sum(_column.separate_ranges), 0))
+    sums = select(func.count(), func.coalesce(func.sum(_column.pattern_ports), 0))
     others = sums.where(_column.client == client, _column.id != plan_id)
-    count, ranges = (await connection.execute(others)).one()
+    count, ports = (await connection.execute(others)).one()
     if count >= MOST_PLANS:
         raise InvalidRequest({"id": f"would be one too many: a client may have {MOST_PLANS} plans"})
-    if ranges + _separate_ranges(document) > MOST_SEPARATE_RANGES:
-        reason = f"are too many: a client's plans may have {MOST_SEPARATE_RANGES} with per_range"
-        raise InvalidRequest({"ports.ranges": reason})
+    if ports + _pattern_ports(document) > MOST_PATTERN_PORTS:
+        reason = f"may come to {MOST_PATTERN_PORTS} adjacent or per_range ones in a client's plans"
+        raise InvalidRequest({"ports": reason})
 
 
 async def _record(

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from app.background import paced
 from app.inventory.locations import Location
+from app.placement.blame import causes_of_refusal
 from app.placement.filtering import FilterResult
-from app.placement.port_counting import require_bounded_matching
+from app.placement.port_counting import require_bounded_patterns
 from app.placement.request import PlacementRequest, RequestedServer
 from app.placement.sizes import Limits
 from app.reservations.location_view import LocationView
@@ -41,9 +42,9 @@ class Quote:
 
     @property
     def runs_out(self) -> list[str]:
-        """What will be used up once the `remaining` ones are held, or already is."""
-        if not self.remaining:
-            return self.limited_by
+        """What is used up once the `remaining` ones are held. With none, what would make room."""
+        if not self._filtered.fits:
+            return causes_of_refusal([self._filtered])
         return [PENDING_CAP] if self.remaining == self._allowed else self._filtered.runs_out()
 
 
@@ -78,7 +79,7 @@ async def answer(questions: Sequence[Question]) -> list[Answer]:
         async for question in paced(questions)
         for view in question.views
     ]
-    require_bounded_matching("plans", ((each.ports, len(view.fleet)) for _, view, each in asked))
+    require_bounded_patterns("plans", ((each.ports, len(view.fleet)) for _, view, each in asked))
     answers = []
     async for name, view, request in paced(asked):
         quote = Quote(view, request)

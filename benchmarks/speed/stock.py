@@ -12,7 +12,7 @@ import numpy as np
 
 from app.db.embedded import throwaway_cluster
 from app.demo.panel import SimulatedPanel
-from app.placement.port_counting import MOST_RANGE_MATCHES
+from app.placement.port_counting import MOST_PATTERN_WORK
 from benchmarks import rig, shop
 from benchmarks.client import Connection
 from benchmarks.load import Operation, measure
@@ -60,7 +60,7 @@ def _round(roost: rig.Roost, seconds: float) -> Iterator[tuple[str, float]]:
         measure(roost.store, _with_holds(read, latencies), seconds)
         yield f"A hold among {name} calls, p99 ms", float(np.percentile(latencies, 99)) * 1000
 
-    most = MOST_RANGE_MATCHES // (RANGES * NODES)
+    most = MOST_PATTERN_WORK // (RANGES * NODES)
     for name, count, status in (("The dearest quote", most, 200), ("A refused quote", 100, 422)):
         plans = [{"name": "dear", **_dear_server(number)} for number in range(count)]
         body = {"plans": plans, "locations": [shop.LOCATION]}

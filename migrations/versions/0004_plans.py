@@ -18,7 +18,7 @@ def upgrade() -> None:
         sa.Column("number", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("document", JSONB(), nullable=False),
         sa.Column("location_ids", ARRAY(sa.Text()), nullable=False),
-        sa.Column("separate_ranges", sa.Integer(), nullable=False),
+        sa.Column("pattern_ports", sa.Integer(), nullable=False),
         sa.Column("stamp", sa.BigInteger(), nullable=False),
     )
     op.create_table(

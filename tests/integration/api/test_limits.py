@@ -139,9 +139,9 @@ SIZED = {
 }
 WITH_A_TEST_OF_THEIR_OWN = {
     "Time to send a request",
-    "`per_range` ranges in a quote or cart, times the nodes that each is tried on",
+    "`adjacent` and `per_range` ports in a quote or cart, times the nodes that each is tried on",
     "Plans of one client",
-    "Port ranges in a client's plans that have `per_range` or an `egg`",
+    "`adjacent` and `per_range` ports in a client's plans",
     "Nodes of a rule",
     "A policy's `filters`",
     "Pending holds of one `customer` in a location",

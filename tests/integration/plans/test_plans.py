@@ -127,7 +127,7 @@ def test_plans_and_stock_do_not_wait_for_a_locations_lock(api, database):
 
 def test_a_client_has_only_so_many_plans_and_ranges(api, monkeypatch):
     monkeypatch.setattr("app.plans.store.MOST_PLANS", 3)
-    monkeypatch.setattr("app.plans.store.MOST_SEPARATE_RANGES", 3)
+    monkeypatch.setattr("app.plans.store.MOST_PATTERN_PORTS", 3)
 
     replies = at_once([lambda n=n: try_plan(api.store, str(n)) for n in range(6)])
 
@@ -135,5 +135,5 @@ def test_a_client_has_only_so_many_plans_and_ranges(api, monkeypatch):
     first, second, _ = ids(api.store)
     ports = {"ranges": ["25565", "25566"], "per_range": True}
     put_plan(api.store, first, ports=ports)
-    assert invalid_fields(try_plan(api.store, second, ports=ports)) == ["ports.ranges"]
+    assert invalid_fields(try_plan(api.store, second, ports=ports)) == ["ports"]
     put_plan(api.admin, ports=ports)

@@ -112,6 +112,16 @@ def test_stock_counts_the_cap_on_unpaid_holds(api):
     assert stock(api.store) == {("iron", "eu"): 1}
 
 
+def test_a_port_on_a_wildcard_and_on_an_ip_is_in_stock_once(panel, start):
+    node = panel.add_node(memory=2**20, ports=[25565, 25566])
+    panel.add_ports(node, [25565, 25566], ip="0.0.0.0")
+    api = start()
+    put_plan(api.store, disk=1)
+
+    assert stock(api.store) == {("iron", "eu"): 2}
+    assert [api.reserve().status_code for _ in range(3)] == [201, 201, 409]
+
+
 def test_stock_is_what_holds_then_get(panel, start):
     random = Random(14)
     places = [panel.add_location(f"place-{number}") for number in range(12)]
