@@ -98,9 +98,10 @@ class RequestTimeout(Refusal):
 class NoCapacity(Refusal):
     status, code, title = 409, "no_capacity", "No node has room"
 
-    # For the statistics; neither is sent to the caller.
+    # For the statistics; none is sent to the caller.
     causes: list[str] | None = None  # those of `limited_by` that alone lost the sale
     memory: int | None = None  # of the item that was refused, where a cart has several
+    request: object = None  # that item's `PlacementRequest`
 
 
 class ReservationExpired(Refusal):

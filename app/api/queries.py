@@ -52,6 +52,10 @@ class ClientQuery(Parameters):
     client: Name | None = Field(None, description="Whose plans, for a `viewer` or `admin` key.")
 
 
+class PricePageQuery(FreshQuery, ClientQuery):
+    pass
+
+
 class AvailabilityQuery(FreshQuery):
     memory: PositiveAmount | None = None
     cpu: Amount | None = None
@@ -74,6 +78,7 @@ class ReservationQuery(Parameters):
     external_id: Name | None = None
     customer: Name | None = None
     status: Status | None = None
+    plan: Name | None = None
     limit: Limit = 50
     cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
 
@@ -82,7 +87,7 @@ class ReservationQuery(Parameters):
         return position_in("reservations", self.cursor, field="cursor") if self.cursor else None
 
     def filters(self, client: str | None) -> Filters:
-        return Filters(client, self.external_id, self.customer, self.status)
+        return Filters(client, self.external_id, self.customer, self.status, plan=self.plan)
 
 
 class AdminReservationQuery(ReservationQuery):

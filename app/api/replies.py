@@ -11,6 +11,7 @@ from app.db.paging import cursor_for
 from app.inventory.rows import Server
 from app.placement.ports import PortRequest
 from app.placement.sizes import Limits
+from app.plans.prices import Price
 from app.reservations import model
 from app.reservations.model import Kind, Risk, Shortfall, Status
 from app.reservations.search import Found
@@ -148,6 +149,8 @@ class Reservation(BaseModel):
     labels: list[str]
     prefer_labels: list[str]
     egg: int | None
+    plan: str | None = Field(examples=["iron"])
+    price: Price | None = Field(description="The plan's, when the hold was made.")
     external_id: str | None = Field(examples=["1042"])
     customer: str | None = Field(examples=["c-77"])
     metadata: ObjectAsText

@@ -6,9 +6,11 @@ from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationInfo,
     model_validator,
 )
 
@@ -20,6 +22,7 @@ from app.placement.port_options import Ports
 from app.placement.request import RequestedServer
 from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
+from app.plans.model import Plan
 from app.reservations.commands.create import CreateHolds, Order
 from app.reservations.commands.edit_move import Edit
 from app.reservations.commands.upgrade import ServerReference, Upgrade
@@ -69,9 +72,25 @@ class Body(Document):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
+def _given_or_planned(value: object, info: ValidationInfo) -> object:
+    if value is None and "plan" in info.data and info.data["plan"] is None:
+        raise ValueError("is required")
+    return value
+
+
+# For a field that may be left out only if a `plan` is named.
+Plannable = AfterValidator(_given_or_planned), Field(validate_default=True)
+PLANNED_FIELDS = frozenset({*RESOURCES, "labels", "prefer_labels", "egg"})
+
+
 class Sized(Body):
-    memory: PositiveAmount = Field(description="MiB.")
-    disk: Amount = Field(description="MiB; 0 is unlimited.")
+    plan: Name | None = Field(None, description="One of your plans, to supply what is left out.")
+    memory: Annotated[PositiveAmount | None, *Plannable] = Field(
+        None, description="MiB. Required without a `plan`."
+    )
+    disk: Annotated[Amount | None, *Plannable] = Field(
+        None, description="MiB; 0 is unlimited. Required without a `plan`."
+    )
     cpu: Amount = Field(0, description="Percent of one thread; 0 is unlimited.")
     ports: Ports = Ports()
     labels: Labels = Field((), description="The node must have all of these.")
@@ -80,16 +99,26 @@ class Sized(Body):
 
     @model_validator(mode="after")
     def _ports_can_be_met(self) -> Self:
-        if self.egg is None:  # With an egg, the policy may yet fill the gaps.
+        if self.egg is None and self.plan is None:  # Either may yet fill the gaps.
             self.ports.to_request()
         return self
 
     def normalized(self) -> object:
-        """Add which keys of `ports` were given: with an egg, the others come from the policy."""
-        return super().normalized(), sorted(self.ports.model_fields_set if self.egg else ())
+        """Add which fields were given, where a plan or an egg's policy supplies the others."""
+        given = self.ports.model_fields_set if self.egg or self.plan else set()
+        if self.plan:
+            given = {f"ports.{key}" for key in given} | (self.model_fields_set & PLANNED_FIELDS)
+        return super().normalized(), sorted(given)
+
+    def over(self, plan: Plan) -> Self:
+        """This request, with the plan's values for what it leaves out."""
+        document = plan.document
+        supplied = {key: getattr(document, key) for key in PLANNED_FIELDS - self.model_fields_set}
+        return self.model_copy(update={**supplied, "ports": self.ports.over(document.ports)})
 
     def to_requested(self) -> RequestedServer:
-        size = Size(self.memory, self.cpu, self.disk)
+        assert self.memory is not None, "a request that names a plan is completed first"
+        size = Size(self.memory, self.cpu, self.disk or 0)
         return RequestedServer(size, self.ports, self.labels, self.prefer_labels, self.egg)
 
 
@@ -100,13 +129,16 @@ def _example(**fields: object) -> ConfigDict:
 class NewReservation(Sized):
     model_config = _example(location="eu", memory=4096, disk=20480, cpu=200, customer="c-77")
 
-    location: LocationName = Field(description="A location's id or short name.")
+    location: Annotated[LocationName | None, *Plannable] = Field(
+        None, description="A location's id or short name. Required, unless the `plan` has just one."
+    )
     ttl_seconds: Ttl = DEFAULT_TTL_SECONDS
     external_id: Name | None = Field(None, description="What the panel's server will be given.")
     customer: Name | None = None
     metadata: JsonObject = Field(default_factory=dict)
 
     def to_order(self) -> Order:
+        assert self.location is not None, "a request that names a plan is completed first"
         ttl = timedelta(seconds=self.ttl_seconds)
         return Order(
             self.location, self.to_requested(), ttl, self.external_id, self.customer, self.metadata
@@ -134,20 +166,22 @@ class NewBatch(Body):
     def normalized(self) -> object:
         return super().normalized(), [item.normalized() for item in self.items]
 
-    def to_command(self, client: str) -> CreateHolds:
+    def to_command(self, client: str, orders: list[Order]) -> CreateHolds:
         rule = self.colocation
         colocation = Colocation(RuleKind(rule.kind), rule.strict) if rule else None
-        return CreateHolds(client, [item.to_order() for item in self.items], colocation)
+        return CreateHolds(client, orders, colocation)
 
 
-class Plan(Sized):
-    name: Name
+class QuotedPlan(Sized):
+    name: Annotated[Name | None, *Plannable] = Field(
+        None, description="What the reply calls it. Required without a `plan`."
+    )
 
 
 class QuoteRequest(Body):
     model_config = _example(plans=[{"name": "Iron", "memory": 4096, "cpu": 200, "disk": 20480}])
 
-    plans: list[Plan] = Field(min_length=1, max_length=MOST_PLANS)
+    plans: list[QuotedPlan] = Field(min_length=1, max_length=MOST_PLANS)
     locations: list[LocationName] = Field(
         default_factory=list, max_length=100, description="Ids or names; none means all."
     )

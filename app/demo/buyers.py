@@ -10,9 +10,8 @@ from typing import Any
 import httpx
 
 from app.demo.panel import SimulatedPanel
-from app.placement.sizes import Size
+from app.demo.plans import LOCATIONS, PLANS
 
-PLANS = [Size(gib * 1024, max(100, gib * 50), gib * 5120) for gib in (1, 2, 4, 8, 16)]
 PAUSE_SECONDS = 2
 MOST_SERVERS = 25  # after which each purchase ends an earlier one
 
@@ -30,15 +29,14 @@ def simulated_buyers(url: str, key: str, panel: SimulatedPanel) -> Iterator[None
 
 def _shop(url: str, key: str, panel: SimulatedPanel, closing: threading.Event) -> None:
     random, bought = Random(0), []
-    places = sorted({panel.locations[node.location_id].short for node in panel.nodes.values()})
     headers = {"Authorization": f"Bearer {key}"}
     with httpx.Client(base_url=f"{url}/v1", headers=headers, trust_env=False) as roost:
         for number in itertools.count(1):
             if closing.wait(PAUSE_SECONDS):
                 return
             order = {
-                "location": random.choice(places),
-                **random.choice(PLANS)._asdict(),
+                "location": random.choice(LOCATIONS),
+                "plan": random.choice(list(PLANS)),
                 "ttl_seconds": 60,
                 "external_id": f"simulated-{number}",
                 "customer": f"c-{random.randrange(400)}",

@@ -83,6 +83,7 @@ def no_capacity(*results: FilterResult) -> NoCapacity:
         detail = "No node that could take it is open for sales."
         refused = NoCapacity(detail, limited_by=[], **Limits(0, 0, 0).as_maxima())
     refused.causes, refused.memory = causes_of_refusal(results), asked.memory
+    refused.request = results[0].request
     return refused
 
 

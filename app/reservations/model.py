@@ -16,6 +16,7 @@ from app.placement.ports import Allocation, PortRequest
 from app.placement.request import PlacementRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
+from app.plans.prices import Price
 from app.reservations.claims import Claim, PresentSize, subject_of_server
 from app.values import external_key
 
@@ -111,6 +112,8 @@ class Reservation:
     labels: frozenset[str] = frozenset()
     prefer_labels: frozenset[str] = frozenset()
     egg: int | None = None
+    plan: str | None = None
+    price: Price | None = None  # the plan's, when the hold was made
     asked: Asked | None = None  # None if that was not recorded
     colocation: Colocation | None = None
     external_id: str | None = None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Database, now
 from app.db.tables import refusals
 from app.errors import NoCapacity, PanelUnavailable, TooManyHolds, TryLater
+from app.plans.refusals import RefusedPlan
+from app.reservations.model import Reservation
 from app.times import hour_of
 
 NO_SELLABLE_NODE = "no_sellable_node"  # the cause of a refusal that is stored with none
@@ -41,6 +43,13 @@ class Refused(NamedTuple):
     @property
     def causes(self) -> tuple[str, ...]:
         return self.limited_by or (NO_SELLABLE_NODE,)
+
+
+def refused_plan(refusal: NoCapacity, items: Sequence[Reservation]) -> list[RefusedPlan]:
+    """The plan of the item that was refused, if it has one. Of two alike, the first was placed."""
+    refused = refusal.members.get("location_id"), refusal.request
+    last = [item for item in items if (item.location_id, item.request) == refused][-1:]
+    return [RefusedPlan(it.client, it.plan, it.location_id, it.price) for it in last if it.plan]
 
 
 class OtherRefusals:

@@ -66,6 +66,7 @@ class Filters:
     location_id: str | None = None
     node_id: int | None = None
     at_risk: Risk | bool | None = None
+    plan: str | None = None
     text: str | None = None  # part of an id, an external id, a customer, a client or the metadata
 
     def conditions(self) -> list[ColumnElement[bool]]:
@@ -76,6 +77,7 @@ class Filters:
             _column.customer: self.customer,
             _column.location_id: self.location_id,
             _column.node_id: self.node_id,
+            _column.plan: self.plan,
         }
         conditions = [column == value for column, value in exact.items() if value is not None]
         if self.customer is not None:  # The index is of the lower case.
@@ -140,7 +142,7 @@ class _Page:
 
     async def rows(self) -> Rows:
         filters = self.filters
-        if filters.external_id or filters.customer or filters.at_risk:
+        if filters.external_id or filters.customer or filters.plan or filters.at_risk:
             return await self._merged(self._indexed())
         reach = RECENT_PAGES * self.size
         rows = await self._merged(self._newest(reach))

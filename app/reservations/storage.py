@@ -14,6 +14,7 @@ from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
+from app.plans.prices import Price
 from app.reservations.claims import PresentSize
 from app.reservations.model import (
     Asked,
@@ -43,6 +44,7 @@ _PLAIN = (
     "gone_node_uuid",
     "external_id",
     "egg",
+    "plan",
     "customer",
     "server_id",
     "server_gone",
@@ -151,6 +153,7 @@ def from_row(row: Iterable[Any]) -> Reservation:
     return Reservation(
         **{name: stored[name] for name in _PLAIN},
         number=stored["number"],
+        price=stored["price"] and Price.model_validate(stored["price"]),
         metadata_json=stored["metadata"],
         asked=_asked(stored["asked"]),
         failed_node_ids=frozenset(stored["failed_node_ids"] or ()),
@@ -181,6 +184,7 @@ def _to_row(hold: Reservation, now: datetime) -> dict[str, Any]:
     return {
         **{name: getattr(hold, name) for name in _PLAIN},
         **hold.size._asdict(),
+        "price": hold.price and hold.price.model_dump(),
         "kind": hold.kind,
         "status": hold.status,
         "ports": _stored_ports(hold.ports),

@@ -5,7 +5,7 @@ each seeing what the ones before it did, and all their changes are written toget
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
@@ -20,6 +20,7 @@ from app.events import feed
 from app.inventory.freshness import Freshness
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
+from app.plans.refusals import RefusedPlan, count_plan_refusals
 from app.reservations import claim_storage, storage
 from app.reservations.changes import changes
 from app.reservations.claims import Claim
@@ -27,7 +28,7 @@ from app.reservations.idempotency import Attempt, Receipt
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, Risk, oldest_first, risk_to
 from app.reservations.prefetch import NeedsLocation, Prefetched
-from app.reservations.refusal_counts import Refused, count_refusals
+from app.reservations.refusal_counts import Refused, count_refusals, refused_plan
 from app.times import rfc3339
 
 SYSTEM = "roost"  # the actor of what no client asked for
@@ -47,6 +48,7 @@ class UnitOfWork:
         self._decisions: dict[str, dict[str, Any]] = {}
         self._new_receipts: list[Receipt] = []
         self.refused: Counter[Refused] = Counter()
+        self._refused_plans: Counter[RefusedPlan] = Counter()
         self._failed_nodes: list[int] = []
         self._events: list[feed.Event] = []
         self._touched: dict[str, Touched] = defaultdict(Touched)
@@ -148,12 +150,15 @@ class UnitOfWork:
         self._new_receipts.append(receipt)
 
     @contextmanager
-    def counting_refusal(self, location_id: str, memory: int) -> Iterator[None]:
+    def counting_refusal(
+        self, location_id: str, memory: int, items: Sequence[Reservation] = ()
+    ) -> Iterator[None]:
         """A sale that finds no room in this block is counted, for the statistics."""
         try:
             yield
         except NoCapacity as refusal:
             self.refused[Refused.for_lack_of_room(refusal, location_id, memory)] += 1
+            self._refused_plans.update(refused_plan(refusal, items))
             raise
 
     def count_failure(self, on: Reservation | Claim) -> None:
@@ -224,6 +229,7 @@ class UnitOfWork:
             **hold.size._asdict(),
             "external_id": hold.external_id,
             "customer": hold.customer,
+            "plan": hold.plan,
             "server_id": hold.server_id,
             "at_risk": hold.at_risk,
             "expires_at": hold.expires_at and rfc3339(hold.expires_at),
@@ -238,6 +244,7 @@ class UnitOfWork:
         await storage.update_rows(connection, changed, self._decisions, now)
         await claim_storage.delete_claims(connection, self._stored_claims)
         await count_refusals(connection, self.refused, now)
+        await count_plan_refusals(connection, self._refused_plans, now)
 
         new, inserts = [hold for hold in saved if hold.id in self._new], Inserts()
         inserts.add(reservations, storage.new_rows(new, self._decisions, now))

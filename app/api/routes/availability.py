@@ -4,16 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from app.api import replies
+from app.api import planned, replies
 from app.api.access import CanBrowse, Roost, wait_for_poll
 from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
-from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath
+from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath, PricePageQuery
 from app.api.requests import QuoteRequest
 from app.background import paced
-from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
+from app.errors import LocationNotFound, PanelUnavailable, PlanNotFound, ReservationNotFound
 from app.placement.availability import availability, has_capacity
-from app.stock.quotes import Answer, Question, answer
+from app.plans.model import Audience
+from app.stock.quotes import Answer, answer
 from app.stock.visibility import visible_location, visible_locations
 from app.web.problems import problems
 
@@ -72,15 +73,15 @@ async def get_availability(
     )
 
 
-@router.post("/quotes", responses=problems(LocationNotFound, PanelUnavailable))
+@router.post("/quotes", responses=problems(LocationNotFound, PlanNotFound, PanelUnavailable))
 async def quote(
-    body: QuoteRequest, query: Annotated[FreshQuery, Query()], caller: CanBrowse, roost: Roost
+    body: QuoteRequest, query: Annotated[PricePageQuery, Query()], caller: CanBrowse, roost: Roost
 ) -> replies.Quotes:
     """A whole price page: each plan in each location."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
     views, freshness = await visible_locations(roost.views, body.locations, public=caller.is_public)
     freshness.require_fresh()
-    questions = [Question(plan.name, plan.to_requested(), views) for plan in body.plans]
+    questions = await planned.questions_for(roost, Audience.of(caller, query.client), body, views)
     return replies.Quotes(items=[_quote(each) async for each in paced(await answer(questions))])
 
 

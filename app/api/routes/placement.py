@@ -3,18 +3,21 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Path, Response
+from fastapi import APIRouter, Header, Path, Query, Response
 from pydantic import BaseModel, Field
 
+from app.api import planned
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.admin_replies import Dated
 from app.api.json_route import JsonRoute
+from app.api.queries import ClientQuery
 from app.api.requests import LoadReport, NewReservation
-from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable
+from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable, PlanNotFound
 from app.inventory.health import report_load
 from app.placement.explanation import NodeExplanation, explain
 from app.placement.filtering import FilterResult
 from app.placement.health import LOAD_LIFE
+from app.plans.model import Audience
 from app.policy.installed import catalogue
 from app.values import Id
 from app.web.problems import problems
@@ -46,14 +49,15 @@ class Strategies(BaseModel):
     items: list[Strategy]
 
 
-@router.post("/explain", responses=problems(LocationNotFound, PanelUnavailable))
-async def explain_placement(body: NewReservation, caller: CanWatch, roost: Roost) -> Explanation:
+@router.post("/explain", responses=problems(LocationNotFound, PlanNotFound, PanelUnavailable))
+async def explain_placement(
+    body: NewReservation, query: Annotated[ClientQuery, Query()], caller: CanWatch, roost: Roost
+) -> Explanation:
     """Where a reservation would go, and why. Nothing is held, and no random pick is made."""
-    view, freshness = await roost.views.one(body.location)
+    order = await planned.order_for(roost, Audience.of(caller, query.client), body)
+    view, freshness = await roost.views.one(order.location)
     constraints = await roost.rules.constraints(body.external_id)
-    explanation = explain(
-        FilterResult(view.fleet, body.to_requested().under(view.policy), constraints)
-    )
+    explanation = explain(FilterResult(view.fleet, order.requested.under(view.policy), constraints))
     return Explanation(
         location_id=view.location.id,
         node_id=explanation.node_id,

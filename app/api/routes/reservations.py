@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Header, Query, Response
 from pydantic import BaseModel
 
 from app import errors
-from app.api import replies
+from app.api import planned, replies
 from app.api.access import CanReserve, Roost, wait_for_poll
 from app.api.admin_replies import Events
 from app.api.fast_route import FastRoute
@@ -25,7 +25,6 @@ from app.api.requests import (
 )
 from app.keys.roles import Caller
 from app.reservations.commands.confirm import Confirm
-from app.reservations.commands.create import CreateHolds
 from app.reservations.commands.edit_move import Move
 from app.reservations.commands.extend_cancel import Cancel, Extend
 from app.reservations.commands.release import Release
@@ -59,6 +58,7 @@ async def _idempotency_key(
 
 Key = Annotated[str | None, Depends(_idempotency_key)]
 Fresh = Annotated[FreshQuery, Query()]
+_NEW_HOLD = errors.LocationNotFound, errors.PlanNotFound, errors.ExternalIdInUse
 
 
 def _responses(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[int | str, Any]:
@@ -70,14 +70,14 @@ def _responses(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[
 @fast_router.post(
     "/reservations",
     status_code=201,
-    responses=_responses(replies.Reservation, errors.LocationNotFound, errors.ExternalIdInUse),
+    responses=_responses(replies.Reservation, *_NEW_HOLD),
 )
 async def create_reservation(
     body: NewReservation, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Reservation:
     """Hold room for one server until the hold is confirmed, is cancelled or expires."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("hold"), query)
-    made = await roost.reservations.hold(CreateHolds(caller.client, [body.to_order()]), attempt)
+    made = await planned.hold(roost, caller, body, attempt)
     [hold] = await _replies(roost, made, out)
     return hold
 
@@ -85,14 +85,14 @@ async def create_reservation(
 @router.post(
     "/reservation-batches",
     status_code=201,
-    responses=_responses(replies.Batch, errors.LocationNotFound, errors.ExternalIdInUse),
+    responses=_responses(replies.Batch, *_NEW_HOLD),
 )
 async def create_batch(
     body: NewBatch, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Batch:
     """Hold a whole cart, or none of it."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("cart"), query)
-    made = await roost.reservations.hold(body.to_command(caller.client), attempt)
+    made = await planned.hold(roost, caller, body, attempt)
     return replies.Batch(items=await _replies(roost, made, out))
 
 
@@ -215,6 +215,8 @@ async def edit(
     held: ReservationPath, body: Amendment, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
     """A cart edit. Shrinking always passes, and after a refusal the old hold stands."""
+    if body.location:
+        await planned.require_plan_allows(roost, caller, held, body.location)
     return await _reply(roost, await roost.reservations.edit(body.to_command(held, caller)))
 
 

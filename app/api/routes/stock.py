@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from app.api.access import CanBrowse, Roost, wait_for_poll
 from app.api.json_route import JsonRoute
-from app.api.queries import ClientQuery, FreshQuery
+from app.api.queries import PricePageQuery
 from app.api.replies import LocationId
 from app.api.requests import LocationName
 from app.background import paced
@@ -29,7 +29,7 @@ router = APIRouter(tags=["Plans"], route_class=JsonRoute)
 _WIDGET = files("app.stock").joinpath("widget.js").read_bytes()
 
 
-class StockQuery(FreshQuery, ClientQuery):
+class StockQuery(PricePageQuery):
     plan: Name | None = None
     location: LocationName | None = None
 

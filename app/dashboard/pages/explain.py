@@ -67,6 +67,6 @@ async def explain_page(visit: Visitor) -> Response:
 
 async def _answer(visit: Visit) -> Explanation:
     request = ExplainForm.read(visit.fields).to_request()
-    view, _ = await visit.services.views.one(request.location)
+    view, _ = await visit.services.views.one(request.to_order().location)
     constraints = await visit.services.rules.constraints(request.external_id)
     return explain(FilterResult(view.fleet, request.to_requested().under(view.policy), constraints))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
@@ -10,9 +10,11 @@ from app.db.bulk import as_json
 from app.errors import ExternalIdInUse, NoCapacity
 from app.placement.cart import place_cart
 from app.placement.choice import Placement
+from app.placement.port_counting import require_bounded_patterns
 from app.placement.ranking import ABOVE_LOOSE_RULES
 from app.placement.request import RequestedServer
 from app.placement.rules import RuleContext
+from app.plans.prices import Price
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.model import DEFAULT_TTL, UNPLACED, Asked, Colocation, Reservation
 from app.reservations.prefetch import Needs
@@ -28,6 +30,9 @@ class Order:
     external_id: str | None = None
     customer: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    plan: str | None = None
+    price: Price | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +53,10 @@ class CreateHolds:
         work.freshness.require_fresh()
         self._require_unused_external_ids(work)
         items = [self._item(work, order) for order in self.orders]
-        with work.counting_refusal(items[0].location_id, max(i.size.memory for i in items)):
+        if len(items) > 1:
+            asked = ((item.ports, len(work.view(item.location_id).fleet)) for item in items)
+            require_bounded_patterns("items", asked)
+        with work.counting_refusal(items[0].location_id, max(i.size.memory for i in items), items):
             placements = self._place(work, items)
         holds = [
             replace(item, node_id=placement.node_id, allocations=placement.allocations)
@@ -91,6 +99,8 @@ class CreateHolds:
             labels=request.labels,
             prefer_labels=request.prefer_labels,
             egg=request.egg,
+            plan=order.plan,
+            price=order.price,
             asked=Asked(asked.ports, tuple(asked.labels), tuple(asked.prefer_labels)),
             colocation=self.colocation,
             external_id=order.external_id,

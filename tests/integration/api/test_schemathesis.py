@@ -67,6 +67,8 @@ class Shop:
             "reservation_id": self.hold["id"],
             "nodes": [{"id": self.node.id}],
             "labels": None,
+            "plan": "iron",
+            "client": None,
             "ranges": ["25565-26000", "25570"],
             "cursor": None,
             "after": None,
