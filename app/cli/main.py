@@ -67,10 +67,13 @@ def serve(
     _exit_cleanly_on_signals()
     from app.cli import serving
     from app.events.channels import notifiers
+    from app.proxies import proxy_for, tls_context
 
     configure_logging()
     settings = Settings.load()
-    settings.panel()
+    # What would stop a background job for good is refused now, in one line.
+    proxy_for(settings.panel()[0])
+    tls_context()
     notifiers(settings)
     with ExitStack() as stack:
         listener = stack.enter_context(serving.bind(host, port))

@@ -99,7 +99,9 @@ class Visit:
             notice=notices.opened(self.session, self.fields.get(notices.PARAMETER, "")),
             rejection=rejection,
             form_state=partial(FormState.of, rejection=rejection),
-            panel=PanelPages(site.settings.panel_for_browsers(), panel.kind),
+            panel=PanelPages(
+                site.settings.panel_for_browsers(), panel.kind, panel.is_pterodactyl_2
+            ),
             now=panel.now,
             freshness=Freshness.of(panel, self.services.views.max_staleness),
             panel_problem=panel.problem,

@@ -69,6 +69,7 @@ panel_state = Table(
     Column("poll_problem", Text),
     Column("full_read_problem", Text),
     _required("is_another_panel", Boolean, server_default="false"),  # than the mirror is of
+    _required("is_pterodactyl_2", Boolean, server_default="false"),
     # How any replica asks the one that reads the panel for a read.
     Column("poll_wanted_at", Time),
     Column("full_read_wanted_at", Time),
@@ -214,7 +215,6 @@ node_loads = Table(
     Column("node_id", BigInteger, primary_key=True, autoincrement=False),
     _required("figures", JSONB),
     _required("reported_at", Time),
-    Column("published_at", Time),  # of the last report that views were told of
 )
 
 node_failures = Table(

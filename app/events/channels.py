@@ -18,7 +18,7 @@ from app.errors import SetupError
 from app.events.feed import Event
 from app.events.notifications import notification
 from app.events.outbox import Channel, Undelivered
-from app.proxies import bypass_proxy_if_loopback
+from app.proxies import bypass_proxy_if_loopback, client_for
 from app.settings import Settings
 from app.times import rfc3339
 
@@ -43,8 +43,7 @@ async def channels(settings: Settings) -> AsyncIterator[list[Channel]]:
             found.append(Channel(name, "alert.", send, in_order=True, label=label))
         if settings.webhook_url and settings.webhook_secret:
             url = settings.webhook_url.get_secret_value()
-            bypass_proxy_if_loopback(httpx.URL(url).host)
-            http = await stack.enter_async_context(httpx.AsyncClient())
+            http = await stack.enter_async_context(client_for(url))
             signer = Webhook(settings.webhook_secret.get_secret_value())
             post = partial(_post, http, url, signer)
             found.append(Channel("webhook", "", post, label="ROOST_WEBHOOK_URL"))

@@ -62,7 +62,7 @@ class OutboxWorker:
             outcomes = await asyncio.gather(*map(self._deliver, due))
             if not (delivered := [event.position for event in compress(due, outcomes)]):
                 return  # A dead receiver gets one batch for each check, and no more.
-            async with self._database.autocommit() as connection:
+            async with self._database.transaction() as connection:
                 await connection.execute(
                     delete(outbox).where(self._mine, among(outbox.c.position, delivered))
                 )
@@ -136,7 +136,7 @@ class OutboxWorker:
                 "attempts": outbox.c.attempts + 1,
                 "due_at": CLOCK + seconds * timedelta(seconds=1),
             }
-            async with self._database.autocommit() as connection:
+            async with self._database.transaction() as connection:
                 await connection.execute(update(outbox).where(this).values(retry))
             return False
         self._failing = False

@@ -13,7 +13,9 @@ from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
 from app.inventory.poll_check import MirrorTotals
 from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
+from app.inventory.transfers import follow_transfers
 from app.inventory.warnings import warnings_about
+from app.panel.node_tags import NodeTags
 from app.panel.records import (
     Census,
     Contents,
@@ -36,6 +38,7 @@ class Poll:
     reports: list[NodeReport]
     locations: list[PanelLocation] | None  # None if they were not read this time
     census: Census
+    tags: Mapping[int, NodeTags] = field(default_factory=dict)  # by node, as last read
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +49,7 @@ class Reading:
     reports: list[NodeReport]
     gone_nodes: Collection[int] = ()
     looked_up: Mapping[int, PanelServer | None] = field(default_factory=dict)  # None: gone
+    tags: Mapping[int, NodeTags] = field(default_factory=dict)  # by node, as last read
 
 
 async def compare_poll(
@@ -71,7 +75,7 @@ async def compare_poll(
             after = replace(row, problem="the panel has given its id to another node")
         else:
             agrees, polled = totals.agrees_with(report.node), report.node.sums.size
-            after = _described(row, report.node, policy)
+            after = _described(row, report.node, policy, poll.tags)
             after = (
                 _reconciled(after, poll.began)
                 if agrees
@@ -102,9 +106,12 @@ async def compare_reading(
         and report.id in rows
         and are_different(rows[report.id].uuid, report.node.uuid)
     }
-    before, after, in_doubt = await _compare_servers(connection, change, reading, node_ids)
+    before, after, in_doubt = await _compare_servers(connection, reading, node_ids)
     newer = {server.node_id for server in after.values() if server.read_at > reading.began}
     await _compare_ports(connection, change, reading.reports, newer, replaced)
+    follow_transfers(after, reading.reports, reading.gone_nodes, change.ports + change.assignments)
+    for server_id in before | after:
+        change.edit_server(before.get(server_id), after.get(server_id))
 
     polled_since = polled_at is not None and reading.began < polled_at
     for report in reading.reports:
@@ -128,7 +135,7 @@ async def compare_reading(
             )
         elif report.node:
             sums = report.node.sums
-            node = _described(node, report.node, policy)
+            node = _described(node, report.node, policy, reading.tags)
             agrees = not any(sums.gap_to(expected))
             node = (
                 _reconciled(node, reading.began)
@@ -157,20 +164,27 @@ async def compare_tags(connection: AsyncConnection, policy: Policy) -> MirrorCha
 
 
 async def _compare_servers(
-    connection: AsyncConnection, change: MirrorChange, reading: Reading, node_ids: list[int]
+    connection: AsyncConnection, reading: Reading, node_ids: list[int]
 ) -> tuple[dict[int, Server], dict[int, Server], set[int]]:
     """The servers before and after, and the nodes on which the read is not the last word."""
+    contents = {report.id: report.contents for report in reading.reports if report.contents}
+    arriving = [
+        (node_id, transfer.server)
+        for node_id, inside in contents.items()
+        for transfer in inside.transfers or ()
+    ]
     # By id, because a transfer that ends mid-reply shows its server under both nodes.
     seen: dict[int, PanelServer | None] = {
-        server.id: server
-        for report in reading.reports
-        if report.contents
-        for server in report.contents.servers
+        **{server.id: server for node_id, server in arriving if server.node != node_id},
+        **{server.id: server for inside in contents.values() for server in inside.servers},
+        **reading.looked_up,
     }
-    seen.update(reading.looked_up)
-    before = await read_servers(
-        connection, or_(among(servers.c.node_id, node_ids), among(servers.c.id, seen))
+    concerned = or_(
+        among(servers.c.node_id, node_ids),
+        among(servers.c.moving_to, node_ids),
+        among(servers.c.id, {*seen, *(server.id for _, server in arriving)}),
     )
+    before = await read_servers(connection, concerned)
     after = dict(before)
     gone_since = select(gone_servers.c.server_id).where(gone_servers.c.at > reading.began)
     in_doubt = {server.node_id for server in before.values() if server.id not in seen}
@@ -186,7 +200,6 @@ async def _compare_servers(
             after.pop(server_id, None)
         else:
             after[server_id] = Server.of(server, reading.began, known)
-        change.edit_server(known, after.get(server_id))
     return before, after, in_doubt
 
 
@@ -211,9 +224,10 @@ async def _compare_ports(
         before, after = stored.get(node_id, {}), {}
         for found in inside.allocations:
             assigned = found.assigned or (found.ip, found.port) in taken
-            if outdated and found.id in before:
-                assigned |= before[found.id][-1]
-            after[found.id] = found.ip, found.port, assigned
+            _, _, was_assigned, last_owner = before.get(found.id, (None, None, False, None))
+            assigned |= outdated and was_assigned
+            owner = inside.owners.get(found.id, last_owner) if assigned else None
+            after[found.id] = found.ip, found.port, assigned, owner
         if after != before:
             for key, port in after.items():
                 if (was := before.get(key)) != port:
@@ -225,11 +239,12 @@ async def _compare_ports(
 
 async def _stored_ports(
     connection: AsyncConnection, node_ids: Collection[int]
-) -> dict[int, dict[int, tuple[str, int, bool]]]:
+) -> dict[int, dict[int, tuple[str, int, bool, int | None]]]:
     """By node and id. As arrays and plain tuples, since a page may have tens of thousands."""
     port = allocations.c
+    fields = port.id, port.ip, port.port, port.assigned, port.server_id
     rows = await connection.execute(
-        select(port.node_id, *map(func.array_agg, (port.id, port.ip, port.port, port.assigned)))
+        select(port.node_id, *map(func.array_agg, fields))
         .where(among(port.node_id, node_ids))
         .group_by(port.node_id)
     )
@@ -283,7 +298,12 @@ def _tag_locations(policy: Policy) -> dict[str, Naming]:
     return {tag: Naming(tag) for tag in policy.location_tags}
 
 
-def _described(row: NodeRow, node: PanelNode, policy: Policy) -> NodeRow:
+def _described(
+    row: NodeRow, node: PanelNode, policy: Policy, tags: Mapping[int, NodeTags]
+) -> NodeRow:
+    if own := tags.get(node.id):
+        egg_ids = None if own.egg_ids is None else list(own.egg_ids)
+        row = replace(row, reserved_for=dict(own.reserved_for), egg_ids=egg_ids)
     return replace(
         row,
         uuid=node.uuid or row.uuid,

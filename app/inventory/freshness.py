@@ -63,6 +63,7 @@ class PanelState:
     full_read_problem: str | None
     poll_wanted_at: datetime | None
     full_read_wanted_at: datetime | None
+    is_pterodactyl_2: bool = False
 
     @property
     def problem(self) -> str | None:

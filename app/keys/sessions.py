@@ -29,7 +29,7 @@ class Sessions:
             raise Forbidden(f"That is a {caller.role} key. Use a viewer or an admin key.")
         token = secrets.token_urlsafe(32)
         row = {"digest": digest_of(token), "key_digest": digest_of(key)}
-        async with self._database.autocommit() as connection:
+        async with self._database.transaction() as connection:
             at = await now(connection)
             await connection.execute(delete(sessions).where(sessions.c.expires_at <= at))
             await connection.execute(insert(sessions).values(**row, expires_at=at + LIFE))
@@ -45,5 +45,5 @@ class Sessions:
         return caller if caller and caller.role in _ROLES else None
 
     async def close(self, token: str) -> None:
-        async with self._database.autocommit() as connection:
+        async with self._database.transaction() as connection:
             await connection.execute(delete(sessions).where(sessions.c.digest == digest_of(token)))

@@ -13,7 +13,7 @@ from app.panel.errors import Denied, PanelError
 from app.panel.records import PanelKind
 from app.panel.transport import LOOP_CODE, LOOP_HEADER, Transport, Unmetered, open_http
 from app.placement.for_sale import for_sale
-from app.proxies import bypass_proxy_if_loopback
+from app.proxies import client_for
 from app.reservations.location_view import LocationView
 from app.settings import Settings
 
@@ -30,13 +30,13 @@ class Finding:
 
 
 async def examine_panel(settings: Settings, public_url: str | None) -> AsyncIterator[Finding]:
-    url, key = settings.panel()
+    url, _ = settings.panel()
     limits: list[str] = []
 
     async def note_limit(response: httpx.Response) -> None:
         limits.extend(response.headers.get_list("X-RateLimit-Limit"))
 
-    async with open_http(url, key) as http:
+    async with open_http(settings) as http:
         http.event_hooks["response"].append(note_limit)
         transport = Transport(http, Unmetered())
         panel = PanelClient(transport)
@@ -50,6 +50,8 @@ async def examine_panel(settings: Settings, public_url: str | None) -> AsyncIter
         paths = {"Servers": "/servers", "Locations": "/locations"}
         if nodes.reports:
             paths["Allocations"] = f"/nodes/{nodes.reports[0].id}/allocations"
+        if panel.traits.is_pterodactyl_2:
+            paths["Eggs"] = "/tags"  # Without it, Roost cannot tell which games a node accepts.
         for name, path in paths.items():
             try:
                 if name != "Locations" or (nodes.kind or await panel.kind()) != PanelKind.PELICAN:
@@ -78,7 +80,7 @@ async def _routing(settings: Settings, panel_url: str, public_url: str | None) -
     if settings.gateway == "off" and not public_url:
         return Finding("gateway", "ok", "It is off.")
     try:
-        if await _reaching_roost(panel_url, GATEWAY_ROUTES[-1:]):
+        if await _reaching_roost(panel_url, GATEWAY_ROUTES[-1:], settings.headers_for_panel()):
             cure = "Set it to an address that reaches the panel without the gateway's routes."
             return Finding("gateway", "failed", "ROOST_PANEL_URL loops back to Roost.", cure)
         if not public_url:
@@ -100,11 +102,13 @@ async def _routing(settings: Settings, panel_url: str, public_url: str | None) -
     )
 
 
-async def _reaching_roost(url: str, routes: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
+async def _reaching_roost(
+    url: str, routes: Sequence[tuple[str, str]], headers: dict[str, str] | None = None
+) -> set[tuple[str, str]]:
     """No key is sent, so a panel that gets one of these does nothing."""
     root = url.rstrip("/").removesuffix("/api/application") + "/api/application"
-    bypass_proxy_if_loopback(httpx.URL(root).host)
-    async with httpx.AsyncClient(headers={LOOP_HEADER: "1", "Accept": "application/json"}) as http:
+    headers = {**(headers or {}), LOOP_HEADER: "1", "Accept": "application/json"}
+    async with client_for(root, headers=headers) as http:
         return {
             (method, path)
             for method, path in routes

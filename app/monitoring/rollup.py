@@ -77,7 +77,7 @@ async def count_by_hour(
 
 
 async def roll_up(database: Database) -> None:
-    async with database.autocommit() as connection:
+    async with database.transaction() as connection:
         first = insert(feed_cursors).values(reader=READER, position=0)
         await connection.execute(first.on_conflict_do_nothing())
     while True:

@@ -56,6 +56,20 @@ class NoSuchRecord(NotFound):
     """The panel itself says that the record is not there. No other 404 proves that."""
 
 
+class NoViableNode(PanelError):
+    """Pterodactyl's way to say that `nodes/deployable` is empty."""
+
+
+class PageTooLarge(PanelError):
+    """Pterodactyl 2 refuses a `per_page` over 100."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The panel refuses the size of Roost's pages (422): "
+            "Roost reads Pterodactyl 1 and 2, Pelican, and forks that keep their API."
+        )
+
+
 class AnotherPanel(PanelError):
     def __init__(self) -> None:
         super().__init__(

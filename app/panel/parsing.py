@@ -18,6 +18,7 @@ from app.panel.records import (
     PanelLocation,
     PanelNode,
     PanelServer,
+    PortOwner,
     Quantity,
     Record,
     Salvageable,
@@ -72,6 +73,60 @@ def server(item: Any) -> PanelServer:
     return _salvage(PanelServer, _attributes(item, "server"), "server")
 
 
+def port_owners(items: list[Any]) -> list[PortOwner]:
+    """Read allocations that include their server. Those with none are left out."""
+    owners = []
+    for item in items:
+        owner = related(item, "server")
+        if owner is None:
+            raise Garbled("an allocation came without its server")
+        if not is_null(owner):
+            allocation_id = record(_Identified, item, "allocation").id
+            is_staying = is_null(related(owner, "transfer"))
+            owners.append(PortOwner(allocation_id, server(owner), is_staying))
+    return owners
+
+
+def related(item: Any, name: str) -> Any:
+    """What an item includes under this name, or None."""
+    with suppress(LookupError, TypeError):
+        return item["attributes"]["relationships"][name]
+    return None
+
+
+def related_ids(item: Any, name: str, noun: str) -> list[int] | None:
+    """The ids in a list that an item includes. None if that is forbidden, absent or garbled."""
+    with suppress(Garbled):
+        return [record(_Identified, each, noun).id for each in _items(related(item, name), name)]
+    return None
+
+
+def is_null(document: Any) -> bool:
+    return _object_name(document) == "null_resource"
+
+
+def ids(document: Any, noun: str) -> set[int]:
+    return {record(_Identified, item, noun).id for item in _items(document, "list")}
+
+
+def with_allocations(node: Any, items: list[Any]) -> Any:
+    """Add allocations that were read in pages to a node's reply, as if it had included them."""
+    if isinstance(included := _attributes(node, "node").get("relationships"), dict):
+        included["allocations"] = {"object": "list", "data": items}
+    return node
+
+
+def count_distinct(items: list[Any], noun: str) -> int:
+    """One with no id counts by itself."""
+    found, nameless = set(), 0
+    for item in items:
+        try:
+            found.add(record(_Identified, item, noun).id)
+        except Garbled:
+            nameless += 1
+    return len(found) + nameless
+
+
 def locations(items: list[Any]) -> list[PanelLocation]:
     """One without an id is left out. Its nodes still give it, and it goes by that."""
     found = []
@@ -112,28 +167,27 @@ def _node_report(node_id: int, attributes: dict[str, Any], with_contents: bool) 
 
 def _require_includes(relationships: list[Any]) -> None:
     """A forbidden include comes as a 200, and must not be mistaken for an empty node."""
-    present = [related for related in relationships if isinstance(related, dict)]
-    forbidden = [
-        name
-        for name in INCLUDES
-        if any(_object_name(related.get(name)) == "null_resource" for related in present)
-    ]
+    present = [included for included in relationships if isinstance(included, dict)]
+    forbidden = [name for name in INCLUDES if any(is_null(each.get(name)) for each in present)]
     if forbidden:
         raise Denied.lacking(*forbidden)
     for name in INCLUDES:
-        if relationships and not any(name in related for related in present):
+        if relationships and not any(name in included for included in present):
             raise Garbled(f"the nodes came without their {name}")
 
 
-def _contents(node: PanelNode, related: Any) -> Contents:
-    related = related if isinstance(related, dict) else {}
+def _contents(node: PanelNode, included: Any) -> Contents:
+    included = included if isinstance(included, dict) else {}
     warnings = [f"Its {name} cannot be read." for name in node.unreadable]
-    servers = _servers(node.id, _items(related.get("servers"), "servers"), warnings)
-    allocations = _allocations(_items(related.get("allocations"), "allocations"), warnings)
-    return Contents(tuple(servers), tuple(allocations), tuple(warnings))
+    owners: dict[int, int] = {}
+    servers = _servers(node.id, _items(included.get("servers"), "servers"), owners, warnings)
+    allocations = _allocations(_items(included.get("allocations"), "allocations"), warnings)
+    return Contents(tuple(servers), tuple(allocations), tuple(warnings), owners)
 
 
-def _servers(node_id: int, items: list[Any], warnings: list[str]) -> list[PanelServer]:
+def _servers(
+    node_id: int, items: list[Any], owners: dict[int, int], warnings: list[str]
+) -> list[PanelServer]:
     """What these leave out of the node's sums is charged as a gap."""
     servers = []
     for item in items:
@@ -143,6 +197,8 @@ def _servers(node_id: int, items: list[Any], warnings: list[str]) -> list[PanelS
             warnings.append(f"One of its servers cannot be read ({garbled.what}).")
             continue
         servers.append(found)
+        ports = related_ids(item, "allocations", "allocation") or ()
+        owners |= dict.fromkeys(filter(None, [found.allocation, *ports]), found.id)
         if found.unreadable:
             warnings.append(f"Server {found.id} has an odd {' and '.join(found.unreadable)}.")
     return servers
@@ -166,7 +222,7 @@ def _allocations(items: list[Any], warnings: list[str]) -> list[PanelAllocation]
                 found = found.model_copy(update={"port": NO_PORT})
         if found.id in allocations and allocations[found.id] != found:
             warnings.append(f"{_allocation_name(item)} is not sold: its id is listed twice.")
-            found = found.model_copy(update={"assigned": True})
+            found = found.model_copy(update={"assigned": True, "unreadable": ("id",)})
         allocations[found.id] = found
     return list(allocations.values())
 

@@ -3,7 +3,8 @@
 Parsing is the filter that keeps secrets out: a field that is not named here goes no further.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -179,11 +180,32 @@ class PanelNode(Salvageable):
         return Limits(self.memory, cpu, self.disk)
 
 
+class PortOwner(NamedTuple):
+    allocation_id: int
+    server: PanelServer
+    is_staying: bool  # by the panel's own word, which only Pterodactyl 2 gives
+
+
+class Transfer(NamedTuple):
+    """A server that has been given ports on a node which does not list it."""
+
+    server: PanelServer
+    allocation_ids: list[int]
+
+
 @dataclass(frozen=True, slots=True)
 class Contents:
     servers: tuple[PanelServer, ...] = ()
     allocations: tuple[PanelAllocation, ...] = ()
     warnings: tuple[str, ...] = ()  # about the rows that were odd
+    owners: Mapping[int, int] = field(default_factory=dict)  # each allocation's server, by id
+    transfers: tuple[Transfer, ...] | None = ()  # to this node; None if the look-up failed
+
+    @property
+    def unexplained(self) -> list[PanelAllocation]:
+        """The ports that are assigned, but to none of the node's servers."""
+        assigned = (port for port in self.allocations if port.assigned and not port.unreadable)
+        return [port for port in assigned if port.id not in self.owners]
 
     @property
     def wrongly_free(self) -> list[PanelAllocation]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,7 +11,6 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Protocol
 
 import httpx
-from pydantic import SecretStr
 from tenacity import (
     AsyncRetrying,
     retry_if_exception,
@@ -23,18 +23,22 @@ from app.panel.errors import (
     Denied,
     NoSuchRecord,
     NotFound,
+    NoViableNode,
     Overloaded,
+    PageTooLarge,
     PanelError,
     Throttled,
     TimedOut,
     Transient,
     Unreachable,
 )
-from app.proxies import bypass_proxy_if_loopback
+from app.proxies import client_for, tls_reason
+from app.settings import Settings
 
 LARGEST_REPLY = 128 * 2**20
 LONGEST_PAUSE = 900.0
 UNSTATED_PAUSE = 5.0
+LONGEST_PAUSE_FOR_A_PROXY = 5.0
 
 # On every request that Roost sends, so that it knows one that has come back to it.
 LOOP_HEADER = "x-roost-hop"
@@ -43,6 +47,7 @@ LOOP_MESSAGE = (
     "ROOST_PANEL_URL leads back to Roost, which makes a loop: "
     "set it to an address that reaches the panel without passing the gateway's routes."
 )
+_PAST_THE_GATEWAY = "let Roost past any sign-in gateway or bot check, as with ROOST_PANEL_HEADERS"
 
 
 class Gate(Protocol):
@@ -69,9 +74,10 @@ class Effort:
     retry_timeout: bool = True
 
 
-def open_http(url: str, key: SecretStr) -> httpx.AsyncClient:
-    bypass_proxy_if_loopback(httpx.URL(url).host)
-    return httpx.AsyncClient(
+def open_http(settings: Settings) -> httpx.AsyncClient:
+    url, key = settings.panel()
+    http = client_for(
+        url,
         base_url=f"{url}/api/application",
         headers={
             "Authorization": f"Bearer {key.get_secret_value()}",
@@ -82,6 +88,8 @@ def open_http(url: str, key: SecretStr) -> httpx.AsyncClient:
         follow_redirects=False,
         timeout=httpx.Timeout(None, connect=5),
     )
+    http.headers.update(settings.headers_for_panel())
+    return http
 
 
 class Unmetered:
@@ -95,6 +103,7 @@ class Unmetered:
 class Transport:
     def __init__(self, http: httpx.AsyncClient, gate: Gate) -> None:
         self._http, self._gate = http, gate
+        self.requests = 0  # so far, retries included
 
     async def get(self, path: str, query: Mapping[str, str | int], effort: Effort) -> Any:
         def worth_retrying(error: BaseException) -> bool:
@@ -116,14 +125,14 @@ class Transport:
 
     async def _attempt(self, path: str, query: Mapping[str, str | int], effort: Effort) -> Any:
         await self._gate.admit(patience=effort.deadline)
+        self.requests += 1
         try:
             response, body = await self._fetch(path, query, effort.seconds)
         except Unreachable:
             await self._gate.refund()
             raise
         status = response.status_code
-        if status == 429 or (status >= 500 and "Retry-After" in response.headers):
-            seconds = _retry_after(response.headers.get("Retry-After", ""))
+        if (seconds := _pause_asked(response, body)) is not None:
             await self._gate.pause(seconds)
             if status == 429:
                 raise Throttled(seconds)
@@ -135,7 +144,7 @@ class Transport:
             if body.lstrip().startswith(b"<"):
                 raise PanelError(
                     "ROOST_PANEL_URL answers with a web page, not the panel's API: set it to the "
-                    "panel's address, and let Roost past any login page or bot check."
+                    f"panel's address, and {_PAST_THE_GATEWAY}."
                 ) from None
             raise _cut_off() from None
 
@@ -160,9 +169,24 @@ class Transport:
                 f"The panel did not answer in {seconds:g} seconds: "
                 "check its load, and ROOST_PANEL_URL."
             ) from None
-        except httpx.HTTPError:
-            raise _cut_off() from None
+        except (httpx.HTTPError, ssl.SSLError) as error:
+            raise _tls_failure(error, self._http.base_url) or _cut_off() from None
         return response, body
+
+
+def _pause_asked(response: httpx.Response, body: bytearray) -> float | None:
+    """For how long to send the panel nothing.
+
+    Only the panel itself is obeyed for long. Cloudflare puts `Retry-After: 120` on any passing
+    error, and sales would stop before the next read.
+    """
+    status, header = response.status_code, response.headers.get("Retry-After")
+    if status != 429 and not (status == 503 and header):
+        return None
+    code, _ = _first_error(body)
+    is_the_panels = code.endswith("Exception") or "X-RateLimit-Limit" in response.headers
+    seconds = _retry_after(header or "")
+    return seconds if is_the_panels else min(seconds, LONGEST_PAUSE_FOR_A_PROXY)
 
 
 def _failure(response: httpx.Response, body: bytearray, *, resource: str) -> PanelError:
@@ -175,13 +199,14 @@ def _failure(response: httpx.Response, body: bytearray, *, resource: str) -> Pan
             f"The panel answered {status}: check the panel's own log, and ROOST_PANEL_URL."
         )
     if 300 <= status < 400:
-        return PanelError(
-            f"ROOST_PANEL_URL redirects ({status}), and Roost never follows with its key: "
-            "set it to the panel's final address, which usually starts with https."
-        )
+        return _redirected(response)
+    if code and status == 422:  # Nothing else that Roost sends can be invalid.
+        return PageTooLarge()
     if status == 404:
         about_record = code == "NotFoundHttpException" and "route" not in detail
         return NoSuchRecord() if about_record else NotFound()
+    if code == "NoViableNodeException":
+        return NoViableNode("The panel would deploy to no node.")
     if code == "TwoFactorAuthRequiredException":
         return Denied("The owner of ROOST_PANEL_KEY must turn on two-factor sign-in in the panel.")
     if code and status == 401:
@@ -197,7 +222,21 @@ def _failure(response: httpx.Response, body: bytearray, *, resource: str) -> Pan
         return Denied.lacking(resource)
     return PanelError(
         f"ROOST_PANEL_URL answered {status}, which Roost did not expect of a panel: "
-        "check the address, and let Roost past any proxy or bot check."
+        f"check the address, and {_PAST_THE_GATEWAY}."
+    )
+
+
+def _redirected(response: httpx.Response) -> PanelError:
+    """A panel that has moved is asked for the same path there. Anything else wants a sign-in."""
+    status, target = response.status_code, response.headers.get("Location", "").partition("?")[0]
+    if "/api/application/" in target:
+        return PanelError(
+            f"ROOST_PANEL_URL redirects ({status}), and Roost never follows with its key: "
+            "set it to the panel's final address, which usually starts with https."
+        )
+    return PanelError(
+        f"ROOST_PANEL_URL redirects ({status}) away from the panel's API, as a sign-in gateway "
+        "does: put that gateway's service token in ROOST_PANEL_HEADERS, or correct the address."
     )
 
 
@@ -214,11 +253,24 @@ def _unreachable(error: Exception, url: httpx.URL) -> Unreachable:
     place = url.netloc.decode()
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return Unreachable(
-            f"The certificate of {place} is not trusted: "
+            f"The certificate of {place} is not trusted ({tls_reason(error)}): "
             "check ROOST_PANEL_URL, or name its authority in SSL_CERT_FILE."
         )
-    return Unreachable(
+    if isinstance(error, httpx.ProxyError):
+        return Unreachable(
+            f"The proxy will not connect to the panel at {place}: check HTTPS_PROXY and NO_PROXY."
+        )
+    return _tls_failure(error, url) or Unreachable(
         f"Cannot connect to the panel at {place}: check ROOST_PANEL_URL, and that the panel is up."
+    )
+
+
+def _tls_failure(error: Exception, url: httpx.URL) -> Unreachable | None:
+    if (reason := tls_reason(error)) is None:
+        return None
+    return Unreachable(
+        f"TLS with the panel at {url.netloc.decode()} failed ({reason}): check the scheme and "
+        "port of ROOST_PANEL_URL, and that it asks for no client certificate."
     )
 
 

@@ -1,11 +1,12 @@
 """The policy's versions in the database. Version 0 is the empty document."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import insert, select, update
+from sqlalchemy import Text, cast, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import now
@@ -21,13 +22,13 @@ from app.policy.plugins import require_working_plugins
 MOST_KEYS_NAMED = 50  # in a change's event
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class StoredPolicy:
     version: int
     document: dict[str, Any]  # as the host wrote it, with the dashboard's drains
     bindings: Bindings = field(default_factory=Bindings)
 
-    @property
+    @cached_property
     def policy(self) -> Policy:
         policy = Policy.model_validate(self.document)
         return policy.bound_to(self.bindings.locations, replaced_nodes(self.bindings.nodes))
@@ -44,11 +45,30 @@ def checked_policy(document: Any) -> Policy:
     return policy
 
 
+_NEWEST = select(policies).order_by(policies.c.version.desc()).limit(1)
+# Of the contents, since bindings change within a version, and a restore brings versions back.
+_DIGEST = func.md5(
+    func.concat(*(cast(policies.c[name], Text) for name in ("version", "document", "bindings")))
+)
+_EMPTY = StoredPolicy(0, {})
+_last_read: dict[str, StoredPolicy] = {}  # one, by its digest
+
+
 async def current_policy(connection: AsyncConnection) -> StoredPolicy:
-    newest = select(policies).order_by(policies.c.version.desc()).limit(1)
-    if row := (await connection.execute(newest)).first():
-        return StoredPolicy(row.version, row.document, Bindings.model_validate(row.bindings))
-    return StoredPolicy(0, {})
+    """Return the policy in force. It is parsed once and then shared, so never change it.
+
+    Every location's view keeps the policy, which may have a table for each node of the fleet.
+    """
+    if (digest := await connection.scalar(_NEWEST.with_only_columns(_DIGEST))) is None:
+        return _EMPTY
+    if known := _last_read.get(digest):
+        return known
+    if (row := (await connection.execute(_NEWEST.add_columns(_DIGEST))).first()) is None:
+        return _EMPTY
+    stored = StoredPolicy(row.version, row.document, Bindings.model_validate(row.bindings))
+    _last_read.clear()
+    _last_read[row[-1]] = stored
+    return stored
 
 
 async def save_policy(

@@ -24,6 +24,7 @@ from app.sync.lease import Lease, LeaseLost
 WINDOW_SECONDS = 61
 RECHECK_SECONDS = 0.5
 POLLS_AFTER_FIRST_READ = 3
+WATCH_COST = 2  # requests: the node, and who has its unexplained ports
 
 log = structlog.get_logger()
 
@@ -48,6 +49,11 @@ class Budget:
         wanted = min(self._interval_using(1 / 2), self._settings.max_staleness / 2)
         return max(self._settings.sync_interval, wanted, self._interval_using(3 / 4))
 
+    @property
+    def watch_interval(self) -> float:
+        """Seconds between looks at transfers, so that they take an eighth of the budget at most."""
+        return WINDOW_SECONDS * WATCH_COST / (self._settings.panel_budget / 8)
+
     def full_read_interval(self, cost: int) -> float:
         """`FULL_SYNC_INTERVAL`, stretched so that reads of this cost take half of what is spare."""
         return max(self._settings.full_sync_interval, WINDOW_SECONDS * cost / (self._spare / 2))
@@ -68,14 +74,14 @@ class Budget:
 
     async def refund(self, purpose: Purpose) -> None:
         latest = select(func.max(panel_requests.c.id)).where(panel_requests.c.purpose == purpose)
-        async with self._turn, self._database.autocommit() as connection:
+        async with self._turn, self._database.transaction() as connection:
             await connection.execute(
                 delete(panel_requests).where(panel_requests.c.id == latest.scalar_subquery())
             )
 
     async def pause(self, seconds: float) -> None:
         until = func.greatest(sync_lease.c.paused_until, CLOCK + timedelta(seconds=seconds))
-        async with self._database.autocommit() as connection:
+        async with self._database.transaction() as connection:
             await connection.execute(update(sync_lease).values(paused_until=until))
 
     def _interval_using(self, share: float) -> float:
@@ -107,7 +113,7 @@ class Budget:
 
     async def _try_to_spend(self, purpose: Purpose, patience: float) -> float | None:
         """Count one request and return None, or return how long to wait before asking again."""
-        async with self._turn, self._database.autocommit() as connection:
+        async with self._turn, self._database.transaction() as connection:
             lease = select(self._lease.is_mine, CLOCK, sync_lease.c.paused_until)
             mine, now, paused_until = (await connection.execute(lease)).one()
             if not mine:

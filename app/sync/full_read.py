@@ -36,7 +36,6 @@ class FullRead:
         self._done: set[int] = set()
         self._failed_in_a_row = 0
         self._failures: dict[int, PanelError] = {}
-        self.requests = 0
 
     async def run(self, began: datetime, progress: Progress | None) -> None:
         """Raises unless something could be read. The nodes that could not are marked so."""
@@ -77,21 +76,29 @@ class FullRead:
                 await self._read_alone(node_id)
             return
         began = await self._mirror.now()
-        self.requests += 1
         failures, half = len(self._failures), size // 2
+        if self._has_huge_node(node_ids):
+            await self._read_halves(start, half)
+            return
         try:
             page = await self._panel.node_page(start // size + 1, size)
         except TimedOut:  # Halving would wait as long again at every step.
             await self._read_side_by_side(node_ids)
         except (Overloaded, Garbled):
-            await self._read_span(start, half)
-            await self._read_span(start + half, half)
+            await self._read_halves(start, half)
         else:
             self._failed_in_a_row = 0
             self._done |= await self._reader.absorb(self._panel, began, page)
             return
-        if len(self._failures) == failures:  # The size was to blame, not one of the nodes.
-            self._page_size = min(self._page_size, half)
+        if len(self._failures) == failures and not self._has_huge_node(node_ids):
+            self._page_size = min(self._page_size, half)  # The size was to blame, not a node.
+
+    async def _read_halves(self, start: int, half: int) -> None:
+        await self._read_span(start, half)
+        await self._read_span(start + half, half)
+
+    def _has_huge_node(self, node_ids: list[int]) -> bool:
+        return not self._panel.traits.huge_nodes.isdisjoint(node_ids)
 
     async def _read_side_by_side(self, node_ids: list[int]) -> None:
         for start in range(0, len(node_ids), PARALLEL_READS):
@@ -104,7 +111,6 @@ class FullRead:
         if node_id in self._done:
             return
         self._done.add(node_id)
-        self.requests += 1
         try:
             await self._reader.read(self._panel, node_id)
         except (Denied, Throttled, Unreachable):

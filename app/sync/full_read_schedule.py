@@ -53,6 +53,7 @@ class FullReadSchedule:
     async def read(self) -> None:
         self._poller.needs_full_read.clear()
         began, is_first = await self._mirror.now(), self._budget.before_first_read
+        requests_before = self._panel.requests
         try:
             listing = await self._poller.poll(Purpose.FULL_READ)
             read = FullRead(self._mirror, self._reader, self._panel, listing)
@@ -60,7 +61,7 @@ class FullReadSchedule:
         except (PanelError, Busy) as error:
             await self._mirror.note(full_read_failed_at=began, full_read_problem=str(error))
             raise
-        self._cost = read.requests + self._budget.poll_cost + 1
+        self._cost = self._panel.requests - requests_before
         if is_first:
             self._budget.before_first_read = False
             if (await self._mirror.now() - began).total_seconds() > self._budget.poll_interval:

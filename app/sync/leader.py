@@ -12,7 +12,7 @@ from app.background import first_to_end
 from app.db.engine import Database
 from app.errors import SetupError, TryLater
 from app.inventory.freshness import PanelState, is_ahead
-from app.panel.client import PanelClient
+from app.panel.client import PanelClient, PanelTraits
 from app.panel.errors import PanelError
 from app.panel.transport import Transport, open_http
 from app.reservations.writer import Writer
@@ -39,7 +39,7 @@ async def keep_in_sync(database: Database, writer: Writer, settings: Settings) -
     """Read the panel whenever nobody else does. Runs until it is cancelled."""
     lease, clock = Lease(database), ClockWatch(database)
     database_is_up = True
-    async with open_http(*settings.panel()) as http:
+    async with open_http(settings) as http:
 
         async def serve() -> None:
             await Term(database, writer, lease, clock, http, settings).serve()
@@ -76,7 +76,7 @@ async def sync_once(
 ) -> None:
     """One full read with these settings. A running server stands aside meanwhile."""
     lease, clock = Lease(database, one_off=True), ClockWatch(database)
-    async with open_http(*settings.panel()) as http:
+    async with open_http(settings) as http:
 
         async def read() -> None:
             await Term(
@@ -131,7 +131,8 @@ class Term:
         self._budget = budget = Budget(database, lease, settings)
         self._mirror = mirror = MirrorWriter(database, writer, lease)
         self._reader = reader = NodeReader(mirror)
-        panels = {each: PanelClient(Transport(http, budget.gate(each))) for each in Purpose}
+        traits = PanelTraits()
+        panels = {each: PanelClient(Transport(http, budget.gate(each)), traits) for each in Purpose}
         self._high_priority, low_priority = panels[Purpose.REREAD], panels[Purpose.FULL_READ]
         error_log = ErrorLog()
         self._rereads = Rereads(

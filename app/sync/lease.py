@@ -65,6 +65,6 @@ class Lease:
                 await self._update(self.is_mine, epoch=None, expires_at=None)
 
     async def _update(self, condition: ColumnElement[bool], **values: object) -> bool:
-        async with self._database.autocommit() as connection:
+        async with self._database.transaction() as connection:
             result = await connection.execute(update(sync_lease).where(condition).values(**values))
         return result.rowcount == 1

@@ -24,6 +24,7 @@ from app.inventory.freshness import PanelState, read_panel_state
 from app.inventory.locations import namings
 from app.inventory.poll_check import MirrorTotals, read_totals
 from app.inventory.rows import count_servers, read_nodes, read_servers
+from app.panel.node_tags import NodeTags
 from app.panel.records import NodeReport, PanelServer
 from app.policy.store import current_policy
 from app.reconcile.apply import apply_change, write_mirror
@@ -45,6 +46,7 @@ class MirrorWriter:
         self._listed: dict[int, str | None] = {}  # each node's UUID, by the newest list of them
         self._listed_at: datetime | None = None
         self._newest: tuple[PanelServer, datetime] | None = None  # server, and since when
+        self.node_tags: dict[int, NodeTags] = {}  # as a poll last read them
 
     def note_node_list(self, reports: list[NodeReport], began: datetime) -> None:
         """A poll has found these to be the nodes, and the panel to be the one that is mirrored."""
@@ -73,6 +75,12 @@ class MirrorWriter:
         """Where a confirmed hold is waiting for its server."""
         return await self._set_of(select(reservations.c.node_id).where(IS_CONFIRMED))
 
+    async def transfers(self) -> list[tuple[int, int]]:
+        """Each server that is being transferred, and the node that it is going to."""
+        moving = select(servers.c.id, servers.c.moving_to).where(servers.c.moving_to.is_not(None))
+        async with self._database.autocommit() as connection:
+            return [(server_id, node_id) for server_id, node_id in await connection.execute(moving)]
+
     async def node_problems(self) -> dict[int, str | None]:
         async with self._database.autocommit() as connection:
             unreadable = await read_nodes(connection, nodes.c.problem.is_not(None))
@@ -92,15 +100,17 @@ class MirrorWriter:
             return await count_servers(connection)
 
     async def apply_poll(
-        self, poll: Poll, *, unless_nodes_differ: bool = False
+        self, poll: Poll, watched: Collection[int] = (), *, unless_nodes_differ: bool = False
     ) -> tuple[set[int], MirrorTotals]:
-        """Returns the nodes that need reading, and what the mirror held before."""
+        """Returns the nodes that need reading, `watched` included, and what the mirror held before."""
 
         async def write(transaction: Transaction) -> tuple[set[int], MirrorTotals]:
             totals = await read_totals(transaction.connection, poll.census)
             if await self._has_looked_for(transaction, poll.census.newest):
                 totals = replace(totals, lacks_newest_on=None)
-            differing = totals.differing_nodes(poll.reports, also=self._changed_indirectly_at)
+            differing = totals.differing_nodes(
+                poll.reports, also={*self._changed_indirectly_at, *watched}
+            )
             if not (differing and unless_nodes_differ):
                 await self._write_poll(transaction, poll, totals)
             return differing, totals
@@ -141,6 +151,7 @@ class MirrorWriter:
             connection = transaction.connection
             current = replace(
                 reading,
+                tags=self.node_tags,
                 reports=[report for report in reading.reports if self._accepts(report, reading)],
                 gone_nodes=[
                     node_id for node_id in reading.gone_nodes if node_id not in self._listed
@@ -175,7 +186,7 @@ class MirrorWriter:
 
     async def note(self, **columns: object) -> None:
         """Record how a read ended."""
-        async with self._database.autocommit() as connection:
+        async with self._database.transaction() as connection:
             differs = (panel_state.c[name].is_distinct_from(to) for name, to in columns.items())
             mine = select(self._lease.is_mine).scalar_subquery()
             await connection.execute(

@@ -8,7 +8,7 @@ import structlog
 from app.inventory.comparison import Reading
 from app.panel.client import SERVER_PAGE, PanelClient
 from app.panel.errors import Denied, PanelError
-from app.panel.records import Discrepancy, NodeReport, PanelServer
+from app.panel.records import Discrepancy, NodeReport, PanelServer, Transfer
 from app.sync.mirror_writer import MirrorWriter
 
 FEW_LOOK_UPS = 3
@@ -30,14 +30,16 @@ class NodeReader:
             report = await self._fetch(panel, node_id)
         if report is None:
             return await self._settle(panel, Reading(began, [], gone_nodes=[node_id]))
+        report = await _with_transfers(panel, report)
         settled = await self._settle(panel, Reading(began, [report]))
-        return settled and report.problem is None and not report.is_torn
+        return settled and report.problem is None and not report.is_torn and _is_whole(report)
 
     async def absorb(self, panel: PanelClient, began: datetime, page: list[NodeReport]) -> set[int]:
         """Apply a page, and return the ids of its nodes that need no second read."""
-        reports = [report for report in map(self._compared_with_last, page) if not report.is_torn]
+        steady = [report for report in map(self._compared_with_last, page) if not report.is_torn]
+        reports = [await _with_transfers(panel, report) for report in steady]
         await self._settle(panel, Reading(began, reports))
-        return {report.id for report in reports}
+        return {report.id for report in reports if _is_whole(report)}
 
     async def _fetch(self, panel: PanelClient, node_id: int) -> NodeReport | None:
         report = await panel.node(node_id)
@@ -77,7 +79,8 @@ class NodeReader:
     async def _look_up(self, panel: PanelClient, ids: set[int]) -> dict[int, PanelServer | None]:
         found: dict[int, PanelServer | None] = {}
         try:
-            if len(ids) > FEW_LOOK_UPS + await self._mirror.server_count() // SERVER_PAGE:
+            pages = await self._mirror.server_count() // panel.traits.page_size(SERVER_PAGE)
+            if len(ids) > FEW_LOOK_UPS + pages:
                 everything = await panel.servers()  # fewer requests than one for each
                 return {server_id: everything.get(server_id) for server_id in ids}
             for server_id in sorted(ids):
@@ -87,3 +90,31 @@ class NodeReader:
         except PanelError as error:
             log.warning(str(error))
         return found
+
+
+async def _with_transfers(panel: PanelClient, report: NodeReport) -> NodeReport:
+    """Ask who has the ports that are assigned to none of the node's servers, if there are any."""
+    if not (contents := report.contents) or not contents.unexplained:
+        return report
+    try:
+        found = await panel.port_owners(report.id, contents)
+    except Denied:
+        raise
+    except PanelError as error:
+        log.warning(str(error), node_id=report.id)
+        return replace(report, contents=replace(contents, transfers=None))
+    listed = {server.id for server in contents.servers}
+    transfers: dict[int, Transfer] = {}
+    for allocation_id, server, is_staying in found:
+        # One that has arrived since the node's reply still counts as on its way.
+        if server.id not in listed and (server.node == report.id or not is_staying):
+            transfers.setdefault(server.id, Transfer(server, []))
+            transfers[server.id].allocation_ids.append(allocation_id)
+    owners = {**contents.owners, **{each.allocation_id: each.server.id for each in found}}
+    return replace(
+        report, contents=replace(contents, owners=owners, transfers=(*transfers.values(),))
+    )
+
+
+def _is_whole(report: NodeReport) -> bool:
+    return report.contents is None or report.contents.transfers is not None

@@ -50,7 +50,7 @@ class MirroredPanel:
         if not self.node_uuids:
             return
         try:
-            async with asyncio.timeout(seconds), open_http(*settings.panel()) as http:
+            async with asyncio.timeout(seconds), open_http(settings) as http:
                 listing = await PanelClient(Transport(http, Unmetered())).nodes()
         except TimeoutError:
             raise TimedOut("The panel did not answer in time.") from None

@@ -10,7 +10,7 @@ import structlog
 
 from app.errors import Busy
 from app.inventory.comparison import Poll
-from app.panel.client import NodeList, PanelClient
+from app.panel.client import NodeList, PanelClient, PanelTraits
 from app.panel.errors import AnotherPanel, PanelError
 from app.panel.records import PanelKind
 from app.settings import Settings
@@ -21,6 +21,7 @@ from app.sync.full_read import PAGE_SIZE
 from app.sync.mirror_writer import MirrorWriter
 from app.sync.refresh import poll_is_awaited
 from app.sync.rereads import Rereads
+from app.sync.transfer_watch import TransferWatch
 
 # How long a poll waits for changed nodes to be re-read before it charges them their polled sums,
 # which may count a new server beside the hold that it has not yet been matched to.
@@ -48,7 +49,7 @@ class Poller:
         self.needs_full_read = asyncio.Event()
         self._panels, self._mirror, self._rereads = panels, mirror, rereads
         self._budget, self._error_log, self._adopt = budget, error_log, adopt
-        self._clock = clock
+        self._clock, self._transfer_watch = clock, TransferWatch(budget)
         self._panel_url = settings.panel_url
         self._longest_routine_grace = settings.max_staleness / 4
         self._undeclared: set[str] = set()  # nodes' locations that the last list of them lacked
@@ -86,7 +87,7 @@ class Poller:
         began = await self._mirror.now()
         nodes = await panel.nodes()
         self._budget.poll_cost = nodes.pages + 1
-        await self._require_same_panel(nodes, began)
+        await self._require_same_panel(nodes, began, panel.traits)
         kind = nodes.kind or await panel.kind()
         homes = {str(report.node.location_id) for report in nodes.reports if report.node}
         locations = None
@@ -95,9 +96,16 @@ class Poller:
         ):
             locations = await panel.locations()
             self._undeclared = homes - {str(place.id) for place in locations}
-        poll = Poll(began, kind, nodes.reports, locations, await panel.census())
+        if opens_full_read or any(r.id not in self._mirror.node_tags for r in nodes.reports):
+            self._mirror.node_tags = await panel.node_tags(nodes)
+        census = await panel.census()
+        poll = Poll(began, kind, nodes.reports, locations, census, self._mirror.node_tags)
 
-        differing, totals = await self._mirror.apply_poll(poll, unless_nodes_differ=True)
+        watched: set[int] = set()
+        if not opens_full_read:
+            insist = purpose is Purpose.FRESH_POLL
+            watched = self._transfer_watch.due(await self._mirror.transfers(), insist=insist)
+        differing, totals = await self._mirror.apply_poll(poll, watched, unless_nodes_differ=True)
         new = differing - totals.nodes.keys()
         if not opens_full_read and len(new) > PAGE_SIZE:  # Pages are cheaper than so many reads.
             self.needs_full_read.set()
@@ -109,7 +117,9 @@ class Poller:
             self._compare_counts(poll.census.total, totals.server_count)
         return nodes
 
-    async def _require_same_panel(self, nodes: NodeList, began: datetime) -> None:
+    async def _require_same_panel(
+        self, nodes: NodeList, began: datetime, traits: PanelTraits
+    ) -> None:
         """Make sure that this is the panel which the mirror is of."""
         known = await self._mirror.node_uuids()
         seen = {report.node.uuid for report in nodes.reports if report.node and report.node.uuid}
@@ -119,7 +129,7 @@ class Poller:
             raise AnotherPanel
         if is_another:
             await self._mirror.forget_panel()
-        await self._mirror.note(panel_url=self._panel_url)
+        await self._mirror.note(panel_url=self._panel_url, is_pterodactyl_2=traits.is_pterodactyl_2)
         self._mirror.note_node_list(nodes.reports, began)
 
     async def _reread(self, node_ids: set[int], began: datetime, purpose: Purpose) -> None:

@@ -62,7 +62,7 @@ class RefreshRequests:
 
     async def _record(self, wanted_at: Column[datetime]) -> datetime:
         ask = update(panel_state).values({wanted_at: CLOCK}).returning(wanted_at)
-        async with self._database.autocommit() as connection:
+        async with self._database.transaction() as connection:
             return (await connection.execute(ask)).scalar_one()
 
     async def _state(self) -> PanelState:

@@ -17,6 +17,7 @@ def _columns() -> list[tuple[str, sa.Column[Any]]]:
         return sa.Column(name, kind, nullable=False, server_default=default)
 
     return [
+        ("panel_state", required("is_pterodactyl_2", sa.Boolean(), "false")),
         ("nodes", sa.Column("wings_url", sa.Text())),
         ("nodes", required("wings_ports", ARRAY(sa.Integer()))),
         ("nodes", required("reserved_for", JSONB())),
@@ -25,7 +26,6 @@ def _columns() -> list[tuple[str, sa.Column[Any]]]:
         ("servers", required("moving_to_allocations", ARRAY(sa.BigInteger()))),
         ("allocations", sa.Column("server_id", sa.BigInteger())),
         ("allocations", sa.Column("freed_at", Time)),
-        ("node_loads", sa.Column("published_at", Time)),
         ("node_failures", required("witnessed", sa.Boolean(), "false")),
     ]
 

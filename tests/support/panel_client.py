@@ -2,10 +2,9 @@
 
 import asyncio
 
-from pydantic import SecretStr
-
 from app.panel.client import PanelClient
 from app.panel.transport import Transport, open_http
+from app.settings import Settings
 
 URL = "https://panel.example.com"
 BASE = f"{URL}/api/application"
@@ -27,7 +26,7 @@ class OpenGate:
 
 def ask(question, gate=None):
     async def run():
-        async with open_http(URL, SecretStr("panel-key")) as http:
+        async with open_http(Settings(panel_url=URL, panel_key="panel-key")) as http:
             return await question(PanelClient(Transport(http, gate or OpenGate())))
 
     return asyncio.run(run())

@@ -244,7 +244,7 @@ def test_a_node_with_a_reused_id_inherits_nothing(panel, node, start, database):
 
     found = api.node(new)
     assert (found["load"], found["recent_failures"], found["server_count"]) == ({}, 0, 1)
-    assert (found["free_ports"], ports_of(api.hold())) == (1, [30000])
+    assert (found["free_ports"], ports_of(api.hold())) == (1, [30001])
 
 
 def test_a_server_with_a_reused_id_inherits_no_charge(panel, node, start):

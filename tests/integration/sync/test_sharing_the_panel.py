@@ -11,6 +11,7 @@ from app.settings import Settings
 from app.sync.budget import Budget, Purpose
 from app.sync.lease import Lease
 from tests.support import seams
+from tests.support.client import at_once
 from tests.support.database import with_database
 from tests.support.faults import paths
 from tests.support.replica import eventually
@@ -151,3 +152,14 @@ def test_intervals_stretch_to_fit_the_budget():
 def test_polls_take_more_than_half_where_sales_would_otherwise_go_stale():
     budget = Budget(None, None, Settings(sync_interval=0.2, max_staleness=2))
     assert budget.poll_interval == pytest.approx(61 / 45)
+
+
+def test_callers_who_want_fresh_data_are_served_under_a_stricter_default(panel, start, database):
+    panel.add_node()
+    name = database.sql("SELECT current_database()")[0][0]
+    database.sql(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
+    api = start(sync_interval=0.05)
+
+    answers = at_once([lambda: api.try_availability(fresh="true")] * 40)
+
+    assert {answer.status_code for answer in answers} == {200}

@@ -65,7 +65,7 @@ def test_it_gives_up(servers, status, attempts):
     ids=["seconds", "date", "absurd"],
 )
 def test_a_long_retry_after_is_passed_on_and_not_waited_for(servers, header, seconds):
-    servers.side_effect = lambda request: httpx.Response(429, headers={"Retry-After": header()})
+    servers.respond(429, headers={"Retry-After": header(), "X-RateLimit-Limit": "240"})
     gate = OpenGate()
 
     with pytest.raises(Throttled):
