@@ -102,7 +102,7 @@ class MirrorWriter:
     async def apply_poll(
         self, poll: Poll, watched: Collection[int] = (), *, unless_nodes_differ: bool = False
     ) -> tuple[set[int], MirrorTotals]:
-        """Returns the nodes that need reading, `watched` included, and what the mirror held before."""
+        """Returns the nodes that need reading, with the `watched`, and what the mirror held."""
 
         async def write(transaction: Transaction) -> tuple[set[int], MirrorTotals]:
             totals = await read_totals(transaction.connection, poll.census)

@@ -6,6 +6,7 @@ may re-read one target node. A transfer that never reports can last for ever, so
 been watched, the less often it gets a turn.
 """
 
+import math
 import time
 from collections.abc import Collection
 from typing import NamedTuple
@@ -17,7 +18,7 @@ REST_SHARE = 1 / 20  # of the time for which a node has been watched
 
 class _Watched(NamedTuple):
     since: float
-    read_at: float
+    read_at: float = -math.inf
 
 
 class TransferWatch:
@@ -29,7 +30,7 @@ class TransferWatch:
     def due(self, transfers: Collection[tuple[int, int]], *, insist: bool) -> set[int]:
         """Return the node to re-read now, if any. A caller who will `insist` cuts rests short."""
         now = time.monotonic()
-        self._watched = {key: self._watched.get(key, _Watched(now, now)) for key in transfers}
+        self._watched = {key: self._watched.get(key, _Watched(now)) for key in transfers}
         rested = [
             (read_at, node_id)
             for (_, node_id), (since, read_at) in self._watched.items()
