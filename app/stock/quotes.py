@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from app.background import paced
+from app.errors import InvalidRequest
 from app.inventory.locations import Location
 from app.placement.blame import causes_of_refusal
 from app.placement.filtering import FilterResult
@@ -15,6 +16,7 @@ from app.placement.sizes import Limits
 from app.reservations.location_view import LocationView
 
 PENDING_CAP = "max_pending_percent"
+MOST_ANSWERS = 10_000
 
 
 class Quote:
@@ -74,6 +76,9 @@ class Answer:
 
 async def answer(questions: Sequence[Question]) -> list[Answer]:
     """Quote each request in each of its locations, while sales go on in between."""
+    if (count := sum(len(question.views) for question in questions)) > MOST_ANSWERS:
+        reason = f"times their locations come to {count}, and the limit is {MOST_ANSWERS}"
+        raise InvalidRequest({"plans": reason})
     asked = [
         (question.name, view, question.requested.under(view.policy))
         async for question in paced(questions)

@@ -39,14 +39,8 @@ class Comparison:
         rig.drop_database(self._cluster_url, database_url)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("benchmarks.speed", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=5, help="for each load in each round")
-    parser.add_argument("--no-placement", action="store_true")
-    options = parser.parse_args()
-
-    with throwaway_cluster(durable=True) as cluster_url, ExitStack() as running:
+def compare(cluster_url: str, options: argparse.Namespace) -> Comparison:
+    with ExitStack() as running:
         others = [(FLOOR, running.enter_context(floor.floor(cluster_url)), floor)]
         for nodes in () if options.no_placement else (SMALL, LARGE):
             print(f"Setting Placement up with {nodes:,} nodes", file=sys.stderr)
@@ -58,9 +52,21 @@ def main() -> None:
             for case, target, system in others:
                 comparison.run(case, target, holds=system.hold, availability=system.availability)
             comparison.run_roost(LARGE)
-        running.close()
-        price_page = list(stock_report(cluster_url, options.rounds, options.seconds))
-    print(*report(comparison.rounds), "", *price_page, sep="\n")
+    return comparison
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("benchmarks.speed", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=5, help="for each load in each round")
+    parser.add_argument("--no-placement", action="store_true")
+    parser.add_argument("--only-stock", action="store_true")
+    options = parser.parse_args()
+
+    with throwaway_cluster(durable=True) as cluster_url:
+        if not options.only_stock:
+            print(*report(compare(cluster_url, options).rounds), "", sep="\n")
+        print(*stock_report(cluster_url, options.rounds, options.seconds), sep="\n")
 
 
 if __name__ == "__main__":

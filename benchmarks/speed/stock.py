@@ -1,6 +1,5 @@
 """A large price page: what its stock costs, and what it does to sales meanwhile."""
 
-import argparse
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +9,6 @@ from statistics import median
 import httpx
 import numpy as np
 
-from app.db.embedded import throwaway_cluster
 from app.demo.panel import SimulatedPanel
 from app.placement.port_counting import MOST_PATTERN_WORK
 from benchmarks import rig, shop
@@ -61,13 +59,13 @@ def _round(roost: rig.Roost, seconds: float) -> Iterator[tuple[str, float]]:
         yield f"A hold among {name} calls, p99 ms", float(np.percentile(latencies, 99)) * 1000
 
     most = MOST_PATTERN_WORK // (RANGES * NODES)
-    for name, count, status in (("The dearest quote", most, 200), ("A refused quote", 100, 422)):
+    for name, count, status in (("The largest quote", most, 200), ("A refused quote", 100, 422)):
         plans = [{"name": "dear", **_dear_server(number)} for number in range(count)]
         body = {"plans": plans, "locations": [shop.LOCATION]}
         yield f"{name}, ms", _timed(roost.admin, "/v1/quotes", body, status)
     items = [{"location": "l1", "ttl_seconds": 1, **_dear_server(number)} for number in range(20)]
     yield (
-        "The dearest cart, ms",
+        "The largest cart, ms",
         _timed(roost.admin, "/v1/reservation-batches", {"items": items}, 201),
     )
 
@@ -115,12 +113,3 @@ def _add_plans(admin: httpx.Client) -> None:
         if number % 5 == 0:
             plan["ports"] = {"count": 2, "ranges": [f"{FIRST_PORT}-{FIRST_PORT + number}"]}
         admin.put(f"/v1/plans/{number}?client=shop", json=plan).raise_for_status()
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser("benchmarks.speed.stock", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=5, help="for each load in each round")
-    options = parser.parse_args()
-    with throwaway_cluster(durable=True) as url:
-        print(*stock_report(url, options.rounds, options.seconds), sep="\n")

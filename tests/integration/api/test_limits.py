@@ -140,6 +140,7 @@ SIZED = {
 WITH_A_TEST_OF_THEIR_OWN = {
     "Time to send a request",
     "`adjacent` and `per_range` ports in a quote or cart, times the nodes that each is tried on",
+    "Plans in a quote, times their locations",
     "Plans of one client",
     "`adjacent` and `per_range` ports in a client's plans",
     "Nodes of a rule",

@@ -5,6 +5,7 @@ import asyncio
 from app import background
 from app.placement.port_counting import MOST_PATTERN_WORK
 from app.plans.store import MOST_PATTERN_PORTS, MOST_PLANS
+from app.stock.quotes import MOST_ANSWERS
 from tests.support.client import invalid_fields, ok
 from tests.support.manual import page
 
@@ -24,11 +25,14 @@ def test_ports_times_nodes_are_bounded_in_a_quote_and_a_cart(panel, start, monke
     assert [item["remaining"] for item in ok(quote(3))["items"]] == [4] * 3
     assert invalid_fields(quote(4)) == ["plans"]
     assert invalid_fields(api.cart(*[server] * 4)) == ["items"]
+    monkeypatch.setattr("app.stock.quotes.MOST_ANSWERS", 2)
+    assert invalid_fields(quote(3)) == ["plans"]
+    ok(quote(2))
     ok(api.cart(*[server] * 3), 201)
 
 
 def test_the_manual_states_these_bounds():
-    for bound in (MOST_PATTERN_WORK, MOST_PLANS, MOST_PATTERN_PORTS):
+    for bound in (MOST_ANSWERS, MOST_PATTERN_WORK, MOST_PLANS, MOST_PATTERN_PORTS):
         assert f"| {bound:,}" in page("docs/api.md")
 
 

@@ -6,6 +6,7 @@ from operator import itemgetter
 import pytest
 
 from app.monitoring.alerts import review_alerts
+from app.monitoring.retention import prune
 from app.plans.store import PlanStore
 from app.reservations.view_cache import ViewCache
 from app.stock.levels import StockService
@@ -117,6 +118,9 @@ def test_time_sold_out_adds_up_within_the_period(review, api, database):
     pass_hours(1)
 
     assert (hours_sold_out("24h"), hours_sold_out("7d")) == (8 + 2 + 1, 30 + 2 + 1)
+    pass_hours(200 * 24)
+    with_database(database, prune)
+    assert [row["ended_at"] for row in database.sql("SELECT * FROM sold_out_periods")] == [None]
 
 
 def test_a_plans_name_reaches_a_notification_as_text(nodes, start, monkeypatch):

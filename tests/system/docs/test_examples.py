@@ -77,3 +77,18 @@ def test_the_checkout_guide_leads_from_cart_to_server(demo, paste, tmp_path, cli
     assert second == first + 1
     given = server["relationships"]["allocations"]["data"]
     assert {port["attributes"]["port"] for port in given} == {first, second}
+
+
+def test_the_demos_price_page_names_what_its_public_key_finds_in_stock(demo):
+    with http_client(re.search(r"Price page +(\S+)", demo.output)[1]) as shop:
+        html = shop.get("/").text
+    elements = re.findall(r'<roost-stock key="(\S+)" plan="(\w+)" location="(\w+)"', html)
+    [key] = {key for key, *_ in elements}
+
+    with http_client(demo.api.url, key) as visitor:
+        reply = visitor.get("/v1/stock")
+
+    assert f'src="{demo.api.url}/widget.js"' in html
+    assert reply.headers["Roost-Role"] == "public"
+    assert [(key, item["plan"], item["location"]) for item in ok(reply)["items"]] == elements
+    assert {item["fits"] for item in ok(reply)["items"]} == {True, False}
