@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from app.db.embedded import throwaway_cluster  # noqa: E402
 from app.demo.panel import SimulatedPanel  # noqa: E402
+from tests.support import seams  # noqa: E402
 from tests.support.client import ADMIN_KEY, STORE_KEY  # noqa: E402
 from tests.support.database import Cluster  # noqa: E402
 from tests.support.processes import Commands  # noqa: E402
@@ -39,6 +40,14 @@ def pytest_unconfigure(config):
         terminal.write_line("Skipped:" if reasons else "Nothing was skipped.")
         for reason, count in reasons.most_common():
             terminal.write_line(f"{count:5}  {reason}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def node_checks_stay_on_loopback():
+    with pytest.MonkeyPatch.context() as patch:
+        stopped = seams.keep_checks_on_loopback(patch)
+        yield
+    assert not stopped, "turn node checks off wherever a node has another address"
 
 
 @pytest.fixture(scope="session")

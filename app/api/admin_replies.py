@@ -65,7 +65,7 @@ class Node(BaseModel):
     free_ports: int
     labels: list[str]
     load: dict[str, float] = Field(description="As last reported; empty after 120 seconds.")
-    recent_failures: int = Field(description="In the circuit's window.")
+    recent_failures: int = Field(description="That still count towards its circuit.")
 
     @classmethod
     def of(cls, offer: NodeForSale) -> Self:
@@ -92,7 +92,7 @@ class Node(BaseModel):
             free_ports=node.ports.free_count,
             labels=sorted(node.labels),
             load=dict(node.health.load),
-            recent_failures=len(node.health.failures),
+            recent_failures=node.health.failure_count,
         )
 
 

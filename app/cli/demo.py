@@ -40,6 +40,7 @@ def run_demo(port: int, *, buyers: bool) -> None:
         SimulatedPanel("pterodactyl") as panel,
     ):
         populate(panel)
+        panel.serve_wings()
         panel.install_seconds = INSTALL_SECONDS
         settings = given.model_copy(
             update={"panel_url": panel.url, "panel_key": SecretStr(panel.key)}

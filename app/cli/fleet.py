@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -15,6 +16,7 @@ from app.db.tables import sync_lease
 from app.errors import SetupError
 from app.inventory.freshness import Freshness, read_panel_state
 from app.monitoring.doctor import Finding, examine_fleet, examine_panel
+from app.monitoring.node_health import examine_nodes
 from app.placement.for_sale import NodeForSale, for_sale
 from app.placement.sizes import RESOURCES
 from app.reservations.location_view import LocationView
@@ -50,7 +52,9 @@ def doctor(
             findings.append(Finding("mirror", "failed", f"The last read failed. {problem}"))
         if freshness.stale:
             findings.append(Finding("mirror", "failed", "It is stale, so nothing is being sold."))
-        findings += examine_fleet(views) if freshness.as_of else ()
+        if freshness.as_of:
+            findings += examine_fleet(views)
+            findings += run_with_database(settings, partial(examine_nodes, settings=settings))
     except SetupError as error:
         findings.insert(0, Finding("database", "failed", str(error)))
 

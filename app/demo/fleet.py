@@ -99,6 +99,7 @@ def _rack(
         location=location,
         ports=[*MINECRAFT_PORTS, *SOURCE_PORTS],
         name=mirrored.name,
+        fqdn="127.0.0.1",  # the one loopback address that every system has
         # Seeded, or a restarted demo would look like a different panel.
         uuid=str(UUID(int=rng.getrandbits(128), version=4)),
         public=mirrored.public,

@@ -13,7 +13,15 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.bulk import encoded, given
 from app.db.engine import CLOCK, among
 from app.db.prepared import Prepared, among_given
-from app.db.tables import allocations, node_failures, node_loads, nodes, reservations, servers
+from app.db.tables import (
+    allocations,
+    node_checks,
+    node_failures,
+    node_loads,
+    nodes,
+    reservations,
+    servers,
+)
 from app.inventory.locations import Naming, Touched, name_locations, new_version
 from app.inventory.rows import NodeRow, Server, are_different, as_row
 
@@ -159,7 +167,7 @@ class MirrorChange:
 async def _forget_departed(connection: AsyncConnection, edits: list[Edit[NodeRow]]) -> None:
     """So that a node which gets the id of another, now or later, inherits nothing from it."""
     if node_ids := [edit.departed.id for edit in edits if edit.departed]:
-        for table in (allocations, node_loads, node_failures):
+        for table in (allocations, node_checks, node_loads, node_failures):
             await connection.execute(delete(table).where(among(table.c.node_id, node_ids)))
 
 

@@ -49,6 +49,7 @@ class Reading:
     reports: list[NodeReport]
     gone_nodes: Collection[int] = ()
     looked_up: Mapping[int, PanelServer | None] = field(default_factory=dict)  # None: gone
+    port_owners: Mapping[int, int] = field(default_factory=dict)  # of those, by allocation id
     tags: Mapping[int, NodeTags] = field(default_factory=dict)  # by node, as last read
 
 
@@ -109,6 +110,7 @@ async def compare_reading(
     before, after, in_doubt = await _compare_servers(connection, reading, node_ids)
     newer = {server.node_id for server in after.values() if server.read_at > reading.began}
     await _compare_ports(connection, change, reading.reports, newer, replaced)
+    await _take_ports_of_new_servers(connection, change, reading, after.keys() - before.keys())
     follow_transfers(after, reading.reports, reading.gone_nodes, change.ports + change.assignments)
     for server_id in before | after:
         change.edit_server(before.get(server_id), after.get(server_id))
@@ -235,6 +237,19 @@ async def _compare_ports(
                     changed = change.assignments if is_in_place else change.ports
                     changed.append(Port(node_id, key, *port))
             change.dropped_ports += (Port(node_id, k, *before[k]) for k in before if k not in after)
+
+
+async def _take_ports_of_new_servers(
+    connection: AsyncConnection, change: MirrorChange, reading: Reading, new_ids: Collection[int]
+) -> None:
+    """Their holds let go of these ports now, before any read of their node shows them taken."""
+    if owners := {key: owner for key, owner in reading.port_owners.items() if owner in new_ids}:
+        port = allocations.c
+        listed = select(port.node_id, port.id, port.ip, port.port).where(among(port.id, owners))
+        rows = await connection.execute(listed)
+        change.assignments += (
+            Port(row.node_id, row.id, row.ip, row.port, True, owners[row.id]) for row in rows
+        )
 
 
 async def _stored_ports(

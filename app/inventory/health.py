@@ -1,55 +1,51 @@
-"""Reported load and recent failures, shared by every replica."""
+"""Reported load, failed creates and being down, as every replica sees them."""
 
-from collections.abc import Collection, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Collection
+from datetime import timedelta
 
-from sqlalchemy import delete, func, select
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import delete, exists, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import CLOCK, Database, among, now
-from app.db.tables import node_failures, node_loads, nodes
-from app.errors import Busy, NodeNotFound
-from app.inventory.locations import Touched, lock_locations, new_version
+from app.db.engine import CLOCK, among
+from app.db.tables import node_checks, node_failures, node_loads, nodes
+from app.inventory.node_checks import Verdict
 from app.placement.health import Health
 from app.placement.policy import LONGEST_WINDOW
 
+WITNESSED_KEPT = 100  # for each node, however old
+
+_failure = node_failures.c
+_ITS_OWN = _failure.node_id == nodes.c.id
+_HEALTH = select(
+    nodes.c.id,
+    node_loads.c.figures,
+    node_loads.c.reported_at,
+    select(func.array_agg(_failure.at)).where(_ITS_OWN, ~_failure.witnessed).scalar_subquery(),
+    select(func.count()).where(_ITS_OWN, _failure.witnessed).scalar_subquery(),
+    exists().where(node_checks.c.node_id == nodes.c.id, node_checks.c.verdict == Verdict.DOWN),
+).outerjoin(node_loads, node_loads.c.node_id == nodes.c.id)
+
 
 async def read_health(connection: AsyncConnection, node_ids: Collection[int]) -> dict[int, Health]:
-    failures = (
-        select(func.array_agg(node_failures.c.at))
-        .where(node_failures.c.node_id == nodes.c.id)
-        .scalar_subquery()
-    )
-    rows = await connection.execute(
-        select(nodes.c.id, node_loads.c.figures, node_loads.c.reported_at, failures)
-        .outerjoin(node_loads, node_loads.c.node_id == nodes.c.id)
-        .where(among(nodes.c.id, node_ids))
-    )
+    rows = await connection.execute(_HEALTH.where(among(nodes.c.id, node_ids)))
     return {
-        node_id: Health(load or {}, at, tuple(failed or ())) for node_id, load, at, failed in rows
+        node_id: Health(load or {}, at, tuple(reported or ()), witnessed, is_down)
+        for node_id, load, at, reported, witnessed, is_down in rows
     }
 
 
-async def report_load(database: Database, node_id: int, figures: Mapping[str, float]) -> datetime:
-    home = select(nodes.c.location_id).where(nodes.c.id == node_id)
-    async with database.transaction() as connection:
-        if (location_id := await connection.scalar(home)) is None:
-            raise NodeNotFound(f"The panel had no node {node_id} when it was last read.")
-        await lock_locations(connection, [location_id])
-        if await connection.scalar(home) != location_id:
-            raise Busy("The node has just changed location. Try again.")
-        at = await now(connection)
-        values = {"figures": figures, "reported_at": at}
-        statement = insert(node_loads).values(node_id=node_id, **values)
-        await connection.execute(
-            statement.on_conflict_do_update(index_elements=["node_id"], set_=values)
-        )
-        await new_version(connection, location_id, Touched({node_id}))
-    return at
+async def forget_witnessed_failures(connection: AsyncConnection, node_ids: Collection[int]) -> None:
+    if node_ids:
+        theirs = among(_failure.node_id, node_ids)
+        await connection.execute(delete(node_failures).where(theirs, _failure.witnessed))
 
 
 async def forget_old_health(connection: AsyncConnection) -> None:
     cutoff = CLOCK - timedelta(seconds=LONGEST_WINDOW)
-    await connection.execute(delete(node_failures).where(node_failures.c.at < cutoff))
+    nth = func.row_number().over(partition_by=_failure.node_id, order_by=_failure.id.desc())
+    ranked = select(_failure.id, nth.label("nth")).where(_failure.witnessed).subquery()
+    kept = select(ranked.c.id).where(ranked.c.nth <= WITNESSED_KEPT)
+    await connection.execute(
+        delete(node_failures).where(_failure.at < cutoff, _failure.id.not_in(kept))
+    )
     await connection.execute(delete(node_loads).where(node_loads.c.reported_at < cutoff))

@@ -117,6 +117,8 @@ def _mirrored_node(row: NodeRow, tally: Tally, ports: PortPool, health: Health) 
         gap=Size(*row.gap),
         warnings=tuple(row.warnings),
         wings_ports=tuple(row.wings_ports),
+        reserved_for=row.reserved_for,
+        egg_ids=None if row.egg_ids is None else frozenset(row.egg_ids),
     )
 
 

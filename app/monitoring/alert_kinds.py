@@ -78,6 +78,24 @@ ALERT_KINDS = {
         "Create or resize its server, or cancel the hold if it was refunded.",
         (OPEN_ORDER, PANEL_SERVER),
     ),
+    "node_down": AlertKind(
+        "critical",
+        "Node down",
+        "Start Wings on the node, or check its network. Move its paid holds if that will take long.",
+        (OPEN_NODE, PANEL_NODE),
+    ),
+    "node_failing": AlertKind(
+        "critical",
+        "Node fails to create servers",
+        "Look in its Wings' log and repair it. Then restart Wings, or create a server there.",
+        (OPEN_NODE, PANEL_NODE),
+    ),
+    "node_checks_failing": AlertKind(
+        "critical",
+        "No node answers",
+        "Check the network, DNS and firewall of the machine that runs Roost, then the nodes.",
+        (PANEL_NODES,),
+    ),
     "capacity_critical": AlertKind(
         "critical",
         "Nearly full",

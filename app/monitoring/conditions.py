@@ -12,6 +12,7 @@ from app.db.tables import events, nodes, panel_state
 from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.queries import locate_servers
 from app.inventory.rows import Server, read_nodes
+from app.monitoring.node_health import troubled_nodes
 from app.monitoring.obstacles import cure_for_sold_out, how_full
 from app.monitoring.sold_out_plans import sold_out_plans
 from app.monitoring.troubled_orders import troubled_orders
@@ -52,6 +53,7 @@ async def conditions(
         *await _refused_orders(connection, freshness.now),
         *await _panel(connection, freshness),
         *await _unreadable_nodes(connection, views),
+        *(Condition(*each) for each in await troubled_nodes(connection, views)),
         *(Condition("plan_sold_out", *each) for each in await sold_out_plans(connection, views)),
     ]
 

@@ -129,6 +129,14 @@ class PanelClient:
             newest = parsing.server(page.items[0])
         return Census(page.total, newest)
 
+    async def newest_servers(self, count: int) -> list[tuple[PanelServer, list[int]]]:
+        """The last servers to be made, up to a small page, each with its allocations' ids."""
+        query = {"sort": "-id", "include": "allocations"}
+        page = await self._page("/servers", query, 1, min(count, SMALL_PAGE), PROBE)
+        ports = (parsing.related_ids(item, "allocations", "allocation") for item in page.items)
+        found = zip(map(parsing.server, page.items), ports, strict=True)
+        return [(server, ids) for server, ids in found if ids is not None]
+
     async def node_page(self, number: int, size: int) -> list[NodeReport]:
         """Some nodes with their contents."""
         query: Query = {**_BY_ID, "per_page": size, "page": number, **_CONTENTS}

@@ -11,6 +11,7 @@ from app.placement.fleet import Fleet
 from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.ranking import Ranking
+from app.placement.request import label_set
 from app.placement.sizes import RESOURCES
 from app.placement.strategy import Failure, is_exclusion
 from app.placement.wording import count, listed, told_apart
@@ -103,9 +104,11 @@ def _exclusions(filtered: FilterResult, node: Node, column: int) -> Iterator[Rea
         yield excluded("ports", detail, wanted=wanted, available=free)
     if missing := sorted(request.labels - node.labels):
         yield excluded("labels", f"It lacks the labels: {', '.join(missing)}.", missing=missing)
-    if unasked := sorted(node.only_for - request.labels):
+    if unasked := sorted(label_set(node.only_for, node.mirrored.reserved_for) - request.labels):
         detail = f"It is only for requests with the labels: {', '.join(unasked)}."
         yield excluded("labels", detail, only_for=unasked)
+    if not node.mirrored.accepts(request.egg):
+        yield excluded("labels", f"Its tags in the panel do not accept egg {request.egg}.")
     if rules := filtered.constraints.strictly_against(node.id):
         yield excluded(
             "rules", f"It would break the strict rules: {', '.join(rules)}.", rules=rules
@@ -140,12 +143,12 @@ def describe_ports(wanted: PortRequest) -> str:
 
 def demotions(node: Node, fleet: Fleet) -> Iterator[Reason]:
     """Yield what makes a node a last resort, whatever the order."""
-    circuit, failures = fleet.strategy.policy.circuit, len(node.health.failures)
+    circuit, failures = fleet.strategy.policy.circuit, node.health.failure_count
     if 0 < circuit.failures <= failures:
-        detail = (
-            f"It has failed to create {count(failures, 'server')} within "
-            f"{count(circuit.window_seconds, 'second')}."
-        )
+        since = f"within {count(circuit.window_seconds, 'second')}"
+        if node.health.witnessed_failures:
+            since = "since it last worked"
+        detail = f"It has failed to create {count(failures, 'server')} {since}."
         yield Reason(
             "circuit", "set_aside", detail, {"failures": failures, "limit": circuit.failures}
         )

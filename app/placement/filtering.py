@@ -57,6 +57,10 @@ class FilterResult:
         obstacles = {"max_servers": fleet.free_slots < 1, "ports": self._lacks_ports()}
         if request.labels or fleet.has_exclusive_nodes:
             obstacles["labels"] = fleet.each(lambda node: node.suits(request.labels)) == 0
+        if (
+            fleet.has_exclusive_nodes and not private
+        ):  # Naming a node skips its tags, as in the panel.
+            obstacles["labels"] |= fleet.each(lambda node: node.tags_allow(request)) == 0
         if constraints is not UNCONSTRAINED:
             obstacles["rules"] = fleet.each(lambda node: constraints.permits(node.id)) == 0
         # The nodes where nothing is in the way that depends on the amounts.

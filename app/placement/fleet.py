@@ -50,7 +50,7 @@ class Fleet:
         self.unlimited_charge: Figures = table[3:6]
         rows: Iterator[Figures] = iter(table[6:])
         self.sellable: Mask = next(rows) > 0
-        self.has_exclusive_nodes = bool(next(rows).any())  # with `only_for`
+        self.has_exclusive_nodes = bool(next(rows).any())  # with `only_for`, or node tags
         self.demoted: Mask = next(rows) > 0  # overloaded, or with its circuit open
         self.priority = next(rows)
         self.weight = next(rows)
@@ -155,7 +155,7 @@ def _stock(node: Node) -> list[float]:
 
 
 def _circuit_is_open(node: Node, strategy: Strategy) -> bool:
-    return 0 < strategy.policy.circuit.failures <= len(node.health.failures)
+    return 0 < strategy.policy.circuit.failures <= node.health.failure_count
 
 
 TRAIT_ROWS = 15
@@ -172,12 +172,12 @@ def _traits(node: Node, strategy: Strategy) -> list[float]:
         ),
         *policy.charge(NOTHING),
         node.sellable,
-        bool(node.only_for),
+        bool(node.only_for) or node.mirrored.has_node_tags,
         bool(health.over(policy.max_load)) or _circuit_is_open(node, strategy),
         policy.priority,
         policy.weight,
         math.nan if policy.cost is None else policy.cost,
         math.nan if mean_load is None else mean_load,
-        len(health.failures),
+        health.failure_count,
         any(address.terms.overlaps for address in node.ports.addresses),
     ]

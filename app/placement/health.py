@@ -13,8 +13,19 @@ LOAD_LIFE = timedelta(seconds=120)
 class Health:
     load: Mapping[str, float] = field(default_factory=dict)  # percent
     load_reported_at: datetime | None = None
-    failures: tuple[datetime, ...] = ()
+    failures: tuple[datetime, ...] = ()  # that shops reported, and that age out
+    # Those that the gateway saw. Waiting repairs nothing, so they count until the node has worked.
+    witnessed_failures: int = 0
     is_down: bool = False  # by the checks of its Wings
+
+    @property
+    def failure_count(self) -> int:
+        return len(self.failures) + self.witnessed_failures
+
+    def failing(self, at: datetime, *, witnessed: bool) -> "Health":
+        if witnessed:
+            return replace(self, witnessed_failures=self.witnessed_failures + 1)
+        return replace(self, failures=(*self.failures, at))
 
     def at(self, now: datetime, window: timedelta) -> "Health":
         """Without what has aged out."""

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -44,6 +45,16 @@ class MirroredNode:
     gap: Size = NOTHING  # by which the panel's sums lastingly exceed `server_sum`; may be negative
     warnings: tuple[str, ...] = ()
     wings_ports: tuple[int, ...] = ()  # that Wings itself listens on, at every address
+    # Pterodactyl 2's node tags: each reservation's id by its slug, and the eggs that it accepts.
+    reserved_for: Mapping[str, int] = field(default_factory=dict)
+    egg_ids: frozenset[int] | None = None  # None: any
+
+    @property
+    def has_node_tags(self) -> bool:
+        return bool(self.reserved_for) or self.egg_ids is not None
+
+    def accepts(self, egg: int | None) -> bool:
+        return egg is None or self.egg_ids is None or egg in self.egg_ids
 
     @property
     def unexplained(self) -> Size:
@@ -92,7 +103,7 @@ class Node(NamedTuple):
             _allocated(mirrored, policy),
             sellable_ports(mirrored.ports, mirrored.wings_ports, policy),
             # A node that is only for a label has it, or no request could ever land there.
-            labels=label_set(mirrored.tags, policy.labels, policy.only_for),
+            labels=label_set(mirrored.tags, mirrored.reserved_for, policy.labels, policy.only_for),
             only_for=label_set(policy.only_for),
             health=mirrored.health,
         )
@@ -159,6 +170,12 @@ class Node(NamedTuple):
 
     def suits(self, labels: frozenset[str]) -> bool:
         return self.only_for <= labels <= self.labels
+
+    def tags_allow(self, request: PlacementRequest) -> bool:
+        """Whether Pterodactyl 2 would deploy the request here, taking its labels for its tags."""
+        tagged = self.mirrored
+        is_open = not tagged.reserved_for or label_set(tagged.reserved_for) <= request.labels
+        return is_open and tagged.accepts(request.egg)
 
     def usage(self, request: PlacementRequest, ports: tuple[Allocation, ...]) -> Usage:
         return Usage(self.policy.charge(request.size), ports, request.ports.dedicated_ip_of(ports))

@@ -93,7 +93,7 @@ def _node_facts(node: Node) -> plugins.Node:
         free_ports=node.ports.free_count,
         eggs=mirrored.eggs,
         load=dict(node.health.load),
-        recent_failures=len(node.health.failures),
+        recent_failures=node.health.failure_count,
     )
 
 

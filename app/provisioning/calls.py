@@ -64,7 +64,7 @@ async def renew(database: Database, owners: Collection[str]) -> None:
         .with_for_update(skip_locked=True)
     )
     later = {"awaited_until": CLOCK + SENDER_TIMEOUT, "settle_at": CLOCK + AFTER_LAST_RENEWAL}
-    async with database.autocommit() as connection:
+    async with database.transaction() as connection:
         await connection.execute(update(claims).where(claims.c.owner.in_(awaited)).values(later))
 
 
@@ -100,6 +100,8 @@ class EndCall:
                     undo_swap(work, self.swap)
         if self.node_failed:
             work.count_failure(self.claim)
+        elif self.made_server_id:
+            work.note_working(self.claim.node_id)
 
     def _with_its_server(self, work: UnitOfWork, claim: Claim) -> Claim:
         """Only the answer names a server that has neither an external id nor a port."""

@@ -134,7 +134,8 @@ class CreateServer:
         if location_id is None:
             work.freshness.require_fresh()
             raise NoCapacity("The order names no location that has a node.", limited_by=[])
-        requested = RequestedServer(self.room, ports, egg=self.order.egg)
+        labels = self.target.labels if isinstance(self.target, Deploy) else ()
+        requested = RequestedServer(self.room, ports, labels, egg=self.order.egg)
         request = requested.under(work.view(location_id).policy)
         if held:
             wanted = request.ports if held.client == GATEWAY else _also(held.ports, ports)

@@ -20,6 +20,7 @@ class Deploy:
     node_ids: frozenset[int] | None  # narrows the locations, as tags do
     ports: Ports
     additional: tuple[Allocation, ...] = ()  # that the order names, on its only node
+    labels: frozenset[str] = frozenset()  # Pterodactyl 2's `deploy.tags`
     # Where the panel can make a server with no port: gives the nodes that it can be led to.
     without_port: Callable[[], TagsByNode] | None = None
 

@@ -9,7 +9,7 @@ from app.placement.sizes import Size
 @dataclass(frozen=True, slots=True)
 class Deployment:
     locations: list[str]  # none means all
-    tags: list[str]  # Pelican's
+    tags: list[str]  # Pelican's places, or Pterodactyl 2's reservations
     ports: Ports
     additional: tuple[int, ...] = ()  # allocation ids that the order names beside it
 

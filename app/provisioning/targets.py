@@ -28,7 +28,7 @@ class UnknownPort(PortsTaken):
 async def create_command(database: Database, views: ViewCache, order: CreateOrder) -> CreateServer:
     target: Deploy | NamedPorts
     if isinstance(order.where, Deployment):
-        target = await _deploy(database, views, order.where, order.size)
+        target = await _deploy(database, views, order.where, order)
         if order.where.additional:
             named = await _named_ports(database, views, order.where.additional)
             target = _on_the_node_of(named, target)
@@ -58,15 +58,18 @@ async def _room_for(views: ViewCache, order: CreateOrder) -> Size:
 
 
 async def _deploy(
-    database: Database, views: ViewCache, deployment: Deployment, size: Size
+    database: Database, views: ViewCache, deployment: Deployment, order: CreateOrder
 ) -> Deploy:
     every, _ = await views.all()
     async with database.autocommit() as connection:
-        pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
+        panel = await read_panel_state(connection)
+    pelican = panel.kind == PanelKind.PELICAN
     places = deployment.tags or deployment.locations if pelican else deployment.locations
     deploy = Deploy([view.location.id for view in every], None, deployment.ports)
     if pelican and not deployment.ports.ranges:
-        deploy = replace(deploy, without_port=cache(partial(_first_choices, every, size)))
+        deploy = replace(deploy, without_port=cache(partial(_first_choices, every, order.size)))
+    if panel.is_pterodactyl_2:
+        deploy = _by_node_tags(every, deploy, deployment.tags, order.egg)
     if not places:
         return deploy
     if not pelican:
@@ -83,6 +86,22 @@ async def _deploy(
     }
     location_ids = list(dict.fromkeys(homes.values()))
     return replace(deploy, location_ids=location_ids, node_ids=frozenset(homes))
+
+
+def _by_node_tags(
+    views: Sequence[LocationView], deploy: Deploy, tags: Sequence[str], egg: int | None
+) -> Deploy:
+    """Keep to the nodes that are reserved for exactly these tags, and that accept the egg.
+
+    A tag is a slug or an id. The panel drops a number that is no tag's, as an old nest's id.
+    """
+    if not tags and not any(view.fleet.has_exclusive_nodes for view in views):
+        return deploy
+    nodes = [node.mirrored for view in views for node in view.fleet]
+    slugs = {str(tag_id): slug for node in nodes for slug, tag_id in node.reserved_for.items()}
+    wanted = label_set(slugs.get(tag, tag) for tag in tags if tag in slugs or not tag.isdecimal())
+    allowed = (n.id for n in nodes if label_set(n.reserved_for) == wanted and n.accepts(egg))
+    return replace(deploy, node_ids=frozenset(allowed), labels=wanted)
 
 
 def _first_choices(views: Sequence[LocationView], size: Size) -> TagsByNode:

@@ -129,6 +129,15 @@ def follow_servers(work: UnitOfWork, read: Reconciliation) -> None:
             _follow_server(work, edit.before.id)
 
 
+def note_working_nodes(work: UnitOfWork, read: Reconciliation) -> None:
+    """A server that has been installed on a node, or has reached it, shows that the node works."""
+    for edit in read.change.servers:
+        if (server := edit.after) and server.status is None:
+            before = None if edit.arrived else edit.before
+            if not before or before.node_id != server.node_id or not is_installed(before):
+                work.note_working(server.node_id)
+
+
 def reassess_risks(work: UnitOfWork, read: Reconciliation) -> None:
     """Flag and clear risks. Holds that are not flagged are passed over on a node that is sound."""
     for view in work.views.values():
@@ -152,6 +161,7 @@ STEPS = (
     hand_over_to_new_servers,
     give_back_uninstalled,
     follow_servers,
+    note_working_nodes,
     reassess_risks,
 )
 

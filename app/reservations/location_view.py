@@ -15,7 +15,6 @@ import copy
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 
@@ -23,6 +22,7 @@ from rpds import HashTrieMap
 
 from app.inventory.locations import Location
 from app.placement.fleet import Fleet
+from app.placement.health import Health
 from app.placement.node import MirroredNode, Node, Usage
 from app.placement.policy import NodePolicy, Policy
 from app.policy.plugins import strategy_for
@@ -167,11 +167,9 @@ class LocationView:
         if any(map(self._deadlines_of, nodes.values())):
             self._next_ageing = EARLIEST
 
-    def add_failure(self, node_id: int, at: datetime) -> None:
-        if node := self.node(node_id):
-            health = replace(node.health, failures=(*node.health.failures, at))
-            self._edited[node_id] = node._replace(health=health)
-            self._next_ageing = EARLIEST
+    def set_health(self, node: Node, health: Health) -> None:
+        self._edited[node.id] = node._replace(health=health)
+        self._next_ageing = EARLIEST
 
     def advance(self, now: datetime) -> list[str]:
         """Let time pass for the nodes, and return the owners of the claims that have lapsed."""

@@ -18,6 +18,7 @@ from app.db.tables import claims, events, held_ports, idempotency_keys, node_fai
 from app.errors import NoCapacity, ReservationNotFound
 from app.events import feed
 from app.inventory.freshness import Freshness
+from app.inventory.health import forget_witnessed_failures
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
 from app.plans.refusals import RefusedPlan, count_plan_refusals
@@ -49,7 +50,8 @@ class UnitOfWork:
         self._new_receipts: list[Receipt] = []
         self.refused: Counter[Refused] = Counter()
         self._refused_plans: Counter[RefusedPlan] = Counter()
-        self._failed_nodes: list[int] = []
+        self._failures: list[dict[str, Any]] = []
+        self._working_nodes: set[int] = set()
         self._events: list[feed.Event] = []
         self._touched: dict[str, Touched] = defaultdict(Touched)
         self._claims: dict[str, Claim | None] = {}  # None: dropped
@@ -162,10 +164,20 @@ class UnitOfWork:
             raise
 
     def count_failure(self, on: Reservation | Claim) -> None:
-        """Note that its node failed to create a server."""
-        self.view(on.location_id).add_failure(on.node_id, self.now)
+        """Note that a node failed to create a server: by a shop's word, or in a gateway call."""
+        view, witnessed = self.view(on.location_id), isinstance(on, Claim)
+        if node := view.node(on.node_id):
+            view.set_health(node, node.health.failing(self.now, witnessed=witnessed))
         self._touched[on.location_id].node_ids.add(on.node_id)
-        self._failed_nodes.append(on.node_id)
+        self._failures.append({"node_id": on.node_id, "at": self.now, "witnessed": witnessed})
+
+    def note_working(self, node_id: int) -> None:
+        """A locked node has been seen to work, so the failures that the gateway saw are over."""
+        for view in self.views.values():
+            if (node := view.node(node_id)) and node.health.witnessed_failures:
+                view.set_health(node, replace(node.health, witnessed_failures=0))
+                self._touched[view.location.id].node_ids.add(node_id)
+                self._working_nodes.add(node_id)
 
     def reassess(
         self,
@@ -243,6 +255,7 @@ class UnitOfWork:
         changed = [hold for hold in saved if hold.id not in self._new]
         await storage.update_rows(connection, changed, self._decisions, now)
         await claim_storage.delete_claims(connection, self._stored_claims)
+        await forget_witnessed_failures(connection, self._working_nodes)
         await count_refusals(connection, self.refused, now)
         await count_plan_refusals(connection, self._refused_plans, now)
 
@@ -252,7 +265,7 @@ class UnitOfWork:
         inserts.add(claims, map(claim_storage.to_row, filter(None, self._claims.values())))
         inserts.add(idempotency_keys, (receipt.to_row(now) for receipt in self._new_receipts))
         inserts.add(events, (event.to_row() for event in self._events))
-        inserts.add(node_failures, ({"node_id": each, "at": now} for each in self._failed_nodes))
+        inserts.add(node_failures, self._failures)
         for location_id, touched in self._touched.items():
             view = self.views[location_id]
             version = await new_version(connection, location_id, touched, along_with=inserts)

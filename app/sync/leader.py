@@ -1,4 +1,4 @@
-"""Leader election, and what the leader runs: polls, re-reads and full reads of the panel."""
+"""Leader election, and what the leader runs: every read of the panel, and the node checks."""
 
 import asyncio
 import time
@@ -24,6 +24,7 @@ from app.sync.full_read import Progress
 from app.sync.full_read_schedule import FullReadSchedule
 from app.sync.lease import Lease, LeaseLost
 from app.sync.mirror_writer import MirrorWriter
+from app.sync.node_checks import NodeChecks
 from app.sync.nodes import NodeReader
 from app.sync.polls import Poller
 from app.sync.rereads import Rereads
@@ -134,6 +135,7 @@ class Term:
         traits = PanelTraits()
         panels = {each: PanelClient(Transport(http, budget.gate(each)), traits) for each in Purpose}
         self._high_priority, low_priority = panels[Purpose.REREAD], panels[Purpose.FULL_READ]
+        self._node_checks = NodeChecks(database, writer, lease, settings.node_check_interval)
         error_log = ErrorLog()
         self._rereads = Rereads(
             reader, budget, high_priority=self._high_priority, low_priority=low_priority
@@ -147,7 +149,8 @@ class Term:
 
     async def serve(self) -> None:
         """Keep the mirror up to date. Ends only by raising, as when the lease is lost."""
-        await self._alongside_polls(self._full_reads.read_for_ever)
+        reading = self._alongside_polls(self._full_reads.read_for_ever)
+        await first_to_end(reading, self._node_checks.run())
 
     async def read_once(self) -> None:
         await self._alongside_polls(self._full_reads.read)

@@ -13,11 +13,19 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import Select, or_, select, update
+from sqlalchemy import Select, exists, or_, select, update
 
 from app.background import to_the_end
 from app.db.engine import Database, among, now
-from app.db.tables import IS_CONFIRMED, locations, nodes, panel_state, reservations, servers
+from app.db.tables import (
+    IS_CONFIRMED,
+    IS_LIVE,
+    locations,
+    nodes,
+    panel_state,
+    reservations,
+    servers,
+)
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import Poll, Reading, compare_poll, compare_reading
 from app.inventory.freshness import PanelState, read_panel_state
@@ -74,6 +82,18 @@ class MirrorWriter:
     async def awaited_nodes(self) -> set[int]:
         """Where a confirmed hold is waiting for its server."""
         return await self._set_of(select(reservations.c.node_id).where(IS_CONFIRMED))
+
+    async def awaited_servers(self, node_ids: Collection[int]) -> tuple[bool, set[int]]:
+        """Whether any hold has an id for a new server to bring, and whose upgrades these nodes hold."""
+        hold = reservations.c
+        named = exists().where(IS_LIVE, hold.kind == "create", hold.external_key.is_not(None))
+        growing = select(hold.server_id).where(IS_LIVE, hold.kind == "upgrade")
+        async with self._database.snapshot() as connection:
+            upgrades = await connection.scalars(growing.where(among(hold.node_id, node_ids)))
+            return bool(await connection.scalar(select(named))), set(upgrades)
+
+    def unread_since(self, node_ids: Collection[int], moment: datetime) -> set[int]:
+        return {key for key in node_ids if self._read_at.get(key, moment) <= moment}
 
     async def transfers(self) -> list[tuple[int, int]]:
         """Each server that is being transferred, and the node that it is going to."""

@@ -18,13 +18,13 @@ from app.sync.budget import Budget, Purpose
 from app.sync.clock import ClockWatch
 from app.sync.error_log import ErrorLog
 from app.sync.full_read import PAGE_SIZE
+from app.sync.late_nodes import explain_late_nodes
 from app.sync.mirror_writer import MirrorWriter
 from app.sync.refresh import poll_is_awaited
 from app.sync.rereads import Rereads
 from app.sync.transfer_watch import TransferWatch
 
-# How long a poll waits for changed nodes to be re-read before it charges them their polled sums,
-# which may count a new server beside the hold that it has not yet been matched to.
+# How long a poll waits for changed nodes to be re-read before it charges them their polled sums.
 ROUTINE_GRACE = 1.0
 DEMANDED_GRACE = 5.0
 SHORTEST_GAP_SECONDS = 0.25  # between demanded polls, so that a crowd shares one
@@ -112,6 +112,7 @@ class Poller:
         left_to_pages = new if opens_full_read or self.needs_full_read.is_set() else set()
         await self._reread(differing - left_to_pages, began, purpose)
         if differing:
+            await explain_late_nodes(self._panels[Purpose.REREAD], self._mirror, poll, totals)
             await self._mirror.apply_poll(poll)
         else:
             self._compare_counts(poll.census.total, totals.server_count)

@@ -4,8 +4,13 @@ A control takes a protection out, to show that its test fails without it. A hook
 out the same way every time. Each function takes pytest's `monkeypatch`, or a context of it.
 """
 
+from ipaddress import ip_network
+from urllib.parse import urlsplit
+
 from app.admin import rules
 from app.inventory import locations
+from app.panel.wings import WingsClient
+from app.placement.addresses import kind_of
 from app.placement.ports import PortPool
 from app.reconcile import apply
 from app.reservations import prefetch, writer
@@ -73,6 +78,21 @@ PAID_ORDER_PROTECTIONS = {
     "older servers": ("app.reservations.matching._is_another_orders", lambda *_: False),
     "reused ids": ("app.inventory.change.Edit.reuses_id", False),
 }
+
+
+def keep_checks_on_loopback(patch):
+    """Stop any check of a Wings that is not on loopback. Returns the list of those stopped."""
+    check, stopped = WingsClient.check, []
+
+    async def check_only_loopback(client, url, seconds):
+        if kind_of(urlsplit(url).hostname).is_in([ip_network("127.0.0.0/8"), ip_network("::1")]):
+            return await check(client, url, seconds)
+        stopped.append(url)
+        return "it is not on loopback"
+
+    patch.setattr(WingsClient, "check", check_only_loopback)
+    return stopped
+
 
 # Hooks
 

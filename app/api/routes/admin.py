@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from app.admin.load import latest_loads
 from app.api import admin_replies as admin
 from app.api import replies
 from app.api.access import CanAdminister, CanWatch, Roost, wait_for_poll
@@ -50,7 +51,11 @@ async def location_nodes(
     """Each node's capacity. It still answers when the data is stale."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
     view, freshness = await roost.views.one(location)
-    return admin.LocationNodes.at(view, freshness)
+    reply = admin.LocationNodes.at(view, freshness)
+    loads = await latest_loads(roost.database, [node.node_id for node in reply.nodes if node.load])
+    for node in reply.nodes:
+        node.load = dict(loads.get(node.node_id, {}))
+    return reply
 
 
 @router.get("/reservations", responses=problems(LocationNotFound, PanelUnavailable))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Path, Query, Response
 from pydantic import BaseModel, Field
 
+from app.admin.load import report_load
 from app.api import planned
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.admin_replies import Dated
@@ -13,7 +14,6 @@ from app.api.json_route import JsonRoute
 from app.api.queries import ClientQuery
 from app.api.requests import LoadReport, NewReservation
 from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable, PlanNotFound
-from app.inventory.health import report_load
 from app.placement.explanation import NodeExplanation, explain
 from app.placement.filtering import FilterResult
 from app.placement.health import LOAD_LIFE
@@ -71,7 +71,7 @@ async def explain_placement(
 async def put_load(
     node_id: Annotated[Id, Path(alias="id")], body: LoadReport, caller: CanAdminister, roost: Roost
 ) -> Load:
-    """Report a node's measured load. It replaces the last report, and is forgotten after 120 s."""
+    """Report a node's measured load. It replaces the last report, and is forgotten at `expires_at`."""
     figures = body.model_dump(exclude_none=True)
     reported_at = await report_load(roost.database, node_id, figures)
     return Load(node_id=node_id, load=figures, expires_at=reported_at + LOAD_LIFE)
