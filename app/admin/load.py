@@ -3,7 +3,7 @@
 Views learn of a report through a new version of the node's location, which takes that location's
 lock. A thousand nodes that report every few seconds would keep sales waiting, and nearly all of
 those reports change nothing. So a report that could not alter any choice of node only replaces the
-stored figures. It keeps the time of the last one that views were told of, until that needs renewing.
+stored figures. It keeps the time of the last one that views were told of, until that is renewed.
 """
 
 from collections.abc import Collection, Mapping

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Path, Response
 
+from app.admin.circuit import forget_failures
 from app.admin.policy import set_drain
 from app.api.queries import ReservationPath
 from app.api.requests import DEFAULT_TTL_SECONDS, LocationName, Ttl
@@ -73,6 +74,12 @@ async def drain_node(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> 
     return visit.done(
         f"The node is {'' if form.drain else 'no longer '}drained.", at=f"node-{node_id}"
     )
+
+
+@router.post("/nodes/{id}/repaired")
+async def close_circuit(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> Response:
+    name = await forget_failures(visit.services.writer, node_id, actor=visit.caller.client)
+    return visit.done(f"{name} is no longer a last resort.")
 
 
 @router.post("/sync")

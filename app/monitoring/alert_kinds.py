@@ -81,14 +81,14 @@ ALERT_KINDS = {
     "node_down": AlertKind(
         "critical",
         "Node down",
-        "Start Wings on the node, or check its network. Move its paid holds if that will take long.",
+        "Start Wings on the node, or check its network. If that takes long, move its holds.",
         (OPEN_NODE, PANEL_NODE),
     ),
     "node_failing": AlertKind(
         "critical",
         "Node fails to create servers",
-        "Look in its Wings' log and repair it. Then restart Wings, or create a server there.",
-        (OPEN_NODE, PANEL_NODE),
+        "Look in its Wings' log and repair it. Then say so, or create a server there.",
+        (Cure("button", "It is repaired", "nodes/{node_id}/repaired"), OPEN_NODE, PANEL_NODE),
     ),
     "node_checks_failing": AlertKind(
         "critical",

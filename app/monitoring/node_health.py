@@ -67,7 +67,7 @@ async def examine_nodes(database: Database, settings: Settings) -> list[Finding]
         Finding(
             "transfer",
             "ok",
-            f"Server {server_id} also counts on {nodes[node_id].name}, where it has been given ports.",
+            f"Server {server_id} also counts on {nodes[node_id].name}, where it has ports.",
             "If it is not being transferred there, free them in the panel.",
             node_id,
         )
@@ -83,7 +83,7 @@ async def examine_nodes(database: Database, settings: Settings) -> list[Finding]
     problems = await WingsClient().check_all(urls, settings.node_check_interval)
     for node in unproven:
         if problem := problems.get(node.id, "the panel gives no address for it"):
-            detail = f"{node.name} (node {node.id}) cannot be checked: {problem}. It is sold all the same."
+            detail = f"{node.name} cannot be checked: {problem}. It is sold all the same."
             cure = f"Let Roost reach {node.wings_url or 'its Wings'}, so that it notices an outage."
             found.append(Finding("wings", "warning", detail, cure, node.id))
     if any(node.verdict == Verdict.SUSPECT for node in nodes.values()):

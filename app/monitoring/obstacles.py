@@ -43,7 +43,7 @@ def obstacles(offer: NodeForSale) -> list[Obstacle]:
 
 def setbacks(node: Node, fleet: Fleet) -> list[Obstacle]:
     """Return what makes a node the last to be chosen, although it sells."""
-    cure = "Until that passes, it gets only the orders that no other node can take."
+    cure = "Meanwhile it gets only the orders that no other node can take."
     return [Obstacle(each.code, each.detail, cure) for each in demotions(node, fleet)]
 
 

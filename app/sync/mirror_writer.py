@@ -84,7 +84,7 @@ class MirrorWriter:
         return await self._set_of(select(reservations.c.node_id).where(IS_CONFIRMED))
 
     async def awaited_servers(self, node_ids: Collection[int]) -> tuple[bool, set[int]]:
-        """Whether any hold has an id for a new server to bring, and whose upgrades these nodes hold."""
+        """Whether any hold awaits a new server, and the servers with an upgrade on these nodes."""
         hold = reservations.c
         named = exists().where(IS_LIVE, hold.kind == "create", hold.external_key.is_not(None))
         growing = select(hold.server_id).where(IS_LIVE, hold.kind == "upgrade")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Path, Query, Response
 from pydantic import BaseModel, Field
 
+from app.admin.circuit import forget_failures
 from app.admin.load import report_load
 from app.api import planned
 from app.api.access import CanAdminister, CanWatch, Roost
@@ -71,10 +72,18 @@ async def explain_placement(
 async def put_load(
     node_id: Annotated[Id, Path(alias="id")], body: LoadReport, caller: CanAdminister, roost: Roost
 ) -> Load:
-    """Report a node's measured load. It replaces the last report, and is forgotten at `expires_at`."""
+    """Report a node's measured load. It replaces the last report, and lasts until `expires_at`."""
     figures = body.model_dump(exclude_none=True)
     reported_at = await report_load(roost.database, node_id, figures)
     return Load(node_id=node_id, load=figures, expires_at=reported_at + LOAD_LIFE)
+
+
+@router.delete("/nodes/{id}/failures", status_code=204, responses=problems(NodeNotFound))
+async def delete_failures(
+    node_id: Annotated[Id, Path(alias="id")], caller: CanAdminister, roost: Roost
+) -> None:
+    """Say that a node has been repaired, which closes its circuit."""
+    await forget_failures(roost.writer, node_id, actor=caller.client)
 
 
 @router.get("/strategies", responses=problems())

@@ -13,7 +13,7 @@ def failing(api):
     return [alert["node_id"] for alert in found if alert["type"] == "node_failing"]
 
 
-@pytest.mark.parametrize("proof", ["an order", "an install", "a restart"])
+@pytest.mark.parametrize("proof", ["an order", "an install", "a restart", "staff"])
 def test_waiting_does_not_close_its_circuit_but_working_does(
     proof, panel, gateway, database, monkeypatch
 ):
@@ -41,6 +41,9 @@ def test_waiting_does_not_close_its_circuit_but_working_does(
     elif proof == "an install":
         installing.status = None
         api.sync()
+    elif proof == "staff":
+        answers = [api.admin.delete(f"/v1/admin/nodes/{n}/failures") for n in (broken.id, 99)]
+        assert [answer.status_code for answer in answers] == [204, 404]
     else:
         after_checks(Wings(unreachable=True))
         broken.wings = Wings()
