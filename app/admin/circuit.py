@@ -24,5 +24,7 @@ async def forget_failures(writer: Writer, node_id: int, *, actor: str) -> str:
         if forgotten := (await connection.execute(theirs)).rowcount:
             await new_version(connection, node.location_id, Touched({node_id}))
             data = {"node_id": node_id, "failures": forgotten}
-            await record(connection, [Event("node.repaired", await now(connection), actor, None, data)])
+            await record(
+                connection, [Event("node.repaired", await now(connection), actor, None, data)]
+            )
     return str(node.name)

@@ -83,7 +83,8 @@ async def _store_quietly(
     replacing = (
         update(node_loads).where(recent, node_loads.c.figures == last).values(figures=figures)
     )
-    return await connection.scalar(replacing.returning(node_loads.c.reported_at))
+    kept: datetime | None = await connection.scalar(replacing.returning(node_loads.c.reported_at))
+    return kept
 
 
 def _could_matter(
