@@ -116,6 +116,7 @@ def _pages(old_id: str, count: int) -> Iterator[tuple[str, str]]:
         "at_risk": "true false node_gone",
         "customer": "reseller c-700 nobody",
         "external_id": "order-2000 nothing",
+        "plan": "nothing",
         "cursor": cursor_for("reservations", count // 2),
         "client=gateway&status=cancelled&location": "us tiny",
         "client=former&status=pending&node_id": "400",
@@ -170,7 +171,8 @@ def _jobs(services: Services) -> dict[str, Work]:
 @asynccontextmanager
 async def _application(url: str) -> AsyncIterator[tuple[Services, httpx.AsyncClient]]:
     key = secrets.token_hex(16)
-    app = create_app(Settings.model_validate({"admin_key": key, "max_staleness": 3600}), url)
+    settings = {"admin_key": key, "max_staleness": 3600, "panel_public_url": "https://panel.test"}
+    app = create_app(Settings.model_validate(settings), url)
     transport = httpx.ASGITransport(app)
     async with httpx.AsyncClient(
         transport=transport, base_url="http://localhost", headers=bearer(key)
