@@ -90,14 +90,19 @@ class Roost:
 
 @contextmanager
 def roost(
-    panel: SimulatedPanel, database_url: str, *, ready: str = "/readyz", **settings: object
+    panel: SimulatedPanel,
+    database_url: str,
+    *,
+    ready: str = "/readyz",
+    workers: int = WORKERS,
+    **settings: object,
 ) -> Iterator[Roost]:
     """`roost serve` with a stored key for the shop, and default settings but for those given."""
     port, admin_key = free_port(), secrets.token_hex(16)
     given = {"panel_url": panel.url, "panel_key": panel.key, "database_url": database_url}
     given |= {"admin_key": admin_key, **{name: str(value) for name, value in settings.items()}}
     variables = {f"ROOST_{name.upper()}": value for name, value in given.items()}
-    command = [*ROOST, "serve", "--port", str(port), "--workers", str(WORKERS)]
+    command = [*ROOST, "serve", "--port", str(port), "--workers", str(workers)]
     url = f"http://{HOST}:{port}"
     with (
         serving(command, variables, url + ready) as process,

@@ -127,6 +127,7 @@ class MirrorChange:
         return {
             *(row.id for edit in self.nodes for row in edit.states),
             *(server.node_id for edit in self.servers for server in edit.states),
+            *(row.moving_to for edit in self.servers for row in edit.states if row.moving_to),
             *(port.node_id for port in self._all_ports),
         }
 

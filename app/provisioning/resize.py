@@ -10,7 +10,7 @@ from app.provisioning.calls import Begun, CallUnderWay, new_call, new_owner
 from app.provisioning.named_ports import PortsTaken
 from app.provisioning.orders import ResizeOrder
 from app.reservations.claims import Claim, subject_of_server
-from app.reservations.commands.upgrade import ServerReference, Upgrade, require_room_for
+from app.reservations.commands.upgrade import ServerReference, Upgrade, make_room_for
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 
@@ -50,7 +50,7 @@ class Resize:
         increase, promised = _charge(work, claim), _charge(work, held.claim) if held else NOTHING
         if not increase.within(promised):
             with work.counting_refusal(claim.location_id, self.order.size.memory):
-                require_room_for(work, claim)
+                make_room_for(work, claim)
 
         is_held = held is not None and increase.within(promised)
         if held is None and _charge(work, upgrade.claim) != NOTHING:

@@ -21,6 +21,7 @@ from app.inventory.twins import follow_twins
 from app.policy.following import follow_panel
 from app.reconcile.reconciliation import Reconciliation
 from app.reconcile.steps import STEPS
+from app.reconcile.transfers import transfers_affected
 from app.reservations.external_id_locks import lock_external_ids
 from app.reservations.prefetch import Needs, NeedsLocation
 from app.reservations.writer import Command, Transaction, Writer
@@ -91,10 +92,12 @@ async def apply_change(
         change,
         None if new_policy or change.locations else change.node_ids | twin_ids,
         keys if len(keys) <= FEW_KEYS and wanted else await _awaited(connection, keys, wanted),
+        await transfers_affected(connection, change),
     )
     needs = Needs(
         external_keys={*read.awaited_keys},
-        server_ids={edit.before.id for edit in change.servers if edit.before},
+        server_ids={edit.before.id for edit in change.servers if edit.before}
+        | read.moving_server_ids,
         claims=True,
         claim_node_ids=change.node_ids,
     )

@@ -15,6 +15,7 @@ class Reconciliation:
     change: MirrorChange
     node_ids: set[int] | None  # whose figures may have changed; None for all
     awaited_keys: set[str]  # of changed servers: the external ids that a reservation may wait for
+    moving_server_ids: set[int]  # whose transfer may have begun, changed or ended
     uninstalled: list[Reservation] = field(default_factory=list)  # whose servers are gone
 
     @cached_property

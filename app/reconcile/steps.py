@@ -17,6 +17,7 @@ from app.reconcile.claim_steps import (
     move_claims_with_nodes,
 )
 from app.reconcile.reconciliation import Reconciliation
+from app.reconcile.transfers import follow_transfers
 from app.reservations.handover import (
     following,
     fulfil_if_grown,
@@ -162,6 +163,7 @@ STEPS = (
     give_back_uninstalled,
     follow_servers,
     note_working_nodes,
+    follow_transfers,
     reassess_risks,
 )
 

@@ -26,6 +26,11 @@ def subject_of_server(server_id: int) -> str:
     return f"server_{server_id}"
 
 
+def transfer_owner(server_id: int) -> str:
+    """The owner of the claim that a server has on the node to which it is being transferred."""
+    return f"transfer_{server_id}"
+
+
 class PresentSize(NamedTuple):
     """What a server has in the mirror, and so is already charged for."""
 

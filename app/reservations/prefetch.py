@@ -121,6 +121,8 @@ class Prefetched:
         found_ids = [each.server.id for each in found]
         self._servers |= zip(found_ids, found, strict=True)
         self._fetched.update(keys, server_ids, found_ids)
+        if moving := [each.server.id for each in found if each.server.moving_to]:
+            self._learn_claims(await find_claims(connection, server_ids=moving))
         if keys or found_ids:
             self._learn(await storage.read_for_servers(connection, keys, found_ids))
 

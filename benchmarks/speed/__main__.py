@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 from app.db.embedded import throwaway_cluster
@@ -10,6 +11,7 @@ from app.demo.panel import SimulatedPanel
 from benchmarks import rig, shop
 from benchmarks.load import Figures, Operation, Target, measure
 from benchmarks.speed import floor, placement
+from benchmarks.speed.gateway import gateway_report
 from benchmarks.speed.mixed import mixed_load
 from benchmarks.speed.report import FLOOR, LARGE, SMALL, Case, report
 from benchmarks.speed.stock import stock_report
@@ -55,18 +57,24 @@ def compare(cluster_url: str, options: argparse.Namespace) -> Comparison:
     return comparison
 
 
+PARTS: dict[str, Callable[[str, argparse.Namespace], Iterable[str]]] = {
+    "sales": lambda url, options: report(compare(url, options).rounds),
+    "stock": lambda url, options: stock_report(url, options.rounds, options.seconds),
+    "gateway": lambda url, options: gateway_report(url, options.rounds),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("benchmarks.speed", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5, help="for each load in each round")
     parser.add_argument("--no-placement", action="store_true")
-    parser.add_argument("--only-stock", action="store_true")
+    parser.add_argument("--only", choices=PARTS, help="run one part alone")
     options = parser.parse_args()
 
     with throwaway_cluster(durable=True) as cluster_url:
-        if not options.only_stock:
-            print(*report(compare(cluster_url, options).rounds), "", sep="\n")
-        print(*stock_report(cluster_url, options.rounds, options.seconds), sep="\n")
+        for part in [options.only] if options.only else PARTS:
+            print(*PARTS[part](cluster_url, options), "", sep="\n", flush=True)
 
 
 if __name__ == "__main__":

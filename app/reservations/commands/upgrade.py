@@ -12,7 +12,7 @@ from app.placement.choice import refusal
 from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.sizes import NOTHING, Limits, Size
-from app.reservations.claims import Claim, PresentSize, subject_of_server
+from app.reservations.claims import Claim, PresentSize, subject_of_server, transfer_owner
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.handover import fulfil_if_grown
 from app.reservations.location_view import LocationView
@@ -108,11 +108,23 @@ def location_of(found: LocatedServer) -> str:
 
 
 def require_room_to_grow(work: UnitOfWork, upgrade: Reservation) -> None:
-    require_room_for(work, upgrade.claim)
+    make_room_for(work, upgrade.claim._replace(server_id=upgrade.server_id))
 
 
-def require_room_for(work: UnitOfWork, claim: Claim) -> None:
-    """Refuse a claim for an existing server, unless its node has the room that it adds."""
+def make_room_for(work: UnitOfWork, claim: Claim) -> None:
+    """Refuse a claim for an existing server, unless its node has the room that it adds.
+
+    If the server is being transferred, the other node must have that room too, and it is claimed.
+    """
+    _require_room(work, claim)
+    transfer = work.prefetched.claims.get(transfer_owner(claim.server_id or 0))
+    if transfer and transfer.size and claim.size and not claim.size.within(transfer.size):
+        grown = transfer._replace(size=Size(*map(max, transfer.size, claim.size)))
+        _require_room(work, grown)
+        work.put_claim(grown)
+
+
+def _require_room(work: UnitOfWork, claim: Claim) -> None:
     assert claim.size is not None
     view = work.view(claim.location_id)
     increase = claim.charge(view.policy_for(claim.node_id))
