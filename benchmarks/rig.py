@@ -95,7 +95,7 @@ def roost(
     *,
     ready: str = "/readyz",
     workers: int = WORKERS,
-    **settings: object,
+    **settings: Any,
 ) -> Iterator[Roost]:
     """`roost serve` with a stored key for the shop, and default settings but for those given."""
     port, admin_key = free_port(), secrets.token_hex(16)
