@@ -3,6 +3,7 @@
 Going through SQLAlchemy each time would cost about three times what the round trip does.
 """
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,8 @@ from sqlalchemy import ClauseElement, ColumnElement, any_, bindparam
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.dialects.postgresql.asyncpg import dialect
 from sqlalchemy.ext.asyncio import AsyncConnection
+
+Given = Mapping[str, object]
 
 
 class Record(asyncpg.Record):
@@ -34,9 +37,16 @@ class Prepared:
         return compiled.string, compiled.positiontup, constants
 
     async def fetch(self, connection: AsyncConnection, **given: object) -> list[Record]:
-        sql, names, constants = self._compiled
-        arguments = [given[name] if name in given else constants[name] for name in names]
+        sql, arguments = self._compiled[0], self._arguments(given)
         return await driver_of(connection).fetch(sql, *arguments, record_class=Record)
+
+    async def run_for_each(self, connection: AsyncConnection, runs: Iterable[Given]) -> None:
+        """Run it once for each set of parameters, in order and in one round trip."""
+        await driver_of(connection).executemany(self._compiled[0], list(map(self._arguments, runs)))
+
+    def _arguments(self, given: Given) -> list[object]:
+        _, names, constants = self._compiled
+        return [given[name] if name in given else constants[name] for name in names]
 
 
 def driver_of(connection: AsyncConnection) -> "asyncpg.Connection[asyncpg.Record]":

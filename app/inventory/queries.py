@@ -22,28 +22,35 @@ from app.placement.node import MirroredNode
 from app.placement.ports import Address, Allocation, PortPool
 from app.placement.sizes import Limits, Size
 
+_port = allocations.c
+_last_freed = func.array_agg(_port.port).aggregate_order_by(_port.freed_at.desc())
+_NODES = Prepared(select(nodes).where(among_given(nodes.c.id, "ids")))
+_PORTS_BY_IP = Prepared(
+    select(
+        _port.node_id, _port.ip, _last_freed.filter(_port.freed_at.is_not(None), ~_port.assigned)
+    )
+    .add_columns(*map(func.array_agg, (_port.id, _port.port, _port.assigned)))
+    .where(among_given(_port.node_id, "ids"))
+    .group_by(_port.node_id, _port.ip)
+    .order_by(func.min(_port.id))
+)
+
 
 async def read_mirrored_nodes(
     connection: AsyncConnection, location_id: str, node_ids: Collection[int] | None
 ) -> list[MirroredNode]:
     """A location's nodes, or those of `node_ids` that are in it."""
-    chosen = [] if node_ids is None else [among(nodes.c.id, node_ids)]
-    rows = await read_nodes(connection, nodes.c.location_id == location_id, *chosen)
-    tallies = await tally_servers(connection, among(servers.c.node_id, rows))
+    if node_ids is None:
+        rows = await read_nodes(connection, nodes.c.location_id == location_id)
+    else:
+        found = await _NODES.fetch(connection, ids=list(node_ids))
+        rows = {row.id: NodeRow(*row) for row in found if row.location_id == location_id}
+    tallies = await tally_servers(connection, rows)
     health = await read_health(connection, rows)
 
-    port = allocations.c
-    last_freed = func.array_agg(port.port).aggregate_order_by(port.freed_at.desc())
-    by_ip = (
-        select(port.node_id, port.ip, last_freed.filter(port.freed_at.is_not(None), ~port.assigned))
-        .add_columns(*map(func.array_agg, (port.id, port.port, port.assigned)))
-        .where(among(port.node_id, rows))
-        .group_by(port.node_id, port.ip)
-        .order_by(func.min(port.id))
-    )
     shared = await _shared_addresses(connection, rows)
     addresses = defaultdict(list)
-    for node_id, ip, freed, *columns in await connection.execute(by_ip):
+    for node_id, ip, freed, *columns in await _PORTS_BY_IP.fetch(connection, ids=list(rows)):
         address = Address.of(ip, zip(*columns, strict=True), freed or ())
         if there := shared.get((node_id, ip)):
             address = address.shared_with(there, chain.from_iterable(there.values()))

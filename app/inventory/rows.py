@@ -3,7 +3,7 @@
 Their fields are in the order of their tables' columns.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.db.prepared import Prepared, among_given
 from app.db.tables import nodes, servers
 from app.panel.records import PanelServer
 from app.placement.sizes import RESOURCES, Size
@@ -146,23 +147,24 @@ class Tally:
     lifted_limits: tuple[int, ...] = ()
 
 
-async def tally_servers(
-    connection: AsyncConnection, *where: ColumnElement[bool]
-) -> dict[int, Tally]:
-    limits = [servers.c[resource] for resource in RESOURCES]
-    rows = await connection.execute(
-        select(
-            servers.c.node_id,
-            func.count(),
-            func.array_agg(servers.c.egg.distinct()),
-            func.sum(servers.c.overhead_memory),
-            func.array_agg(servers.c.last_memory).filter(servers.c.last_memory > 0),
-            *(func.sum(limit) for limit in limits),
-            *(func.count().filter(limit == 0) for limit in limits),
-        )
-        .where(*where)
-        .group_by(servers.c.node_id)
+_limits = [servers.c[resource] for resource in RESOURCES]
+_TALLY = Prepared(
+    select(
+        servers.c.node_id,
+        func.count(),
+        func.array_agg(servers.c.egg.distinct()),
+        func.sum(servers.c.overhead_memory),
+        func.array_agg(servers.c.last_memory).filter(servers.c.last_memory > 0),
+        *(func.sum(limit) for limit in _limits),
+        *(func.count().filter(limit == 0) for limit in _limits),
     )
+    .where(among_given(servers.c.node_id, "nodes"))
+    .group_by(servers.c.node_id)
+)
+
+
+async def tally_servers(connection: AsyncConnection, node_ids: Collection[int]) -> dict[int, Tally]:
+    rows = await _TALLY.fetch(connection, nodes=list(node_ids))
     return {
         node_id: Tally(
             count,

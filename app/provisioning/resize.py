@@ -55,7 +55,9 @@ class Resize:
         is_held = held is not None and increase.within(promised)
         if held is None and _charge(work, upgrade.claim) != NOTHING:
             held = work.create(upgrade.paid(work.now))
-        claim = claim._replace(call=new_call(work.now, held.id if held else None, None, creates=False))
+        claim = claim._replace(
+            call=new_call(work.now, held.id if held else None, None, creates=False)
+        )
         work.put_claim(claim)
         return Begun(claim, is_held)
 

@@ -91,16 +91,12 @@ class ProvisioningService:
 
     async def resize(self, server: PanelServer, order: ResizeOrder, sender: Sender[A]) -> A:
         """Have a server's build changed. `server` is as the panel has just shown it."""
+        found = await self._mirrored(server)
+        command = await resize_command(self._database, found, order)
         try:
-            found = await self._mirrored(server)
-            command = await resize_command(self._database, found, order)
             begun = await self._in_turn(command, [location_of(found)], RESIZE_WAIT)
         except CallUnderWay as busy:
             raise InvalidState(busy.detail) from None
-        except TryLater:
-            if order.add_ports or not order.only_shrinks(server.size, server.overhead_memory):
-                raise
-            return await sender.send()  # A decrease passes even without the database.
         with self._awaiting(begun):
             answer, claim, seen = await sender.send(), begun.claim, None
             if answer.server and claim.grows_from:

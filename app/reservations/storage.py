@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import JSON, Text, bindparam, cast, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.bulk import Rows
+from app.db.bulk import Rows, encoded, given
 from app.db.prepared import Prepared, among_given
-from app.db.tables import OptionalJson, held_ports, reservations
+from app.db.tables import held_ports, reservations
 from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRange, PortRequest
 from app.placement.rules import RuleKind
@@ -59,15 +59,13 @@ _PLAIN = (
     "confirmed_at",
     "created_at",
 )
-_UPDATE = (
+_given = given(reservations, "row")
+_UPDATE = Prepared(
     update(reservations)
-    .where(reservations.c.id == bindparam("changed"))
-    .values(
-        decision=func.coalesce(
-            bindparam("new_decision", type_=OptionalJson), reservations.c.decision
-        ),
-        metadata=cast(bindparam("metadata_json", type_=Text), JSON),
-    )
+    .where(reservations.c.id == _given.c.id)
+    .values({name: _given.c[name] for name in _NAMES if name not in ("id", "number")})
+    .values(metadata=cast(bindparam("metadata_json", type_=Text), JSON))
+    .values(decision=func.coalesce(_given.c.decision, reservations.c.decision))
 )
 
 
@@ -115,16 +113,14 @@ async def update_rows(
         return
     await _RELEASE_PORTS.fetch(connection, ids=[hold.id for hold in holds])
     # Unique indexes are checked row by row, so whatever lets go of something is written first.
-    rows = [
+    runs = (
         {
-            **_to_row(hold, now),
-            "changed": hold.id,
-            "new_decision": decisions.get(hold.id),
+            "row": encoded([{**_to_row(hold, now), "decision": decisions.get(hold.id)}]),
             "metadata_json": hold.metadata_json,
         }
         for hold in sorted(holds, key=_keeps_its_id)
-    ]
-    await connection.execute(_UPDATE, rows)
+    )
+    await _UPDATE.run_for_each(connection, runs)
 
 
 def _keeps_its_id(hold: Reservation) -> bool:

@@ -11,7 +11,7 @@ import pytest
 from app.demo.panel import Reply, Wings
 from tests.support.billing import Billing, panel_error, writes
 from tests.support.calls import look_up_now, settled
-from tests.support.client import at_once, ok
+from tests.support.client import at_once
 from tests.support.faults import HTML
 from tests.support.replica import eventually
 
@@ -217,8 +217,8 @@ def test_the_panels_reply_is_passed_on_even_if_the_database_dies(panel, node, ga
 
     billing.created()
     assert panel_error(billing.create("2")) == (503, "HttpException")
-    ok(billing.resize(panel.servers[1], memory=512))
+    assert billing.resize(panel.servers[1], memory=512).status_code == 503
 
     database.refuse_connections(False)
     eventually(lambda: api.try_sync().status_code == 200)
-    eventually(lambda: (statuses(api), api.memory_on(node)) == (["fulfilled"], (512, 0)))
+    eventually(lambda: (statuses(api), api.memory_on(node)) == (["fulfilled"], (1024, 0)))
