@@ -197,7 +197,7 @@ class ProvisioningService:
             async with self._database.autocommit() as connection:
                 mirrored = await locate_servers(connection, (), [claim.call.external_key or ""])
             for each in mirrored:
-                await note(self._writer, ServerGone(each.server.id))
+                await note(self._writer, ServerGone(each.server.id, claim.allocations))
         return found.is_not_found
 
     async def _try_again(

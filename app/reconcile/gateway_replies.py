@@ -84,6 +84,7 @@ class ServerSeen:
 @dataclass(frozen=True, slots=True)
 class ServerGone:
     server_id: int
+    ports: Sequence[Allocation] = ()  # that it is known to have had, besides its primary one
 
     async def compare(self, connection: AsyncConnection) -> MirrorChange:
         change = MirrorChange()
@@ -93,8 +94,8 @@ class ServerGone:
             await connection.execute(
                 insert(gone_servers).values(server_id=self.server_id, at=CLOCK)
             )
-            if found.allocation:
-                change.assignments = [Port(node_id, *found.allocation, assigned=False)]
+            freed = filter(None, [found.allocation, *self.ports])
+            change.assignments = [Port(node_id, *port, assigned=False) for port in freed]
             await _have_reread(connection, change, [node_id], await now(connection))
         return change
 

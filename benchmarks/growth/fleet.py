@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from threading import Event
+from typing import Any
 
 import psutil
 
@@ -91,7 +92,7 @@ def _size(panel: SimulatedPanel) -> str:
 
 @contextmanager
 def _first_read(
-    cluster_url: str, panel: SimulatedPanel, **settings: object
+    cluster_url: str, panel: SimulatedPanel, **settings: Any
 ) -> Iterator[tuple[rig.Roost, str, Cost]]:
     """The panel keeps its first reply back until Roost has started, so that is not timed."""
     url, started = rig.new_database(cluster_url), Event()

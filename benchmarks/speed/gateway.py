@@ -4,7 +4,6 @@ Both are sent one at a time to one process, in alternating rounds. The time is t
 process alone, with its background work, and without Postgres or the panel.
 """
 
-import argparse
 import asyncio
 import secrets
 from collections.abc import Iterator
@@ -14,7 +13,6 @@ from statistics import median
 import psutil
 import uvloop
 
-from app.db.embedded import throwaway_cluster
 from app.demo.panel import SimulatedPanel
 from benchmarks import rig, shop
 from benchmarks.client import Connection
