@@ -498,7 +498,13 @@ rules = Table(
     _required("document", JSONB),
     _required("bindings", JSONB, server_default="{}"),
     _required("member_keys", ARRAY(Text)),
-    Index("rules_by_member", "member_keys", postgresql_using="gin"),
+    # With `fastupdate`, each look-up would also read every rule saved since the last vacuum.
+    Index(
+        "rules_by_member",
+        "member_keys",
+        postgresql_using="gin",
+        postgresql_with={"fastupdate": "off"},
+    ),
 )
 
 api_keys = Table(
@@ -590,5 +596,26 @@ outbox = Table(
     _required("attempts", Integer),
     _required("due_at", Time),
     _required("gives_up_at", Time),
+    Column("reached", ARRAY(Text)),  # those of the channel's targets that have it, if only some do
     Index("outbox_by_turn", "channel", "due_at"),
+)
+
+failing_receivers = Table(
+    "failing_receivers",
+    metadata,
+    Column("channel", Text, primary_key=True),
+    _required("problem", Text),
+    _required("pauses", Integer),  # in a row
+    Column("paused_until", Time),
+)
+
+process_problems = Table(
+    "process_problems",
+    metadata,
+    Column("process", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    _required("cause", Text),
+    _required("detail", Text),
+    Column("job", Text),
+    _required("seen_at", Time),
 )
