@@ -91,7 +91,7 @@ class OutboxWorker:
                 event.at > CLOCK - PATIENCE,
             )
             await connection.execute(
-                insert(outbox).from_select(list(outbox.c), new).on_conflict_do_nothing()
+                insert(outbox).from_select(list(outbox.c)[:5], new).on_conflict_do_nothing()
             )
             await connection.execute(
                 update(feed_cursors).where(feed_cursors.c.reader == name).values(position=last)
