@@ -73,6 +73,7 @@ PROGRAMS = {
     "php-cgi": from_debian("php-cgi", check="php-cgi --version"),
     "nginx": server("nginx", "-v"),
     "caddy": server("caddy", "version"),
+    "apache": from_debian("apache2-bin", check="/usr/sbin/apache2 -v"),
     "pgbouncer": server("pgbouncer", "--version"),
     "chromium": from_debian("chromium", check="chromium --version"),
     "promtool": from_debian("prometheus", check="promtool --version", service="prometheus"),

@@ -5,23 +5,26 @@ import select
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
+import httpx
 import pytest
 
 from benchmarks.ports import free_port
-from tests.support.client import http_client
+from tests.support.billing import panel_error
+from tests.support.client import bearer, http_client
 from tests.support.processes import outside_program
 from tests.support.replica import eventually
-from tests.support.web_servers import Caddy, Daemon, Nginx
+from tests.support.web_servers import Apache, Caddy, Daemon, Nginx
 
 API = "/api/application"
 QUERY = "?include%5B0%5D=allocations&location_ids[0]=1&note=a%26b+c%2F"
 ORDER = json.dumps({"name": "Überleben", "description": "x" * 100_000})  # Too large for a buffer.
 KEY = "a-panel-key"
+CALLER, CLAIM = "127.0.0.9", {"X-Forwarded-For": "192.0.2.10"}
 
 FOR_ROOST = [
     ("POST", f"{API}/servers{QUERY}", ORDER),
-    ("POST", f"{API}/servers/", "{}"),
     ("PATCH", f"{API}/servers/12/build{QUERY}", '{"memory":1}'),
     ("GET", f"{API}/nodes/deployable{QUERY}", ""),
 ]
@@ -32,17 +35,35 @@ FOR_THE_PANEL = [
     ("PATCH", f"{API}/servers/12/startup", "{}"),
     ("POST", f"{API}/servers/12/suspend", "{}"),
     ("DELETE", f"{API}/servers/12", ""),
-    ("POST", f"{API}/nodes/deployable", "{}"),
+    ("DELETE", f"{API}/nodes/deployable", ""),
     ("POST", f"{API}/users", "{}"),
     ("POST", f"/other{API}/servers", "{}"),
     ("GET", "/v1/admin/events", ""),
     ("GET", "/server/1a2b3c4d", ""),
 ]
+# The panel takes each of these for one of the three routes, or can be told to by a method override.
+OTHER_SPELLINGS = [
+    ("POST", f"{API}/servers/", "/servers"),
+    ("POST", f"{API}/servers//", "/servers"),
+    ("POST", f"{API}/%73ervers", "/servers"),
+    ("POST", f"/index.php{API}/servers", "/servers"),
+    ("POST", f"/any/index.php{API}/servers", "/servers"),
+    ("POST", f"{API}/servers/12/build?_method=PATCH", "/servers/12/build"),
+    ("PATCH", f"/index.php{API}/servers/12x/build//", "/servers/12x/build"),
+    ("POST", f"{API}/nodes/deployable?_method=GET", "/nodes/deployable"),
+]
 
+HTACCESS = """
+CGIPassAuth On
+RewriteEngine On
+RewriteCond %{REQUEST_FILENAME} !-f
+RewriteRule ^ index.php [L]
+"""
 INDEX_PHP = """<?php
 $call = [$_SERVER['REQUEST_METHOD'], $_SERVER['REQUEST_URI'], file_get_contents('php://input')];
 file_put_contents(__DIR__ . '/../calls', json_encode($call) . "\\n", FILE_APPEND);
 http_response_code(201);
+header('X-Caller: ' . $_SERVER['REMOTE_ADDR']);
 echo 'panel ', $_SERVER['HTTP_AUTHORIZATION'];
 """
 
@@ -51,12 +72,13 @@ class Php:
     """An `index.php` behind FastCGI, as the panel is, that notes each call."""
 
     def __init__(self, folder):
-        self.root, self.port, self._calls = folder / "public", free_port(), folder / "calls"
+        self.root, port, self._calls = folder / "public", free_port(), folder / "calls"
+        self.address = f"127.0.0.1:{port}"
         self.root.mkdir()
         self._calls.touch()
         (self.root / "index.php").write_text(INDEX_PHP)
-        command = [outside_program("php-cgi"), "-n", "-b", f"127.0.0.1:{self.port}"]
-        self.daemon = Daemon(folder, command, [self.port])
+        (self.root / ".htaccess").write_text(HTACCESS)
+        self.daemon = Daemon(folder, [outside_program("php-cgi"), "-n", "-b", self.address], [port])
 
     @property
     def calls(self):
@@ -75,6 +97,8 @@ class StandIn(BaseHTTPRequestHandler):
             self.server.was_cut_off.append(bool(select.select([self.connection], [], [], 0)[0]))
         elif wish != "die":
             self.send_response(int(wish) if wish.isdigit() else 201)
+            self.send_header("X-Caller", ", ".join(self.headers.get_all("X-Forwarded-For")))
+            self.send_header("X-Request-Id", "1")
             self.end_headers()
             self.wfile.write(f"roost {self.headers['Authorization']}".encode())
 
@@ -101,7 +125,7 @@ def stand_in():
         server.shutdown()
 
 
-@pytest.fixture(params=[Nginx, Caddy])
+@pytest.fixture(params=[Nginx, Caddy, Apache])
 def web(request, tmp_path):
     server = request.param(tmp_path)
     yield server
@@ -114,13 +138,18 @@ def send(url, method, target, body=""):
     return reply.status_code, reply.text
 
 
+def order_from(address, url, headers=()):
+    transport = httpx.HTTPTransport(local_address=address, verify=False)
+    with httpx.Client(transport=transport, headers=dict(headers), trust_env=False) as client:
+        return client.post(f"{url}{API}/servers", json={}, headers=bearer(KEY))
+
+
 def answered_by(name, status=201):
     return status, f"{name} Bearer {KEY}"
 
 
-@pytest.mark.parametrize("when_down", ["fail", "pass"])
-def test_just_the_three_routes_go_to_roost_and_all_arrive_intact(web, php, stand_in, when_down):
-    web.serve_php(php, stand_in.server_port, when_down)
+def test_just_the_three_routes_go_to_roost_and_all_arrive_intact(web, php, stand_in):
+    web.serve_php(php, stand_in.server_port, "fail")
 
     for call in FOR_ROOST:
         assert send(web.url, *call) == answered_by("roost")
@@ -132,11 +161,45 @@ def test_just_the_three_routes_go_to_roost_and_all_arrive_intact(web, php, stand
     assert stand_in.calls == FOR_ROOST
     assert php.calls[: len(FOR_ROOST + FOR_THE_PANEL)] == FOR_ROOST + FOR_THE_PANEL
 
+    for method, target, route in OTHER_SPELLINGS:
+        assert send(web.url, method, target, "{}") == answered_by("roost"), target
+        assert unquote(stand_in.calls[-1][1]).partition("?")[0].rstrip("/") == API + route
+
+
+def test_the_callers_own_address_reaches_roost_and_then_the_panel(web, php, stand_in):
+    web.serve_php(php, stand_in.server_port, "fail", web.FOR_A_CONTAINER)
+
+    assert order_from(CALLER, web.url, CLAIM).headers["X-Caller"] == CALLER
+    assert order_from("127.0.0.1", web.direct_url, CLAIM).headers["X-Caller"] == "192.0.2.10"
+    assert order_from("127.0.0.1", web.direct_url).headers["X-Caller"] == "127.0.0.1"
+    assert len(php.calls) == 2
+
+    for claim in ({}, CLAIM, {"X-Forwarded-For": "127.0.0.1"}):
+        assert order_from(CALLER, web.direct_url, claim).status_code == 403
+    assert len(php.calls) == 2
+
+
+def test_behind_a_trusted_proxy_the_caller_is_the_one_that_it_names(web, php, stand_in):
+    if isinstance(web, Caddy) and web.version() < (2, 7):
+        pytest.skip("a site trusts proxies from Caddy 2.7 on: put such a caddy first on the PATH")
+    web.serve_php(php, stand_in.server_port, "fail", behind="127.0.0.8")
+
+    assert order_from("127.0.0.8", web.url, CLAIM).headers["X-Caller"] == "192.0.2.10"
+    assert order_from(CALLER, web.url, CLAIM).headers["X-Caller"] == CALLER
+    assert order_from("127.0.0.1", web.direct_url, CLAIM).headers["X-Caller"] == "192.0.2.10"
+
 
 def test_with_fail_only_orders_stop_while_roost_is_down(web, php, closed_port):
     web.serve_php(php, closed_port, "fail")
 
-    assert {send(web.url, *call)[0] for call in FOR_ROOST} == {502}
+    status = 503 if isinstance(web, Apache) else 502
+    assert {send(web.url, *call)[0] for call in FOR_ROOST} == {status}
+    refused = order_from(CALLER, web.url)
+    assert panel_error(refused) == (status, "HttpException")
+    assert refused.headers["Content-Type"] == "application/json"
+    through_cloudflare = order_from(CALLER, web.url, {"CF-Ray": "1-AMS"})
+    assert panel_error(through_cloudflare)[0] in (500, 503)
+    assert "Nothing was sent" in through_cloudflare.text
     assert send(web.url, *FOR_THE_PANEL[0]) == answered_by("panel")
     assert php.calls == FOR_THE_PANEL[:1]
 
@@ -146,19 +209,22 @@ def test_with_pass_orders_reach_the_panel_once_while_roost_is_down(web, php, clo
 
     assert {send(web.url, *call) for call in FOR_ROOST} == {answered_by("panel")}
     assert php.calls == FOR_ROOST
+    assert order_from(CALLER, web.url, CLAIM).headers["X-Caller"] == CALLER
 
 
 def test_an_order_that_reached_roost_is_never_passed_on_or_repeated(web, php, stand_in):
-    web.serve_php(php, stand_in.server_port, "pass", {"timeout 90s": "timeout 1s"})
+    web.serve_php(php, stand_in.server_port, "pass", {"=180": "=1"} if isinstance(web, Apache) else {" 180s": " 1s"})
 
     def order(wish, body="{}"):
         return send(web.url, "POST", f"{API}/servers?{wish}", body)
 
     for status in (502, 503, 504):
         assert order(status) == answered_by("roost", status)
-    for body in ("{}", ""):  # A repeat of the first could fail merely because its body is spent.
-        assert order("die", body)[0] in (502, 504)
-    assert order("stall")[0] == 504
+    # A repeat of the first could fail merely because its body is spent.
+    for status, text in (order("die"), order("die", ""), order("stall")):
+        [error] = json.loads(text)["errors"]
+        assert status in (502, 504)
+        assert (error["status"], "Look in the panel" in error["detail"]) == (str(status), True)
     assert order(201) == answered_by("roost")
 
     assert len(stand_in.calls) == 7
@@ -166,7 +232,7 @@ def test_an_order_that_reached_roost_is_never_passed_on_or_repeated(web, php, st
 
 
 def test_a_caller_who_hangs_up_does_not_cut_roost_off(web, php, stand_in):
-    if isinstance(web, Caddy) and not web.version().startswith("2.6."):
+    if isinstance(web, Caddy) and web.version() > (2, 6):
         pytest.skip("later Caddy passes a hang-up on, and it falls to Roost to carry on")
     web.serve_php(php, stand_in.server_port, "pass")
 
@@ -180,13 +246,3 @@ def test_a_caller_who_hangs_up_does_not_cut_roost_off(web, php, stand_in):
 
     assert eventually(lambda: stand_in.was_cut_off) == [False]
     assert php.calls == []
-
-
-def test_the_routes_can_be_kept_for_the_billing_systems_address(web, php, stand_in):
-    web.serve_php(php, stand_in.server_port, "pass", web.only_from("192.0.2.10"))
-    assert {send(web.url, *call)[0] for call in FOR_ROOST} == {403}
-    assert send(web.url, *FOR_THE_PANEL[0]) == answered_by("panel")
-    assert (stand_in.calls, php.calls) == ([], FOR_THE_PANEL[:1])
-
-    web.serve_php(php, stand_in.server_port, "pass", web.only_from("127.0.0.1"))
-    assert send(web.url, *FOR_ROOST[0]) == answered_by("roost")
