@@ -16,7 +16,7 @@ services:
       - socket:/var/run/postgresql
     ports:
       - 127.0.0.1:8000:8000
-    stop_grace_period: 50s
+    stop_grace_period: 190s
     depends_on:
       postgres:
         condition: service_healthy

@@ -14,8 +14,8 @@ from app.events import outbox
 from app.events.channels import channels
 from app.gateway.enforcer import Enforcer
 from app.gateway.observer import Observer
-from app.gateway.routes import ROOT as GATEWAY_ROOT
-from app.gateway.routes import gateway_router, refusal_as_the_panels
+from app.gateway.routes import ROOTS as GATEWAY_ROOTS
+from app.gateway.routes import Gateway, gateway_routes, refusal_as_the_panels
 from app.gateway.upstream import Upstream
 from app.monitoring import alerts
 from app.monitoring.history import take_samples
@@ -53,7 +53,9 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
     """Build the application. The database must already be migrated."""
     database = Database(database_url)
     services = Services(database, settings)
-    upstream = Upstream(settings.panel()[0]) if settings.gateway != "off" else None
+    upstream = None
+    if settings.gateway != "off":
+        upstream = Upstream(settings.panel()[0], settings.headers_for_panel())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -66,11 +68,12 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
                 await upstream.close()
             await database.close()
 
-    traffic: TrafficClasses = {(GATEWAY_ROOT,): refusal_as_the_panels, ("/dashboard",): render}
+    traffic: TrafficClasses = {GATEWAY_ROOTS: refusal_as_the_panels, ("/dashboard",): render}
     app = build_api(
         services, cors_origins=settings.cors_origins, other_traffic=traffic, lifespan=lifespan
     )
     mode = Enforcer if settings.gateway == "enforce" else Observer
-    app.include_router(gateway_router(mode(services, upstream) if upstream else None))
+    gateway = Gateway(mode(services, upstream), upstream) if upstream else None
+    app.router.routes[:0] = gateway_routes(gateway)  # First, since routes are tried in turn.
     mount(app, services, settings, demo=demo)
     return app

@@ -22,6 +22,7 @@ import structlog
 import uvicorn
 
 from app.errors import SetupError
+from app.gateway.upstream import READ_SECONDS, WRITE_SECONDS
 from app.logs import configure_logging
 from app.main import create_app
 from app.monitoring.metrics import SHARED_FOLDER
@@ -31,7 +32,7 @@ from app.web.shutdown import GracefulServer
 
 BACKLOG = 2048
 RESTART_SECONDS = 1
-SHUTDOWN_SECONDS = 45  # enough for a call through the gateway
+SHUTDOWN_SECONDS = READ_SECONDS + WRITE_SECONDS + 20  # enough for a call through the gateway
 
 log = structlog.get_logger()
 

@@ -1,4 +1,4 @@
-"""`enforce`: prove the caller's key, have the order provisioned, and answer as the panel would."""
+"""`enforce`: have the order provisioned, and answer as the panel would."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,20 +7,28 @@ from urllib.parse import quote
 import structlog
 
 from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
-from app.gateway.deployable import read_offer, size_asked
+from app.gateway.deployable import NodeSearch
 from app.gateway.events import describe, record_event
+from app.gateway.form import Form, MalformedJson
 from app.gateway.messages import Call, Rejection, Reply
-from app.gateway.parsing import read_create, read_resize, routed
+from app.gateway.node_list import NodeList
+from app.gateway.panel_kind import KindCache
+from app.gateway.parsing import (
+    HopelessDeploy,
+    has_usual_deploy,
+    read_create,
+    read_resize,
+    routed,
+)
 from app.gateway.refusals import rejection_for
+from app.gateway.trial import Trial
 from app.gateway.upstream import NeverSent, NoAnswer, Upstream
 from app.provisioning.calls import CallUnderWay
+from app.provisioning.named_ports import PortsTaken
 from app.provisioning.sender import Route
 from app.reservations.commands.upgrade import ServerReference
 from app.services import Services
 from app.web.bodies import LARGEST_BODY
-
-NO_NODE = "NoViableNodeException"
-NO_ROOM_TO_GROW = "DisplayException"
 
 log = structlog.get_logger()
 
@@ -28,11 +36,14 @@ log = structlog.get_logger()
 @dataclass(frozen=True, slots=True)
 class _Sender:
     upstream: Upstream
-    call: Call
+    form: Form
 
     async def send(self, route: Route | None = None) -> Reply:
-        body = routed(self.call.body, route) if route else self.call.body
-        return await self._ask(replace(self.call, body=body))
+        return await self._ask(routed(self.form, route) if route else self.form.call)
+
+    async def look_up(self, server: ServerReference) -> Reply:
+        name = server.server_id or "external/" + quote(server.external_id or "", safe="")
+        return await self._ask(self.form.call.reading(f"/servers/{name}"))
 
     async def _ask(self, call: Call) -> Reply:
         try:
@@ -42,64 +53,103 @@ class _Sender:
         except NoAnswer as failure:
             return replace(failure.to_reply(), delivery="unanswered")
 
-    async def look_up(self, server: ServerReference) -> Reply:
-        name = server.server_id or "external/" + quote(server.external_id or "", safe="")
-        return await self._ask(self.call.reading(f"/servers/{name}"))
-
 
 class Enforcer:
+    """Whatever Roost has against a call, the panel's own objection comes first."""
+
     largest_body = LARGEST_BODY
+    needs_proof = True
 
     def __init__(self, roost: Services, upstream: Upstream) -> None:
         self._roost, self._upstream = roost, upstream
+        self._kind = KindCache(roost.database)
 
     async def create(self, call: Call) -> Reply:
-        # Any customer can make a panel key, and only a 200 proves that one is good for this.
-        proof = await self._upstream.send(call.reading("/servers", b"per_page=1"))
-        if not _is_proof(proof):
-            return _as_failure(proof)
-        subject = describe("create", None, None)
+        subject, is_usual = describe("create", None, None), False
         try:
-            order = read_create(call.body)
+            form = Form(call)
+        except MalformedJson as malformed:
+            return await self._objection(Trial.of_malformed(call), malformed, subject)
+        try:
+            pelican = await self._kind.is_pelican()
+            is_usual = has_usual_deploy(form, pelican=pelican)
+            order = read_create(form, pelican=pelican)
             subject = describe("create", order.external_id, order.size)
-            return await self._roost.provisioning.create(order, _Sender(self._upstream, call))
+            if form.members("deploy") and not is_usual:
+                trial = Trial.of_create(form, deploy_is_valid=False)
+                if objection := await trial.objection(self._upstream):
+                    return objection
+            return await self._roost.provisioning.create(order, _Sender(self._upstream, form))
         except (Refusal, Rejection) as refusal:
-            return await self._refuse(refusal, NO_NODE, subject)
+            trial = Trial.of_create(form, deploy_is_valid=is_usual)
+            return await self._objection(trial, refusal, subject)
 
     async def build(self, call: Call, server_id: int) -> Reply:
-        proof = await self._upstream.send(call.reading(f"/servers/{server_id}"))
-        if (server := proof.server) is None:
-            return _as_failure(proof)
-        has_overhead, size = "overhead_memory" in server.model_fields_set, None
+        found = await self._upstream.send(call.reading(f"/servers/{server_id}"))
+        if (server := found.server) is None:
+            return found.as_failure()
+        subject = describe("build", server.external_id, None) | {"server_id": server.id}
         try:
-            order = read_resize(
-                call.body, server.size, server.overhead_memory if has_overhead else None
-            )
-            size, sender = order.size, _Sender(self._upstream, call)
+            form = Form(call)
+        except MalformedJson as malformed:
+            return await self._objection(Trial.of_malformed(call), malformed, subject)
+        has_overhead = "overhead_memory" in server.model_fields_set
+        try:
+            order = read_resize(form, server.size, server.overhead_memory if has_overhead else None)
+            subject |= order.size._asdict()
+            sender = _Sender(self._upstream, form)
             return await self._roost.provisioning.resize(server, order, sender)
         except (Refusal, Rejection) as refusal:
-            subject = describe("build", server.external_id, size) | {"server_id": server.id}
-            return await self._refuse(refusal, NO_ROOM_TO_GROW, subject)
+            return await self._objection(Trial.of_build(form, server), refusal, subject)
 
     async def deployable(self, call: Call) -> Reply:
         reply = await self._upstream.send(call)
-        if reply.error_code == NO_NODE:  # It ends a paid order just as Roost's own refusal would.
-            full = NoCapacity("The panel itself has no node with room.", limited_by=[])
-            await self._refuse(full, NO_NODE, describe("deployable", None, size_asked(call)))
-        if (offer := read_offer(call, reply)) is None:
-            return reply if reply.status != 200 else _as_failure(reply)
+        if (listed := NodeList.read(call, reply)) is None:
+            return reply.as_failure()
+        subject, pelican = describe("deployable", None, None), False
         try:
-            return offer.narrowed(*await self._roost.views.all())
-        except Refusal as refusal:
-            answer = await self._refuse(refusal, NO_NODE, describe("deployable", None, offer.size))
-            return offer.listing([]) if answer.status == 400 and offer.is_pelicans else answer
+            pelican = await self._kind.is_pelican()
+            search = NodeSearch.read(listed.form, pelican=pelican)
+            subject = describe("deployable", None, search.size)
+            return await self._offer(search, listed, pelican)
+        except Refusal as refusal:  # It ends a paid order, even if the panel had no node either.
+            answer = await self._refuse(refusal, subject)
+            if isinstance(refusal, NoCapacity) and pelican:
+                return listed.showing([], pelican=pelican)
+            return answer
 
-    async def _refuse(
-        self, refusal: Refusal | Rejection, no_room: str, subject: dict[str, object]
+    async def _offer(self, search: NodeSearch, listed: NodeList, pelican: bool) -> Reply:
+        views, freshness = await self._roost.views.all()
+        candidates = search.candidates(views)
+        # No poll shows ports, so staff may have added some since the last full read.
+        outdated = {node.id for node in candidates.values() if listed.has_new_ports(node)}
+        if outdated := outdated.union(search.lacking_only_ports(candidates.values())):
+            await self._roost.provisioning.reread_ports(outdated)
+            views, freshness = await self._roost.views.all()
+        nodes = search.best_first(views, freshness, candidates.keys() | listed.entries.keys())
+        failure = await listed.add(nodes, search.size, self._upstream)
+        if shown := [node for node in nodes if node.id in listed.entries]:
+            return listed.showing(shown, pelican=pelican)
+        if failure:
+            return failure
+        raise NoCapacity("The last room has just been taken in the panel.", limited_by=[])
+
+    async def _objection(
+        self, trial: Trial, refusal: Refusal | Rejection, subject: dict[str, object]
     ) -> Reply:
-        rejection = rejection_for(refusal, no_room=no_room)
-        # Such a buyer has a server, or is getting one.
-        if not isinstance(refusal, ExternalIdInUse | CallUnderWay):
+        """The panel's objection to the call, or failing that, Roost's own."""
+        objection = await trial.objection(self._upstream)
+        if objection is None:
+            return await self._refuse(refusal, subject)
+        # Nothing is wrong with an order whose port another has just taken, so staff are told.
+        if isinstance(refusal, PortsTaken) and refusal.node_ids and objection.refuses_a_port:
+            await self._refuse(refusal, subject)
+        return objection
+
+    async def _refuse(self, refusal: Refusal | Rejection, subject: dict[str, object]) -> Reply:
+        rejection = rejection_for(refusal, call=str(subject["call"]))
+        # No order is lost if its buyer has a server or is getting one, or if none could be made.
+        if not isinstance(refusal, ExternalIdInUse | CallUnderWay | HopelessDeploy):
             limited_by = refusal.members.get("limited_by") if isinstance(refusal, Refusal) else None
             data = subject | {"status": rejection.status, "detail": rejection.detail}
             log.warning("The gateway refused a call.", **data)
@@ -108,15 +158,3 @@ class Enforcer:
                     self._roost.database, "refused", data | {"limited_by": limited_by}
                 )
         return rejection.to_reply()
-
-
-def _is_proof(reply: Reply) -> bool:
-    return reply.status == 200 and isinstance(reply.document, dict) and "data" in reply.document
-
-
-def _as_failure(reply: Reply) -> Reply:
-    """A 200 from a login page must not reach a billing module, which would take it for success."""
-    if reply.status >= 300:
-        return reply
-    detail = "Roost got an answer that is not the panel's. Check ROOST_PANEL_URL."
-    return Rejection(502, "HttpException", detail).to_reply()

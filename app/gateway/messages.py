@@ -1,7 +1,7 @@
 """Calls and replies in the panel's protocol. They carry secrets, so none is stored or logged."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal
@@ -17,6 +17,8 @@ from app.values import scrubbed
 
 # Pterodactyl passes Wings' own status on, even 401 or 429; Pelican makes every failure a 500.
 _WINGS_FAILED = ("DaemonConnectionException", "ConnectionException", "RequestException")
+METHOD_OVERRIDE = b"x-http-method-override"
+_OF_A_WRITE = (b"content-type", METHOD_OVERRIDE)
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -28,14 +30,19 @@ class Call:
     query: bytes = field(default=b"", repr=False)
     headers: Headers = field(default_factory=list, repr=False)
     body: bytes = field(default=b"", repr=False)
+    caller: str = ""  # its address, which the panel checks against the key's allow-list
 
     def header(self, name: bytes) -> bytes:
         return next((value for key, value in self.headers if key == name), b"")
 
+    def with_header(self, name: bytes, value: bytes) -> "Call":
+        others = [header for header in self.headers if header[0] != name]
+        return replace(self, headers=[*others, (name, value)])
+
     def reading(self, path: str, query: bytes = b"") -> "Call":
-        """A GET with this caller's key."""
-        headers = [(key, value) for key, value in self.headers if key != b"content-type"]
-        return Call("GET", path, query, headers)
+        """A GET with this caller's key and address."""
+        headers = [header for header in self.headers if header[0] not in _OF_A_WRITE]
+        return Call("GET", path, query, headers, caller=self.caller)
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,15 @@ class Reply:
             return None
 
     @property
+    def is_a_list(self) -> bool:
+        return self.status == 200 and isinstance(self.document, dict) and "data" in self.document
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether it says no, rather than "not now". The panel redirects those who want no JSON."""
+        return 300 <= self.status < 500 and self.status != 429
+
+    @property
     def is_not_found(self) -> bool:
         return (self.status, self.error_code) == (404, "NotFoundHttpException")
 
@@ -78,11 +94,12 @@ class Reply:
 
     @property
     def refuses_a_port(self) -> bool:
+        """Whether the ports are all that the panel has against the order."""
         try:
             fields = [error["meta"]["source_field"] for error in self.document["errors"]]
         except (LookupError, TypeError):
             return False
-        return any(str(name).startswith("allocation.") for name in fields)
+        return {str(name).partition(".")[0] for name in fields} == {"allocation"}
 
     @cached_property
     def server(self) -> PanelServer | None:
@@ -92,6 +109,13 @@ class Reply:
             return parsing.record(PanelServer, self.document, "server")
         except Garbled:
             return None
+
+    def as_failure(self) -> "Reply":
+        """This, unless it is a 200 from a login page, which a module would take for success."""
+        if self.status >= 300:
+            return self
+        detail = "Roost got an answer that is not the panel's. Check ROOST_PANEL_URL."
+        return Rejection(502, "HttpException", detail).to_reply()
 
     def to_response(self) -> Response:
         response = Response(self.body, self.status)

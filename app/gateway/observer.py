@@ -8,16 +8,20 @@ from typing import Any, TypeVar
 import structlog
 
 from app.errors import ExternalIdInUse, NoCapacity, Refusal, TryLater
-from app.gateway.deployable import Offer, read_offer
+from app.gateway.deployable import NodeSearch
 from app.gateway.events import describe, record_event
+from app.gateway.form import Form
 from app.gateway.messages import Call, Rejection, Reply
+from app.gateway.node_list import NodeList
+from app.gateway.overselling import was_oversold
+from app.gateway.panel_kind import KindCache
 from app.gateway.parsing import read_create, read_resize
 from app.gateway.upstream import Upstream
-from app.panel.records import PanelServer
-from app.placement.sizes import RESOURCES, Size
+from app.placement.sizes import Size
 from app.provisioning.dry_run import DryRun, remove_shadow
 from app.reconcile.gateway_replies import ServerSeen, note
 from app.services import Services
+from app.web.bodies import LARGEST_BODY
 
 LONGEST_DELAY = 0.75  # seconds, before a call and again after it; WHMCS allows five in all
 
@@ -39,13 +43,14 @@ class Verdict:
     detail: str | None = None
     shadow_id: int | None = None
     resized_from: Size | None = None
+    is_about_a_field: bool = False  # Under `enforce`, the panel's own objection would come first.
 
     def placed(self, result: DryRun) -> None:
         self.would = "pass" if result.node_id is None else "place"
         self.node_id, self.shadow_id = result.node_id, result.shadow_id
 
     def refused(self, refusal: Refusal | Rejection) -> None:
-        self.detail = refusal.detail
+        self.detail, self.is_about_a_field = refusal.detail, isinstance(refusal, Rejection)
         if isinstance(refusal, NoCapacity):
             self.limited_by = refusal.members["limited_by"]
         if not isinstance(refusal, ExternalIdInUse):  # That would take a look-up to judge.
@@ -54,10 +59,13 @@ class Verdict:
 
 class Observer:
     largest_body = 16 * 2**20  # Generous, since observing should refuse nothing.
+    needs_proof = False
 
     def __init__(self, roost: Services, upstream: Upstream) -> None:
         self._roost, self._upstream = roost, upstream
+        self._kind = KindCache(roost.database)
         self._background: set[asyncio.Task[Any]] = set()
+        self._unnoted: set[asyncio.Event] = set()  # for each call whose server is not yet mirrored
 
     async def create(self, call: Call) -> Reply:
         return await self._watch(call, self._judge_create(call))
@@ -67,17 +75,18 @@ class Observer:
 
     async def deployable(self, call: Call) -> Reply:
         reply = await self._upstream.send(call)
-        if offer := read_offer(call, reply):
-            await self._briefly(self._record(self._judge_offer(offer), reply))
+        if len(call.body) <= LARGEST_BODY and (listed := NodeList.read(call, reply)):
+            await self._briefly(self._judge_list(listed))
         return reply
 
     async def _watch(self, call: Call, judging: Coroutine[Any, Any, Verdict]) -> Reply:
         verdict = await self._briefly(judging)
+        self._unnoted.add(noted := asyncio.Event())
         try:
             reply = await self._upstream.send(call)
         except Rejection as failure:
             reply = failure.to_reply()
-        await self._briefly(self._record(verdict, reply))
+        await self._briefly(self._conclude(verdict, reply, noted))
         return reply
 
     async def _briefly(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -97,7 +106,7 @@ class Observer:
     async def _judge_create(self, call: Call) -> Verdict:
         verdict = Verdict("create")
         try:
-            order = read_create(call.body)
+            order = read_create(_form(call), pelican=await self._kind.is_pelican())
             verdict.external_id, verdict.size = order.external_id, order.size
             verdict.placed(await self._roost.provisioning.try_create(order))
         except (Refusal, Rejection) as refusal:
@@ -110,52 +119,60 @@ class Observer:
             if found := await self._roost.provisioning.locate(server_id):
                 server = found.server
                 verdict.external_id, verdict.resized_from = server.external_id, server.size
-                order = read_resize(call.body, server.size, server.overhead_memory)
+                order = read_resize(_form(call), server.size, server.overhead_memory)
                 verdict.size = order.size
                 verdict.placed(await self._roost.provisioning.try_resize(found, order))
         except (Refusal, Rejection) as refusal:
             verdict.refused(refusal)
         return verdict
 
-    async def _judge_offer(self, offer: Offer) -> Verdict:
-        verdict = Verdict("deployable", size=offer.size)
+    async def _judge_list(self, listed: NodeList) -> None:
+        search = NodeSearch.read(listed.form, pelican=await self._kind.is_pelican())
+        verdict = Verdict("deployable", "pass", size=search.size)
         try:
-            offer.narrowed(*await self._roost.views.all())
-            verdict.would = "pass"
+            views, freshness = await self._roost.views.all()
+            search.best_first(views, freshness, search.candidates(views))
         except Refusal as refusal:
             verdict.refused(refusal)
-        return verdict
+        await self._record(verdict, listed.reply)
 
-    async def _record(self, judged: Awaitable[Verdict], reply: Reply) -> None:
-        verdict = await judged
-        if server := reply.server:
-            await note(self._roost.writer, ServerSeen(server, verdict.resized_from))
-        async with self._roost.database.autocommit() as connection:
-            await remove_shadow(connection, verdict.shadow_id)
-        if not _got_past_the_key(reply):
-            return
-        elsewhere = bool(server and verdict.node_id and verdict.node_id != server.node)
-        short = not set(RESOURCES).isdisjoint(verdict.limited_by)
+    async def _conclude(
+        self, judged: Awaitable[Verdict], reply: Reply, noted: asyncio.Event
+    ) -> None:
+        try:
+            verdict = await judged
+            if server := reply.server:
+                await note(self._roost.writer, ServerSeen(server, verdict.resized_from))
+            async with self._roost.database.autocommit() as connection:
+                await remove_shadow(connection, verdict.shadow_id)
+        finally:
+            noted.set()
+            self._unnoted.discard(noted)
+        if reply.status not in (401, 403) or reply.blames_wings:  # It is no order if it may not be.
+            await self._record(verdict, reply)
+
+    async def _record(self, verdict: Verdict, reply: Reply) -> None:
+        server, oversold = reply.server, False
+        if server and verdict.would != "pass":
+            for other in list(self._unnoted):  # The panel may have made its server first.
+                await other.wait()
+            oversold = await was_oversold(self._roost, server, resized_from=verdict.resized_from)
+        is_the_panels_to_refuse = reply.is_refusal and verdict.is_about_a_field
         data = describe(verdict.call, verdict.external_id, verdict.size) | {
-            "would": verdict.would,
+            "would": "pass" if is_the_panels_to_refuse else verdict.would,
             "would_node_id": verdict.node_id,
             "limited_by": verdict.limited_by,
             "detail": verdict.detail,
             "panel_status": reply.status,
             "server_id": server and server.id,
             "node_id": server and server.node,
-            "elsewhere": elsewhere,
-            "oversold": bool(server and (short or (elsewhere and await self._overfills(server)))),
+            "elsewhere": bool(server and verdict.node_id and verdict.node_id != server.node),
+            "oversold": oversold,
         }
         await record_event(self._roost.database, "observed", data)
 
-    async def _overfills(self, server: PanelServer) -> bool:
-        views, _ = await self._roost.views.all()
-        nodes = filter(None, (view.node(server.node) for view in views))
-        return any(node.overfull_in(node.policy.charge(server.size)) for node in nodes)
 
-
-def _got_past_the_key(reply: Reply) -> bool:
-    """Strangers must not be able to fill the report."""
-    refused_for_room = reply.status == 400 and str(reply.error_code).startswith("NoViable")
-    return reply.status < 300 or reply.status == 422 or refused_for_room or reply.blames_wings
+def _form(call: Call) -> Form:
+    if len(call.body) > LARGEST_BODY:
+        raise Rejection(413, "HttpException", "The body is too large to judge.")
+    return Form(call)

@@ -4,15 +4,23 @@ from app.errors import ExternalIdInUse, InvalidRequest, InvalidState, NoCapacity
 from app.gateway.messages import Rejection
 from app.provisioning.named_ports import PortsTaken
 
+NO_NODE = "NoViableNodeException"
+NO_PORT = "NoViableAllocationException"
 
-def rejection_for(refusal: Refusal | Rejection, *, no_room: str) -> Rejection:
+
+def rejection_for(refusal: Refusal | Rejection, *, call: str) -> Rejection:
     """WHMCS reads any 400 as "no nodes", so nothing else gets one."""
     if isinstance(refusal, Rejection):
         return refusal
     detail = f"Roost: {refusal.detail}"
     match refusal:
+        case NoCapacity() if call == "build":
+            return Rejection(400, "DisplayException", detail)
         case NoCapacity():
-            return Rejection(400, no_room, detail)
+            # ClientXCMS knows this kind of error by the words "for automatic deployment".
+            lacks_a_port = call == "create" and refusal.members["limited_by"] == ["ports"]
+            code = NO_PORT if lacks_a_port else NO_NODE
+            return Rejection(400, code, f"{detail} No node is left for automatic deployment.")
         case ExternalIdInUse():
             return Rejection.invalid(
                 "external_id", "unique", "The external id has already been taken."

@@ -92,7 +92,7 @@ async def _routing(settings: Settings, panel_url: str, public_url: str | None) -
         return Finding("gateway", "failed", "The panel's address does not answer.", "Check it.")
     if wrong := reaching.symmetric_difference(GATEWAY_ROUTES):
         routes = ", ".join(" ".join(route) for route in sorted(wrong))
-        cure = "Use the nginx or Caddy snippet that Roost ships."
+        cure = "Use the nginx, Caddy or Apache snippet that Roost ships."
         return Finding("gateway", "failed", f"These go to the wrong place: {routes}.", cure)
     if settings.gateway == "off":
         detail = "Orders reach Roost, but its gateway is off, so they all fail."

@@ -23,8 +23,18 @@ def server_order(external_id="1042", memory=1024, disk=1024, cpu=0, **more):
     }
 
 
+def build_order(server, **limits):
+    """Flat, as the modules send it."""
+    present = {"memory": server.memory, "disk": server.disk, "cpu": server.cpu}
+    features = {"databases": 0, "allocations": 0, "backups": 0}
+    rest = {"allocation": server.allocation_id, "feature_limits": features, "swap": 0, "io": 500}
+    return present | rest | limits
+
+
 def deploy(*locations, **more):
-    return {"locations": list(locations), "dedicated_ip": False, "port_range": [], **more}
+    """One that every panel takes. Pelican pays no heed to the locations."""
+    places = {"locations": list(locations), "tags": []}
+    return places | {"dedicated_ip": False, "port_range": [], **more}
 
 
 def panel_error(response):
@@ -36,12 +46,18 @@ def panel_error(response):
 
 
 def writes(panel):
-    return [call for call in panel.requests if call.method != "GET"]
+    """The writes that reached the panel, but for trials, which it cannot carry out."""
+    return [call for call in panel.requests if call.method != "GET" and not is_trial(call)]
+
+
+def is_trial(call):
+    is_nameless = (call.method, call.path) == ("POST", "/servers") and "name" not in call.body
+    return is_nameless or b'"trial"' in call.content or call.content.endswith(b"!")
 
 
 class Billing:
-    def __init__(self, url, key):
-        self.http = http_client(url + ROOT, key)
+    def __init__(self, url, key, address=None):
+        self.http = http_client(url + ROOT, key, address)
         self.http.headers["Accept"] = "application/json"
 
     def create(self, external_id="1042", timeout=60, **fields):
@@ -53,20 +69,10 @@ class Billing:
         return answer.json()["attributes"]
 
     def resize(self, server, **limits):
-        """Flat, as both modules send it."""
-        present = {"memory": server.memory, "disk": server.disk, "cpu": server.cpu}
-        body = {
-            "allocation": server.allocation_id,
-            "feature_limits": {"databases": 0, "allocations": 0, "backups": 0},
-            **present,
-            "swap": 0,
-            "io": 500,
-            **limits,
-        }
-        return self.http.patch(f"/servers/{server.id}/build", json=body)
+        return self.http.patch(f"/servers/{server.id}/build", json=build_order(server, **limits))
 
-    def deployable(self, memory=1024, disk=1024):
-        query = {"memory": memory, "disk": disk, "include[0]": "allocations"}
+    def deployable(self, memory=1024, disk=1024, **more):
+        query = {"memory": memory, "disk": disk, "include[0]": "allocations", **more}
         return self.http.get("/nodes/deployable", params=query)
 
     def offers(self, **size):

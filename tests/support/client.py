@@ -15,14 +15,15 @@ def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
-def http_client(url, key=None):
+def http_client(url, key=None, address=None):
+    """`address` is the loopback address to call from."""
+    limits = httpx.Limits(max_connections=None, keepalive_expiry=2)
     return httpx.Client(
         base_url=url,
         headers=bearer(key) if key else {},
         timeout=60,
-        verify=_NO_TLS,
         trust_env=False,
-        limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
+        transport=httpx.HTTPTransport(verify=_NO_TLS, limits=limits, local_address=address),
     )
 
 

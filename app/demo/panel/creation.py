@@ -87,11 +87,7 @@ def _read_fields(panel: PanelState, form: Form) -> dict[str, Any]:
 
 
 def _read_external_id(panel: PanelState, form: Form) -> str | None:
-    external_id: str | None
-    if panel.is_pelican and isinstance(number := form.get("external_id"), int):
-        external_id = str(number)
-    else:
-        external_id = form.text("external_id", longest=255 if panel.is_pelican else 191)
+    external_id = form.text("external_id", longest=255 if panel.is_pelican else 191)
     if external_id is not None and panel.find_server(external_id):
         form.reject("external_id", "unique", "The {} has already been taken.")
     return external_id

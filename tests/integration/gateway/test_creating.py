@@ -8,6 +8,7 @@ from tests.support.billing import deploy, panel_error, server_order, writes
 from tests.support.client import ok, ports_of
 
 NO_NODE = (400, "NoViableNodeException")
+NO_PORT = (400, "NoViableAllocationException")
 INVALID = (422, "ValidationException")
 
 
@@ -101,7 +102,7 @@ def test_deploys_three_fields_are_honoured_leniently(panel, gateway):
     assert created("c", 1, port_range=["junk", " 25570-25575 "]) == (small.id, 25575)
     assert created("d", 1, port_range=["80-90", "9-"]) == (small.id, 25583)
     assert created("e", 1, dedicated_ip="1") == (small.id, 30000)
-    assert panel_error(billing.create("f", deploy=deploy(port_range=["30001"]))) == NO_NODE
+    assert panel_error(billing.create("f", deploy=deploy(port_range=["30001"]))) == NO_PORT
     assert panel_error(billing.create("g", deploy=deploy(99))) == NO_NODE
 
     api.policy(eggs={"1": {"ports": {"count": 2, "adjacent": True}}})
@@ -116,8 +117,9 @@ def test_pelican_deploys_to_a_node_with_any_of_the_tags(panel, gateway):
     fast = panel.add_node(tags=["fra", "nvme"], memory=4096)
     _, billing = gateway()
 
-    assert billing.created(deploy={"tags": ["nvme"], "port_range": []})["node"] == fast.id
-    assert panel_error(billing.create("2", deploy={"tags": ["mars"]})) == NO_NODE
+    assert billing.created(deploy=deploy(tags=["nvme"]))["node"] == fast.id
+    assert panel_error(billing.create("2", deploy=deploy(tags=["mars"]))) == NO_NODE
+    assert billing.created("3", deploy=deploy(99, tags=[])), "beside tags, locations are ignored"
 
 
 def test_a_shops_hold_is_where_the_server_lands(panel, gateway):
@@ -193,7 +195,7 @@ def test_a_strict_rule_binds_an_order(panel, gateway):
     api, billing = gateway()
     ok(api.admin.put("/v1/admin/rules/apart", json={"kind": "separate", "members": [1, 2]}))
 
-    assert panel_error(billing.create("2", allocation={"default": 1})) == NO_NODE
+    assert panel_error(billing.create("2", allocation={"default": 2})) == NO_NODE
     assert billing.created("2")["node"] == other.id
 
 

@@ -15,13 +15,14 @@ def test_nodes_come_best_first_without_those_that_roost_would_refuse(panel, gate
     panel.add_node(ports=0)
     api, billing = gateway()
     hold = api.hold(memory=512)
-    [unmirrored] = panel.add_ports(large, [27015])
+    panel.add_ports(large, [27015])
+    api.policy(defaults={"exclude_ports": ["27015"]})
 
     offers = billing.offers()
 
     assert list(offers) == [large.id, small.id]
     assert offers == {large.id: [3], small.id: [1, 2]}
-    assert (held_port(hold), unmirrored.server_id) == (4, None)
+    assert held_port(hold) == 4
 
 
 @pytest.mark.parametrize("flavour", ["pterodactyl", "pelican"])
@@ -77,3 +78,49 @@ def test_a_node_that_is_only_for_an_egg_is_listed_last(panel, gateway):
     assert list(billing.offers()) == [plain.id, special.id]
     assert billing.create(allocation={"default": 1}).status_code == 400
     assert billing.created(allocation={"default": 1}, egg=5)["node"] == special.id
+
+
+@pytest.mark.parametrize("flavour", ["pterodactyl", "pelican"])
+def test_nodes_that_the_panel_leaves_out_are_listed_if_roost_would_sell_them(
+    panel, gateway, monkeypatch
+):
+    monkeypatch.setattr("app.gateway.node_list.NODES_A_PAGE", 2)
+    elsewhere = panel.add_node(location=panel.add_location("us"))
+    eu = panel.add_location("eu")
+    full = [panel.add_node(memory=2048, location=eu) for _ in range(3)]
+    for node in full:
+        panel.add_server(node, memory=2048)
+    api, billing = gateway()
+    api.policy(locations={"eu": {"memory_overallocate": 50}})
+    panel.add_server(full[1], memory=1024)  # Roost has not seen that this one is full.
+    place = {"tags[0]": "eu", "location_ids[0]": eu.id}
+
+    offers = billing.offers(**place)
+
+    assert set(offers) == {full[0].id, full[2].id}
+    assert set(billing.offers()) == {elsewhere.id, *offers}
+    assert billing.created(allocation={"default": offers[full[2].id][0]})["node"] == full[2].id
+    assert api.events(type="gateway.refused") == []
+
+
+def test_pages_are_cut_from_roosts_own_list(panel, gateway):
+    nodes = [panel.add_node(memory=memory) for memory in (4096, 65536, 8192)]
+    panel.add_node(maintenance_mode=True)
+    _, billing = gateway()
+
+    pages = [list(billing.offers(page=page, per_page=2)) for page in (1, 2)]
+
+    assert pages == [[nodes[1].id, nodes[2].id], [nodes[0].id]]
+    counts = billing.deployable(page=2, per_page=2).json()["meta"]["pagination"]
+    assert (counts["total"], counts["count"], counts["total_pages"]) == (3, 1, 2)
+
+
+def test_ports_that_staff_have_just_added_are_offered(panel, gateway):
+    node = panel.add_node(ports=0)
+    _, billing = gateway()
+    first = panel.add_ports(node, [27000])
+
+    assert billing.deployable(**{"include[0]": ""}).status_code == 200
+    added = panel.add_ports(node, range(27001, 27006))
+
+    assert billing.offers() == {node.id: [port.id for port in (*first, *added)]}

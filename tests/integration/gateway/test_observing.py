@@ -1,8 +1,11 @@
 """`observe` changes nothing, and records what `enforce` would have done."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from app.demo.panel import Reply
 from tests.support.billing import Billing, server_order, writes
 from tests.support.client import at_once, ok
 from tests.support.replica import eventually
@@ -83,3 +86,31 @@ def test_the_report_sums_up_for_a_host_who_is_deciding(panel, gateway, roost):
     }
     lines = [line.split() for line in roost.output("gateway", "report").splitlines()]
     assert ["Would", "have", "been", "refused", "2", "1"] in lines
+
+
+def test_orders_that_the_panel_fails_are_counted_and_oversell_nothing(panel, gateway, monkeypatch):
+    """Roost judges that the first two have the room. They fail, which leaves it to others."""
+    monkeypatch.setattr("app.gateway.observer.LONGEST_DELAY", 30)
+    panel.add_node(memory=3072)
+    api, billing = gateway("observe")
+    go_on = threading.Event()
+
+    def crash(call, reply):
+        if call.body.get("name") == "doomed":
+            go_on.wait(30)
+            return Reply.json(500, {"errors": [{"code": "QueryException"}]})
+        return None
+
+    panel.interceptor = crash
+    with ThreadPoolExecutor(7) as threads:
+        for name in "ab":
+            threads.submit(billing.create, name, name="doomed", user=None)
+        eventually(lambda: len(writes(panel)) == 2)
+        for port in range(1, 6):
+            threads.submit(billing.create, str(port), allocation={"default": port})
+        eventually(lambda: len(panel.servers) == 5)
+        go_on.set()
+
+    events = observed(api, 7)
+    assert sorted(each["panel_status"] for each in events) == [201] * 5 + [500] * 2
+    assert sorted(each["server_id"] for each in events if each["oversold"]) == [4, 5]

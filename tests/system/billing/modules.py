@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tests.support import billing
 from tests.support.client import http_client
 
 FEATURES = {"databases": 0, "allocations": 0, "backups": 1}
@@ -181,7 +182,7 @@ def failure(action, *arguments, **keywords):
 
 
 def writes(panel):
-    return [call for call in panel.requests if (call.method, call.path) == ("POST", "/servers")]
+    return [call for call in billing.writes(panel) if call.path == "/servers"]
 
 
 def ports_on_panel(panel, service):

@@ -21,8 +21,8 @@ def test_it_creates_and_resizes_servers_while_there_is_room(panel, install, ngin
         servers.update_server_build(server["id"], server["allocation"], memory, **sizes)
 
     deployed = create(location_ids=[node.location_id])
-    last_port = panel.allocations_on(node)[-1]
-    assert create(default_allocation=last_port.id)["allocation"] == last_port.id
+    port = panel.allocations_on(node)[5]
+    assert create(default_allocation=port.id)["allocation"] == port.id
     resize(deployed, 4096)
     assert api.memory_on(node) == (6144, 2048)
 

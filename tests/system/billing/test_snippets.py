@@ -7,12 +7,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
-import httpx
 import pytest
 
 from benchmarks.ports import free_port
 from tests.support.billing import panel_error
-from tests.support.client import bearer, http_client
+from tests.support.client import http_client
 from tests.support.processes import outside_program
 from tests.support.replica import eventually
 from tests.support.web_servers import Apache, Caddy, Daemon, Nginx
@@ -41,7 +40,7 @@ FOR_THE_PANEL = [
     ("GET", "/v1/admin/events", ""),
     ("GET", "/server/1a2b3c4d", ""),
 ]
-# The panel takes each of these for one of the three routes, or can be told to by a method override.
+# Some panel takes each of these for one of the three routes.
 OTHER_SPELLINGS = [
     ("POST", f"{API}/servers/", "/servers"),
     ("POST", f"{API}/servers//", "/servers"),
@@ -139,9 +138,8 @@ def send(url, method, target, body=""):
 
 
 def order_from(address, url, headers=()):
-    transport = httpx.HTTPTransport(local_address=address, verify=False)
-    with httpx.Client(transport=transport, headers=dict(headers), trust_env=False) as client:
-        return client.post(f"{url}{API}/servers", json={}, headers=bearer(KEY))
+    with http_client(url, KEY, address) as client:
+        return client.post(f"{API}/servers", json={}, headers=dict(headers))
 
 
 def answered_by(name, status=201):
@@ -213,7 +211,8 @@ def test_with_pass_orders_reach_the_panel_once_while_roost_is_down(web, php, clo
 
 
 def test_an_order_that_reached_roost_is_never_passed_on_or_repeated(web, php, stand_in):
-    web.serve_php(php, stand_in.server_port, "pass", {"=180": "=1"} if isinstance(web, Apache) else {" 180s": " 1s"})
+    impatient = {"=180": "=1"} if isinstance(web, Apache) else {" 180s": " 1s"}
+    web.serve_php(php, stand_in.server_port, "pass", impatient)
 
     def order(wish, body="{}"):
         return send(web.url, "POST", f"{API}/servers?{wish}", body)

@@ -48,7 +48,7 @@ def test_an_order_is_finished_after_whmcs_has_hung_up(panel, install, whmcs):
     hung_up = threading.Event()
 
     def slow_wings(call, reply):
-        if (call.method, call.path) == ("POST", "/servers"):
+        if reply.status == 201 and call.path == "/servers":
             hung_up.wait(30)
 
     panel.interceptor = slow_wings

@@ -3,11 +3,14 @@
 import http.client
 import json
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from app.web.shutdown import GRACE_SECONDS
+from tests.support.billing import Billing
 from tests.support.client import STORE_KEY, bearer, order
 from tests.support.replica import eventually
 
@@ -99,3 +102,21 @@ def test_a_worker_that_dies_is_replaced(node, roost):
 
     eventually(lambda: len(workers() - before) == len(before) == 2)
     assert service.wait_for().api.hold()["status"] == "pending"
+
+
+def test_a_call_through_the_gateway_is_finished(panel, roost):
+    server = panel.add_server(panel.add_node())
+    service = roost.start("serve", gateway="enforce").wait_for()
+    service.api.close()
+    sockets = psutil.Process(service.process.pid).net_connections
+
+    def stop_roost_meanwhile(call, reply):
+        if call.method == "PATCH":
+            service.process.terminate()
+            eventually(lambda: all(each.status != psutil.CONN_LISTEN for each in sockets("tcp")))
+            time.sleep(GRACE_SECONDS + 0.5)
+
+    panel.interceptor = stop_roost_meanwhile
+
+    assert Billing(service.api.url, panel.key).resize(server, memory=2048).status_code == 200
+    assert service.process.wait(30) == 0
