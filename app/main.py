@@ -22,6 +22,7 @@ from app.monitoring.history import take_samples
 from app.monitoring.retention import prune, tidy
 from app.monitoring.rollup import roll_up
 from app.provisioning import calls
+from app.reservations import line_watch
 from app.services import Services
 from app.settings import Settings
 from app.stock import sold_out
@@ -37,6 +38,9 @@ def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel
     track = partial(sold_out.track_sold_out, database, services.stock)
     yield Job("sold-out", track, sold_out.CHECK_SECONDS)
     yield Job("calls", services.provisioning.renew_calls, calls.RENEW_SECONDS)
+    yield Job(
+        "lines", partial(line_watch.watch_lines, database, views, writer), line_watch.CHECK_SECONDS
+    )
     yield Job("samples", partial(take_samples, database, views), 60)
     yield Job("roll-up", partial(roll_up, database), 60)
     yield Job("refusals", services.reservations.refusals.write, 1)

@@ -16,6 +16,7 @@ from app.placement.rules import UNCONSTRAINED, Constraints, MemberNodes, Rule, R
 from app.policy.rules import RuleDocument, delete_rule, read_rules, rules_reaching, save_rule
 from app.reconcile.apply import mirror_transaction
 from app.reservations import storage
+from app.reservations.line_watch import reconsider_lines
 from app.reservations.prefetch import Needs, Prefetched, member_nodes_of
 from app.reservations.writer import Writer
 from app.values import external_key
@@ -40,11 +41,13 @@ class RuleService:
             await save_rule(connection, rule_id, rule)
             await _require_satisfiable(connection, rule_id, rule)
             await _record(connection, actor, rule_id, rule)
+            await reconsider_lines(connection)
             [status] = await _statuses(connection, {rule_id: rule})
         return status
 
     async def delete(self, rule_id: str, actor: str) -> None:
         async with self._database.transaction() as connection:
+            await reconsider_lines(connection)
             if not await delete_rule(connection, rule_id):
                 raise _not_found(rule_id)
             await _record(connection, actor, rule_id, None)

@@ -136,12 +136,21 @@ class NewReservation(Sized):
     external_id: Name | None = Field(None, description="What the panel's server will be given.")
     customer: Name | None = None
     metadata: JsonObject = Field(default_factory=dict)
+    wait_seconds: Ttl | None = Field(
+        None, description="If nothing fits, wait in line for this long. Not for an item of a cart."
+    )
 
     def to_order(self) -> Order:
         assert self.location is not None, "a request that names a plan is completed first"
         ttl = timedelta(seconds=self.ttl_seconds)
         return Order(
-            self.location, self.to_requested(), ttl, self.external_id, self.customer, self.metadata
+            self.location,
+            self.to_requested(),
+            ttl,
+            self.external_id,
+            self.customer,
+            self.metadata,
+            timedelta(seconds=self.wait_seconds) if self.wait_seconds else None,
         )
 
 
@@ -162,6 +171,14 @@ class NewBatch(Body):
 
     items: list[NewReservation] = Field(min_length=1, max_length=LARGEST_CART)
     colocation: CartRule | None = None
+
+    @model_validator(mode="after")
+    def _none_waits(self) -> Self:
+        for number, item in enumerate(self.items):
+            if item.wait_seconds:
+                reason = "is only for a single hold: a cart is held whole, or not at all"
+                raise FieldConflict(f"items.{number}.wait_seconds", reason)
+        return self
 
     def normalized(self) -> object:
         return super().normalized(), [item.normalized() for item in self.items]

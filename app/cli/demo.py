@@ -15,7 +15,7 @@ from app.db.migrate import migrate
 from app.demo.buyers import simulated_buyers
 from app.demo.fleet import DEMO_POLICY, populate
 from app.demo.history import make_up_history
-from app.demo.panel import SimulatedPanel
+from app.demo.panel import Flavour, SimulatedPanel
 from app.demo.plans import CLIENT, publish_plans
 from app.demo.price_page import price_page
 from app.keys.keyring import Keyring
@@ -29,7 +29,7 @@ from app.sync.leader import sync_once
 INSTALL_SECONDS = 5
 
 
-def run_demo(port: int, *, buyers: bool) -> None:
+def run_demo(port: int, *, buyers: bool, flavour: Flavour) -> None:
     # The demo must never touch a real panel, database or receiver, whatever is configured.
     given = Settings.load(
         panel_url=None, panel_key=None, database_url=None, webhook_url=None, notify_urls=None
@@ -37,7 +37,7 @@ def run_demo(port: int, *, buyers: bool) -> None:
     with (
         bind("127.0.0.1", port) as listener,
         throwaway_cluster() as database_url,
-        SimulatedPanel("pterodactyl") as panel,
+        SimulatedPanel(flavour) as panel,
     ):
         populate(panel)
         panel.serve_wings()
@@ -86,7 +86,7 @@ def _welcome(url: str, shop_url: str, keys: dict[Role, str], panel: SimulatedPan
     admin_key, store_key = keys[Role.ADMIN], keys[Role.STORE]
     order = {"location": "eu", "memory": 4096, "disk": 20480, "cpu": 200}
     return f"""
-Roost is running on a simulated panel with {len(panel.nodes)} made-up nodes,
+Roost is running on a simulated {panel.flavour.title()} panel with {len(panel.nodes)} made-up nodes,
 and a made-up month of history.
 Nothing is kept. Ctrl-C stops it.
 

@@ -6,7 +6,7 @@ import signal
 import sys
 from contextlib import ExitStack
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -92,13 +92,16 @@ def serve(
 def demo(
     port: Port = 8000,
     buyers: Annotated[bool, typer.Option("--buyers", help="Have simulated buyers shop.")] = False,
+    panel: Annotated[
+        Literal["pterodactyl", "pelican"], typer.Option(help="The panel to simulate.")
+    ] = "pterodactyl",
 ) -> None:
     """Try Roost on a simulated panel and a throw-away database."""
     _exit_cleanly_on_signals()
     from app.cli.demo import run_demo
 
     configure_logging(logging.WARNING)
-    run_demo(port, buyers=buyers)
+    run_demo(port, buyers=buyers, flavour=panel)
 
 
 @roost.command()

@@ -6,6 +6,7 @@ SECTIONS = {
     "Overview": link(),
     "Reservations": link("reservations"),
     "Stock": link("stock"),
+    "Waiting": link("waiting"),
     "Demand": link("demand"),
     "Where would this go?": link("explain"),
 }

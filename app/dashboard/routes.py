@@ -8,7 +8,16 @@ from starlette.types import Scope
 from app.dashboard import actions, guards, login
 from app.dashboard.context import Site, Visitor, page_router
 from app.dashboard.links import link
-from app.dashboard.pages import demand, explain, location, overview, plans, reservations, stock
+from app.dashboard.pages import (
+    demand,
+    explain,
+    location,
+    overview,
+    plans,
+    reservations,
+    stock,
+    waiting,
+)
 from app.errors import RouteNotFound
 from app.keys.sessions import Sessions
 from app.services import Services
@@ -17,6 +26,7 @@ from app.settings import Settings
 _PARTS = (
     login,
     overview,
+    waiting,
     location,
     reservations,
     stock,

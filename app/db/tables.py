@@ -36,6 +36,7 @@ OptionalJson = JSONB(none_as_null=True)
 IS_LIVE = text("status IN ('pending', 'confirmed')")
 IS_FINISHED = text("status IN ('fulfilled', 'expired', 'cancelled')")
 IS_IN_LINE = text("in_line_since IS NOT NULL")
+IS_OPEN = text(f"({IS_LIVE} OR ({IS_IN_LINE} AND status = 'waiting'))")
 IS_CONFIRMED = text("status = 'confirmed'")
 IS_SALE_OF_A_PLAN = text("plan IS NOT NULL AND status IN ('confirmed', 'fulfilled')")
 # Not `number DESC`, which tempts the planner to walk every reservation in search of a rare one.

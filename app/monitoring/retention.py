@@ -87,7 +87,9 @@ async def _prune_reservations(
     hold = reservations.c
     is_sale = (hold.status == Status.FULFILLED) | (hold.kind == Kind.CREATE)
     has_server = is_sale & hold.server_id.is_not(None) & ~hold.server_gone
-    is_open = hold.status.in_((Status.PENDING, Status.CONFIRMED)) | hold.shortfall.is_not(None)
+    is_open = hold.status.in_(
+        (Status.WAITING, Status.PENDING, Status.CONFIRMED)
+    ) | hold.shortfall.is_not(None)
     is_over = ~(is_open | has_server) & (hold.updated_at < cutoff)
     oldest = (
         select(hold.id, hold.created_at)

@@ -27,7 +27,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Database, among
 from app.db.tables import (
     IS_FINISHED,
-    IS_LIVE,
+    IS_OPEN,
     Time,
     events,
     feed_cursors,
@@ -119,10 +119,10 @@ def _finished_in(hours: Collection[datetime], since: datetime | None = None) -> 
 
 def _live(since: datetime, now: datetime) -> Query:
     status = case((_hold.expires_at <= now, Status.EXPIRED.value), else_=_hold.status)
-    live = _counted(status, (Status.PENDING, Status.CONFIRMED, Status.EXPIRED))
+    live = _counted(status, (Status.WAITING, Status.PENDING, Status.CONFIRMED, Status.EXPIRED))
     # As an age, which keeps the planner from the index of every reservation's `created_at`.
     made_since = now - _hold.created_at <= now - since
-    return live.add_columns(_HOUR_MADE.label("hour")).where(IS_LIVE, made_since).group_by("hour")
+    return live.add_columns(_HOUR_MADE.label("hour")).where(IS_OPEN, made_since).group_by("hour")
 
 
 def _counted(status: ColumnElement[str], statuses: Collection[Status]) -> Query:

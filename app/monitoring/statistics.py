@@ -80,7 +80,10 @@ async def statistics(
 
     by_status = {status.value: sums[status] for status in Status}
     total = sum(by_status.values())
-    decided, converted = total - by_status[Status.PENDING], sum(by_status[s] for s in CONVERTED)
+    decided, converted = (
+        total - by_status[Status.PENDING] - by_status[Status.WAITING],
+        sum(by_status[s] for s in CONVERTED),
+    )
     return Statistics(
         total,
         by_status,

@@ -17,6 +17,7 @@ from app.provisioning.named_ports import NamedPorts, place_on_named_ports
 from app.provisioning.orders import CreateOrder
 from app.provisioning.swaps import make_swap
 from app.reservations.claims import Claim
+from app.reservations.commands.base import ForPaidOrder
 from app.reservations.matching import by_priority, is_plainly_not_for
 from app.reservations.model import UNPLACED, Reservation, Status
 from app.reservations.prefetch import Needs
@@ -33,7 +34,7 @@ class ServerMayExist(ExternalIdInUse):
 
 
 @dataclass(frozen=True, slots=True)
-class CreateServer:
+class CreateServer(ForPaidOrder):
     """Begin a call that creates a server, for the order's hold or for a new one of the gateway's.
 
     A shop's hold is not changed. The call's claim overlaps it, wherever the order is placed.
@@ -64,7 +65,8 @@ class CreateServer:
     def apply(self, work: UnitOfWork) -> Begun:
         earlier = self._earlier_calls(work)
         held = self._own_hold(work, earlier)
-        placed = self._place(work, self._as_ordered(work, held), held)
+        has_room = held is not None and held.is_live
+        placed = self._place(work, self._as_ordered(work, held), held if has_room else None)
 
         # Nothing has been changed so far, and nothing below refuses.
         if failed := self.instead_of:
@@ -87,7 +89,7 @@ class CreateServer:
             call=new_call(work.now, order.id, self.order.external_id, creates=True),
         )
         work.put_claim(claim)
-        return Begun(claim, held is not None, placed.tags, placed.swap)
+        return Begun(claim, has_room, placed.tags, placed.swap)
 
     def _earlier_calls(self, work: UnitOfWork) -> list[Claim]:
         """Find this order's unsettled calls, and refuse unless it is safe to send another.
@@ -115,11 +117,15 @@ class CreateServer:
         return [*calls, *filter(None, [failed])]
 
     def _own_hold(self, work: UnitOfWork, earlier: Collection[Claim]) -> Reservation | None:
-        """The live hold with the order's id, or the one that an earlier attempt made for it."""
+        """The reservation with the order's id, or the one that an earlier attempt made for it.
+
+        A shortfall or a waiting hold is the order's too, though it has no room to give it.
+        """
         memory, location_ids = self.order.size.memory, self.target.location_ids
         holds = [
             hold
-            for hold in by_priority(work.prefetched.holders_of(self._key), memory)
+            for hold in by_priority(work.prefetched.awaiting(self._key), memory)
+            if hold.is_open or hold.status is Status.EXPIRED
             if hold.client == GATEWAY or not is_plainly_not_for(hold, memory, location_ids)
         ]
         made = (work.prefetched.reservations.get(claim.subject or "") for claim in earlier)
@@ -138,6 +144,8 @@ class CreateServer:
         requested = RequestedServer(self.room, ports, labels, egg=self.order.egg)
         request = requested.under(work.view(location_id).policy)
         if held:
+            if not held.is_live:
+                held = held.on(location_id, UNPLACED, ()).confirmed(work.now)
             wanted = request.ports if held.client == GATEWAY else _also(held.ports, ports)
             return replace(held, size=self.room, ports=wanted, labels=held.labels | request.labels)
         return Reservation(

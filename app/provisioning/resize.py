@@ -10,13 +10,14 @@ from app.provisioning.calls import Begun, CallUnderWay, new_call, new_owner
 from app.provisioning.named_ports import PortsTaken
 from app.provisioning.orders import ResizeOrder
 from app.reservations.claims import Claim, subject_of_server
+from app.reservations.commands.base import ForPaidOrder
 from app.reservations.commands.upgrade import ServerReference, Upgrade, make_room_for
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 
 
 @dataclass(frozen=True, slots=True)
-class Resize:
+class Resize(ForPaidOrder):
     """Begin a build call. It claims the new totals, and is charged what the server lacks of them.
 
     So even a decrease has a claim: if the server is made smaller still before the panel carries
@@ -53,6 +54,10 @@ class Resize:
                 make_room_for(work, claim)
 
         is_held = held is not None and increase.within(promised)
+        in_line = (
+            each for each in work.prefetched.reservations_of(self.server_id) if each.in_line_since
+        )
+        held = held or next(in_line, None)
         if held is None and _charge(work, upgrade.claim) != NOTHING:
             held = work.create(upgrade.paid(work.now))
         claim = claim._replace(

@@ -14,7 +14,7 @@ from sqlalchemy import or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Mutex, acquire, among
-from app.db.tables import IS_LIVE, reservations
+from app.db.tables import IS_OPEN, reservations
 from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
 from app.inventory.twins import follow_twins
@@ -125,5 +125,5 @@ async def _awaited(
     affected = among(_hold.external_key, keys)
     if locked is None:  # A mismatch can also end when its server's node changes location.
         affected |= _hold.mismatched_server_id.is_not(None)
-    is_open = or_(IS_LIVE, _hold.shortfall.is_not(None))
+    is_open = or_(IS_OPEN, _hold.shortfall.is_not(None))
     return set(await connection.scalars(select(_hold.external_key).where(affected, is_open)))

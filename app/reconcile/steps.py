@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from app.inventory.queries import LocatedServer
-from app.inventory.rows import NodeRow
+from app.inventory.rows import NodeRow, Server
 from app.keys.roles import GATEWAY
 from app.placement.ports import Allocation
 from app.reconcile.claim_steps import (
@@ -43,6 +43,12 @@ def _holds_on(work: UnitOfWork, node_ids: Collection[int]) -> list[Reservation]:
     return oldest_first(h for view in views for h in view.holds.values() if h.node_id in node_ids)
 
 
+def _upgrades_in_line(work: UnitOfWork, node_ids: Collection[int]) -> list[Reservation]:
+    views = work.views.values() if node_ids else ()
+    in_line = (hold for view in views for hold in view.line.entries.values())
+    return oldest_first(h for h in in_line if h.kind is Kind.UPGRADE and h.node_id in node_ids)
+
+
 def follow_nodes(work: UnitOfWork, read: Reconciliation) -> None:
     """Take holds along when their node changes location, and off a node that is gone.
 
@@ -54,7 +60,7 @@ def follow_nodes(work: UnitOfWork, read: Reconciliation) -> None:
         if (after := edit.after)
         and not (edit.before and _identity(edit.before) == _identity(after))
     }
-    for hold in _holds_on(work, {*present, *read.gone_nodes}):
+    for hold in _holds_on(work, {*present, *read.gone_nodes}) + _upgrades_in_line(work, present):
         followed, node = hold, present.get(hold.node_id)
         if hold.awaits_server and hold.node_id in read.gone_nodes and not hold.node_is_gone:
             followed = replace(hold, gone_node_uuid=read.gone_nodes[hold.node_id])
@@ -95,14 +101,32 @@ def follow_ports(work: UnitOfWork, read: Reconciliation) -> None:
 
 def part_from_gone_servers(work: UnitOfWork, read: Reconciliation) -> None:
     """End what depended on servers that are gone. Notes the sales that were never installed."""
-    gone = read.gone_server_ids
+    gone: dict[int | None, Server] = {s.id: s for e in read.change.servers if (s := e.departed)}
     orphans = (h for h in work.prefetched.reservations.values() if h.present_server_id in gone)
     for hold in oldest_first(orphans):
         parted = replace(work.prefetched.reservations[hold.id], server_gone=True, kept_ip=None)
         if hold.is_live:
             _cancel_upgrade(work, parted)
-        elif work.save(parted, None, SYSTEM).fallback:
-            read.uninstalled.append(parted)
+        elif hold.in_line_since:
+            why = Shortfall.SERVER_GONE
+            hopeless = replace(parted.falling_short(why, work.now), in_line_since=None)
+            work.save(hopeless, "shortfall", SYSTEM, reason=why)
+        elif hold.fallback:  # The event that gives it back says what happened.
+            read.uninstalled.append(work.save(parted, None, SYSTEM))
+        elif hold.kind is Kind.CREATE:
+            _tell_of_server(work, parted, "deleted", gone[hold.server_id], None)
+        else:
+            work.save(parted, None, SYSTEM)
+
+
+def _tell_of_server(
+    work: UnitOfWork, sale: Reservation, change: str, before: Server, after: Server | None
+) -> Reservation:
+    def state(server: Server) -> dict[str, object]:
+        return {"status": server.status, "node_id": server.node_id, **server.size._asdict()}
+
+    told = {"change": change, "before": state(before), "server": after and state(after)}
+    return work.save(sale, "server_changed", SYSTEM, decision=None, **told)
 
 
 def _cancel_upgrade(work: UnitOfWork, upgrade: Reservation) -> None:
@@ -127,7 +151,7 @@ def follow_servers(work: UnitOfWork, read: Reconciliation) -> None:
     with_holds = {hold.present_server_id for hold in work.prefetched.reservations.values()}
     for edit in read.change.servers:
         if edit.before and not edit.departed and edit.before.id in with_holds:
-            _follow_server(work, edit.before.id)
+            _follow_server(work, edit.before)
 
 
 def note_working_nodes(work: UnitOfWork, read: Reconciliation) -> None:
@@ -168,15 +192,19 @@ STEPS = (
 )
 
 
-def _follow_server(work: UnitOfWork, server_id: int) -> None:
-    found = work.prefetched.server(server_id)
+def _follow_server(work: UnitOfWork, before: Server) -> None:
+    found = work.prefetched.server(before.id)
     assert found is not None, "the change has just written it"
-    for hold in work.prefetched.reservations_of(server_id):
+    for hold in work.prefetched.reservations_of(before.id):
         if hold.kind is Kind.UPGRADE:
             _follow_with_upgrade(work, hold, found)
             continue
         if hold.fallback and is_installed(found.server):  # A later reinstall is no failed sale.
             hold = work.save(replace(hold, fallback=None), None, SYSTEM)
+        if found.server.size != before.size:
+            hold = _tell_of_server(work, hold, "resized", before, found.server)
+        if found.server.node_id != before.node_id:
+            hold = _tell_of_server(work, hold, "transferred", before, found.server)
         if hold.ports.dedicated_ip:
             _follow_with_dedicated_ip(work, hold, found)
 
@@ -207,6 +235,8 @@ def _follow_with_upgrade(work: UnitOfWork, upgrade: Reservation, found: LocatedS
             followed = work.save(followed, None, SYSTEM)
         fulfil_if_grown(work, followed)
     elif upgrade.shortfall and upgrade.status is Status.EXPIRED:  # Staff may resize it by hand.
+        if upgrade.in_line_since and followed != upgrade:
+            followed = work.save(followed, None, SYSTEM)
         fulfil_if_grown(work, followed)
     elif upgrade.shortfall and has_grown(work, followed):
         work.save(replace(upgrade, shortfall=None), "changed", SYSTEM, resolved=upgrade.shortfall)

@@ -40,6 +40,8 @@ def _is_still_for(hold: Reservation, call: Call) -> bool:
 
 def _change_to(hold: Reservation, order: Claim) -> str | None:
     """The event for adjusting a hold to the order that was carried out, if they differ."""
+    if not hold.is_live:  # It had no room of its own.
+        return "changed" if hold.size != order.size else None
     if hold.node_id != order.node_id:
         return "moved"
     return "changed" if (hold.size, hold.allocations) != (order.size, order.allocations) else None

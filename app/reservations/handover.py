@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from app.inventory.queries import LocatedServer
@@ -67,7 +68,10 @@ def fulfil(
     given = order or hold
     as_given = server.node_id == given.node_id and found.allocation in (None, *given.allocations)
     ports = given.allocations if as_given else tuple(filter(None, [found.allocation]))
-    fallback = Fallback(hold.node_id, hold.allocations, hold.expires_at, order and hold.size)
+    deadline = hold.expires_at
+    if hold.status is Status.WAITING:  # It would come back as an offer that was made now.
+        deadline = work.now + timedelta(seconds=hold.offer_seconds or 0)
+    fallback = Fallback(hold.node_id, hold.allocations, deadline, order and hold.size)
     fulfilled = replace(
         hold.on(location_id, server.node_id, ports).without_shortfall(),
         status=Status.FULFILLED,

@@ -7,16 +7,14 @@ holds there are. Changed nodes are kept aside until somebody asks for the `fleet
 of changes rebuilds its arrays once.
 
 Time changes a view too: claims lapse, failures age out, and a node that cannot be re-read goes
-stale. Finding the next deadline takes a pass over all the claims, so one pass lists those of the
-next `LOOK_AHEAD` seconds. Writers `advance` a view and record what lapsed; readers use `at`.
+stale. Writers `advance` a view and record what lapsed; readers use `at`. Whatever may leave a node
+with more room is noted in the view's `line`.
 """
 
 import copy
-from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
-from operator import itemgetter
 
 from rpds import HashTrieMap
 
@@ -27,11 +25,11 @@ from app.placement.node import MirroredNode, Node, Usage
 from app.placement.policy import NodePolicy, Policy
 from app.policy.plugins import strategy_for
 from app.reservations.claims import Claim, overlapping
+from app.reservations.deadlines import NEVER, Deadlines
+from app.reservations.line import Line
 from app.reservations.model import Reservation, Status
 
 EARLIEST = datetime.min.replace(tzinfo=UTC)
-NEVER = datetime.max.replace(tzinfo=UTC)
-LOOK_AHEAD = timedelta(seconds=10)
 
 
 class LocationView:
@@ -44,20 +42,21 @@ class LocationView:
         # The owners of the claims that name a subject, by that subject.
         self._owners_for: HashTrieMap[str, tuple[str, ...]] = HashTrieMap()
         self.at_risk: set[str] = set()
+        self.line = Line()
+        # Those that wait count too.
         self.pending_by_customer: HashTrieMap[tuple[str, str], int] = HashTrieMap()
         self.pending_memory = 0
         self._max_staleness = timedelta(seconds=max_staleness)
         self._fleet = Fleet(strategy=strategy_for(policy, location.id, location.name))
         self._circuit_window = timedelta(seconds=self._fleet.strategy.policy.circuit.window_seconds)
         self._edited: dict[int, Node] = {}  # not yet in `_fleet`
-        self._horizon = EARLIEST
-        self._due: list[tuple[datetime, str]] = []  # every deadline up to the horizon, in order
+        self._deadlines = Deadlines()
         self._next_ageing = NEVER  # no later than the next change that time makes to a node
         self._advanced: LocationView | None = None
 
     def copy(self) -> "LocationView":
         view = copy.copy(self)
-        view.at_risk, view._due = self.at_risk.copy(), self._due.copy()
+        view.at_risk, view.line = self.at_risk.copy(), self.line.copy()
         view._edited, view._advanced = self._edited.copy(), None
         return view
 
@@ -115,13 +114,25 @@ class LocationView:
     def usage_of(self, hold: Reservation) -> Usage:
         return self._usage(hold.claim)
 
-    def add(self, hold: Reservation) -> None:
+    def reservation(self, reservation_id: str) -> Reservation | None:
+        """One that has room here, or is in line for it."""
+        return self.holds.get(reservation_id) or self.line.entries.get(reservation_id)
+
+    def add(self, hold: Reservation) -> bool:
+        """Take in a reservation if it keeps room here or is in line here. Returns whether so."""
+        is_here = hold.location_id == self.location.id
+        if joins := is_here and hold.in_line_since is not None:
+            self.line.add(hold)
+            self._count_waiting(hold, +1)
+        if not (hold.occupies and self.counts(hold)):
+            return joins
         usage = self.add_claim(hold.claim)
-        if hold.location_id == self.location.id:
+        if is_here:
             self.holds = self.holds.insert(hold.id, hold)
             if hold.at_risk:
                 self.at_risk.add(hold.id)
             self._count_pending(hold, usage, +1)
+        return True
 
     def add_claim(self, claim: Claim) -> Usage:
         usage = self._count(claim, +1)
@@ -129,15 +140,20 @@ class LocationView:
         if claim.subject:
             owners = *self._owners_for.get(claim.subject, ()), claim.owner
             self._owners_for = self._owners_for.insert(claim.subject, owners)
-        if claim.expires_at and claim.expires_at <= self._horizon:
-            insort(self._due, (claim.expires_at, claim.owner))
+        if claim.expires_at:
+            self._deadlines = self._deadlines.adding(claim.owner, claim.expires_at)
         return usage
 
     def discard(self, owner: str) -> bool:
-        """Stop counting a claim, and forget its reservation. Returns whether it was counted."""
+        """Stop counting a claim, and forget its reservation. Returns whether either was here."""
+        if entry := self.line.discard(owner):
+            self._count_waiting(entry, -1)
         if (claim := self.claims.get(owner)) is None:
-            return False
+            return entry is not None
         self.claims = self.claims.remove(owner)
+        if claim.expires_at:
+            self._deadlines = self._deadlines.removing(owner, claim.expires_at)
+        self.line.note_freed([claim.node_id, *self.twins.get(claim.node_id, ())])
         if subject := claim.subject:
             index, rest = self._owners_for, tuple({*self._owners_for[subject]} - {owner})
             self._owners_for = index.insert(subject, rest) if rest else index.remove(subject)
@@ -164,6 +180,7 @@ class LocationView:
         else:
             staying = (node for node in self.fleet if node.id not in instead_of)
             self._fleet = Fleet([*staying, *nodes.values()], self._fleet.strategy)
+        self.line.note_freed(nodes)
         if any(map(self._deadlines_of, nodes.values())):
             self._next_ageing = EARLIEST
 
@@ -172,27 +189,16 @@ class LocationView:
         self._next_ageing = EARLIEST
 
     def advance(self, now: datetime) -> list[str]:
-        """Let time pass for the nodes, and return the owners of the claims that have lapsed."""
+        """Let time pass for the nodes, and return the owners whose deadlines have come."""
         if now >= self._next_ageing:
             self._age_nodes(now)
-        self.look_ahead(now)
-        count = bisect_right(self._due, now, key=itemgetter(0))
-        due, self._due = self._due[:count], self._due[count:]
-        # Some have been confirmed, cancelled or extended since they were listed.
-        claims = filter(None, map(self.claims.get, dict.fromkeys(owner for _, owner in due)))
-        return [claim.owner for claim in claims if claim.expires_at and claim.expires_at <= now]
-
-    def look_ahead(self, now: datetime) -> None:
-        """List the deadlines of the next seconds, unless that has been done."""
-        if now >= self._horizon:
-            self._horizon = horizon = now + LOOK_AHEAD
-            deadlines = ((claim.expires_at, claim.owner) for claim in self.claims.values())
-            self._due = sorted((at, owner) for at, owner in deadlines if at and at <= horizon)
+        lapsed, self._deadlines = self._deadlines.passing(now)
+        return lapsed
 
     def at(self, now: datetime) -> "LocationView":
         """This view for a reader, who cannot record expiry but must not count what has expired."""
         view = self._advanced or self
-        if now >= min(view._next_ageing, view._due[0][0] if view._due else view._horizon):
+        if now >= min(view._next_ageing, view._deadlines.quiet_until):
             view = self._advanced = view.copy()
             for owner in view.advance(now):
                 view.discard(owner)
@@ -207,6 +213,7 @@ class LocationView:
                 stale = since is not None and since + self._max_staleness <= now
                 health = node.health.at(now, self._circuit_window)
                 self._edited[node.id] = node._replace(stale=stale, health=health)
+                self.line.note_freed([node.id])  # A plug-in may have judged its health.
         self._next_ageing = min((at for at in deadlines if at > now), default=NEVER)
 
     def _deadlines_of(self, node: Node) -> list[datetime]:
@@ -268,9 +275,17 @@ class LocationView:
                     self._edited[node.id] = node
 
     def _count_pending(self, hold: Reservation, usage: Usage, step: int) -> None:
-        if hold.status is not Status.PENDING:
-            return
-        self.pending_memory += step * usage.size.memory
+        if hold.status is Status.PENDING:
+            self.pending_memory += step * usage.size.memory
+            self._count_for_customer(hold, step)
+
+    def _count_waiting(self, hold: Reservation, step: int) -> None:
+        if hold.status is Status.WAITING and hold.expires_at:
+            change = self._deadlines.adding if step > 0 else self._deadlines.removing
+            self._deadlines = change(hold.id, hold.expires_at)
+            self._count_for_customer(hold, step)
+
+    def _count_for_customer(self, hold: Reservation, step: int) -> None:
         if hold.customer:
             buyer, counts = (hold.client, hold.customer), self.pending_by_customer
             count = counts.get(buyer, 0) + step

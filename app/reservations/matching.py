@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from app.inventory.queries import LocatedServer
 from app.keys.roles import GATEWAY
-from app.reservations.model import Kind, Reservation, Shortfall
+from app.reservations.model import UNPLACED, Kind, Reservation, Shortfall
 from app.reservations.prefetch import Prefetched
 
 MEMORY_TOLERANCE = 0.1
@@ -75,7 +75,7 @@ def differences(hold: Reservation, found: LocatedServer) -> dict[str, dict[str, 
     return {
         name: {"held": held[name], "server": made[name]}
         for name in held
-        if made[name] not in (held[name], None)
+        if made[name] not in (held[name], None) and (name, held[name]) != ("node_id", UNPLACED)
     }
 
 

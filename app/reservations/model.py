@@ -141,6 +141,11 @@ class Reservation:
         return self.status in (Status.PENDING, Status.CONFIRMED)
 
     @property
+    def is_open(self) -> bool:
+        """Whether it is live or waiting, and so keeps its external id from other holds."""
+        return self.is_live or self.status is Status.WAITING
+
+    @property
     def can_lapse(self) -> bool:
         return self.status in (Status.PENDING, Status.WAITING)
 
@@ -172,7 +177,7 @@ class Reservation:
     @property
     def awaits_server(self) -> bool:
         """Whether a new server with its external id would be news for it."""
-        return self.kind is Kind.CREATE and (self.is_live or self.shortfall is not None)
+        return self.kind is Kind.CREATE and (self.is_open or self.shortfall is not None)
 
     @property
     def external_key(self) -> str | None:
@@ -191,15 +196,17 @@ class Reservation:
     def claim(self) -> Claim:
         """What it keeps from other buyers."""
         if self.is_live and not self.node_is_gone:
-            return self._full_claim()
+            return self.wanted_claim
         where = self.id, self.location_id, self.node_id
         return Claim(*where, dedicated_ip=self.kept_ip, expires_at=self.expires_at)
 
     def charge(self, policy: NodePolicy) -> Size:
         """The amounts that it needs on a node with this policy: for an upgrade, the increase."""
-        return self._full_claim().charge(policy)
+        return self.wanted_claim.charge(policy)
 
-    def _full_claim(self) -> Claim:
+    @property
+    def wanted_claim(self) -> Claim:
+        """What it keeps on its node while it is live."""
         return Claim(
             self.id,
             self.location_id,
@@ -236,15 +243,25 @@ class Reservation:
 
     def cancelled(self) -> "Reservation":
         """The same reservation, ended for good. `shortfall_at` stays, as history."""
-        return replace(
-            self, status=Status.CANCELLED, expires_at=None, fallback=None, shortfall=None
-        )
+        ended = replace(self, status=Status.CANCELLED, expires_at=None, fallback=None)
+        return replace(ended, shortfall=None, in_line_since=None)
 
     def falling_short(self, why: Shortfall, now: datetime) -> "Reservation":
-        return replace(self, shortfall=why, shortfall_at=self.shortfall_at or now)
+        """The same reservation, as a shortfall. If room would cure that, it joins the line.
+
+        One that is in line keeps its place, whatever else now stands in its way.
+        """
+        short = replace(self, shortfall=why, shortfall_at=self.shortfall_at or now)
+        if self.status is Status.WAITING:  # As a paid order, it no longer gives up.
+            short = replace(short, status=Status.EXPIRED, expires_at=now)
+        if why not in (Shortfall.NO_CAPACITY, Shortfall.PANEL_UNAVAILABLE):
+            return short
+        if not self.is_live or self.node_is_gone:  # Its last node may be in another location now.
+            short = replace(short, location_id=self.ordered_location_id)
+        return replace(short, in_line_since=self.in_line_since or now)
 
     def without_shortfall(self) -> "Reservation":
-        return replace(self, shortfall=None, shortfall_at=None)
+        return replace(self, shortfall=None, shortfall_at=None, in_line_since=None)
 
     def is_waiting_for(self, size: Size) -> bool:
         """Whether the panel's `deployable` call, which carries no id or CPU, could be for this."""

@@ -73,13 +73,20 @@ class Prefetched:
         self.claims: dict[str, Claim] = {}  # the stored ones, by owner
         self._changed_claims: set[str] = set()
         self._servers: dict[int | None, LocatedServer] = {}
-        self._rules: list[Rule] = []
+        self._rules: dict[str, Rule] = {}
+        self._ever_named: dict[str | None, dict[str, None]] = defaultdict(dict)  # ids, by key
         self._fetched: set[str | int | None] = {None}  # external keys and server ids
         self._numbers: dict[str, int | None] = {}  # A view's holds may not know theirs.
 
-    async def fetch(self, connection: AsyncConnection, needs: Needs) -> None:
-        """Fetch what was asked for, and the servers, rules and rival holds that it points to."""
-        self.receipts = await read_receipts(connection, needs.attempts)
+    async def fetch(
+        self, connection: AsyncConnection, needs: Needs, *, lock_ids: bool = True
+    ) -> None:
+        """Fetch what was asked for, and the servers, rules and rival holds that it points to.
+
+        A later call adds to the first. It must lock no ids, since they would come out of order.
+        """
+        receipts = await read_receipts(connection, needs.attempts)
+        self.receipts |= receipts
         ids, keys, server_ids = (
             {*needs.reservation_ids},
             {*needs.external_keys},
@@ -93,7 +100,7 @@ class Prefetched:
                 ids.update(filter(None, [claim.call.reservation_id]))
                 keys.update(filter(None, [claim.call.external_key]))
                 server_ids.update(filter(None, [claim.server_id]))
-        replayed = {held for receipt in self.receipts.values() for held in receipt.reservation_ids}
+        replayed = {held for receipt in receipts.values() for held in receipt.reservation_ids}
         if ids or replayed or server_ids:
             self._learn(await storage.read_by_id(connection, ids | replayed, server_ids))
 
@@ -103,11 +110,12 @@ class Prefetched:
             if hold.id in ids or hold.server_id in server_ids
         ]
         keys |= _keys_of(involved)
-        await lock_external_ids(connection, keys, shared=True)
-        self._rules = await rules_reaching(connection, keys)
+        if lock_ids:
+            await lock_external_ids(connection, keys, shared=True)
+        await self._fetch_rules(connection, keys)
         if self._rules or any(hold.colocation for hold in involved):
             involved += await self._fetch_rule_members(connection, keys, involved)
-            keys |= _keys_of(involved).union(*(rule.members for rule in self._rules))
+            keys |= _keys_of(involved).union(*(rule.members for rule in self._rules.values()))
             self._learn_claims(await find_claims(connection, external_keys=keys))
 
         server_ids |= {each for hold in involved if (each := hold.present_server_id)}
@@ -133,7 +141,7 @@ class Prefetched:
         # Members may be arriving in other locations, whose locks this transaction lacks.
         await acquire(connection, Mutex.RULES)
         while True:
-            keys = keys.union(*(rule.members for rule in self._rules))
+            keys = keys.union(*(rule.members for rule in self._rules.values()))
             carts = {hold.colocation.cart_id for hold in holds if hold.colocation}
             named = among(_column.external_key, keys) & or_(IS_LIVE, _column.cart_id.is_not(None))
             holds = await storage.read(connection, or_(named, among(_column.cart_id, carts)))
@@ -142,15 +150,20 @@ class Prefetched:
             if _keys_of(holds) <= keys and found_carts <= carts:
                 return holds
             keys |= _keys_of(holds)
-            self._rules = await rules_reaching(connection, keys)
+            await self._fetch_rules(connection, keys)
+
+    async def _fetch_rules(self, connection: AsyncConnection, keys: set[str]) -> None:
+        self._rules |= {rule.id: rule for rule in await rules_reaching(connection, keys)}
 
     def _learn(self, found: Iterable[Reservation]) -> None:
         for hold in found:
             self.reservations[hold.id] = self.saved.get(hold.id, hold)
+            self._ever_named[hold.external_key][hold.id] = None
             self._numbers[hold.id] = hold.number
 
     def note(self, hold: Reservation) -> None:
         self.reservations[hold.id] = self.saved[hold.id] = hold
+        self._ever_named[hold.external_key][hold.id] = None
 
     def _learn_claims(self, found: Iterable[Claim]) -> None:
         self.claims |= {
@@ -172,17 +185,16 @@ class Prefetched:
         return self.calls(lambda call: call.reservation_id == hold.id)
 
     def awaiting(self, external_key: str | None) -> list[Reservation]:
-        """The live holds and shortfalls that wait for a server with this external id."""
+        """The open holds and shortfalls that wait for a server with this external id."""
         self._require_fetched(external_key)
-        return self._checked(
-            hold
-            for hold in self.reservations.values()
-            if external_key and hold.awaits_server and hold.external_key == external_key
+        named = map(
+            self.reservations.__getitem__, self._ever_named[external_key] if external_key else ()
         )
+        return self._checked(h for h in named if h.awaits_server and h.external_key == external_key)
 
     def holders_of(self, external_key: str | None) -> list[Reservation]:
-        """The live holds with this external id: one, unless a payment brought an id in use."""
-        return [hold for hold in self.awaiting(external_key) if hold.is_live]
+        """The open holds with this external id: one, unless a payment brought an id in use."""
+        return [hold for hold in self.awaiting(external_key) if hold.is_open]
 
     def upgrade_of(self, server_id: int | None) -> Reservation | None:
         live = self._checked(hold for hold in self.reservations_of(server_id) if hold.is_live)
@@ -229,7 +241,7 @@ class Prefetched:
             return _NO_RULES
         placing = {item.id for item in items}
         others = [hold for hold in self.reservations.values() if hold.id not in placing]
-        book = RuleBook([*self._rules, *cart_rules([*others, *items])])
+        book = RuleBook([*self._rules.values(), *cart_rules([*others, *items])])
         for hold in others:
             if book.binds(hold.member):
                 self._require_locked_if_lapsed(hold)

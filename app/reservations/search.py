@@ -25,7 +25,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import CLOCK, Database, require_whole_schema
 from app.db.prepared import Prepared
-from app.db.tables import IS_FINISHED, IS_LIVE, NEWEST_FIRST, reservations
+from app.db.tables import IS_FINISHED, IS_LIVE, IS_OPEN, NEWEST_FIRST, reservations
 from app.errors import ReservationNotFound
 from app.keys.roles import Caller
 from app.reservations import storage
@@ -45,7 +45,7 @@ _NOW = select(_clock.c.now).scalar_subquery()
 _SELECT = storage.SELECT.add_columns(_NOW.label("now"))
 _ONE = Prepared(_SELECT.where(_column.id == bindparam("id")))
 _NEWEST = select(func.coalesce(func.max(_column.number), 0))
-_LAPSED = (_column.status == Status.PENDING) & (_column.expires_at <= _NOW)
+_LAPSED = _column.status.in_((Status.PENDING, Status.WAITING)) & (_column.expires_at <= _NOW)
 _CUSTOMER = func.lower(_column.customer)
 _START_OF_ID = re.compile(r"res_[0-9a-f]{6,24}")
 _SEARCHED: tuple[ColumnElement[str], ...] = (
@@ -150,8 +150,8 @@ class _Page:
             return rows
         queries = []
         if filters.status not in (Status.FULFILLED, Status.CANCELLED):
-            queries.append(self._indexed().where(IS_LIVE))
-        if filters.status not in (Status.PENDING, Status.CONFIRMED):
+            queries.append(self._indexed().where(IS_OPEN))
+        if filters.status not in (Status.WAITING, Status.PENDING, Status.CONFIRMED):
             on_node = self._indexed().where(IS_FINISHED)
             queries.append(on_node if filters.node_id else self._finished())
         return await self._merged(*queries)

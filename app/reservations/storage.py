@@ -102,7 +102,7 @@ async def read_for_servers(
     rows = await _BY_SERVER.fetch(connection, keys=list(external_keys), servers=list(server_ids))
     # Picked here, or the planner might go through the index of all the live ones.
     found = map(from_row, rows)
-    return [hold for hold in found if hold.is_live or hold.shortfall or hold.present_server_id]
+    return [hold for hold in found if hold.is_open or hold.shortfall or hold.present_server_id]
 
 
 async def update_rows(
@@ -124,7 +124,7 @@ async def update_rows(
 
 
 def _keeps_its_id(hold: Reservation) -> bool:
-    return hold.is_live and hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE
+    return hold.is_open and hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE
 
 
 def new_rows(holds: Iterable[Reservation], decisions: Decisions, now: datetime) -> Rows:

@@ -34,6 +34,7 @@ from app.times import rfc3339
 
 SYSTEM = "roost"  # the actor of what no client asked for
 _CHANCE = Random()
+_CURED_BY_ROOM = Risk.NODE_OVERFULL, Risk.PORTS_LOST
 
 
 class UnitOfWork:
@@ -56,15 +57,17 @@ class UnitOfWork:
         self._touched: dict[str, Touched] = defaultdict(Touched)
         self._claims: dict[str, Claim | None] = {}  # None: dropped
         self._stored_claims: set[str] = set()  # those of `_claims` that already have a row
+        self._relieved: set[int] = set()  # the nodes where something has been let go
 
         self.expired_count = 0
         for view in self.views.values():
             for owner in view.advance(self.now):
-                if hold := view.holds.get(owner):
+                if hold := view.reservation(owner):
                     self.expired_count += 1
                     self.save(hold.as_of(self.now), "expired", SYSTEM)
                 elif (claim := view.claims.get(owner)) and claim.location_id == view.location.id:
                     self.drop_claim(owner)
+        self._end_cured_risks()
 
     def view(self, location_id: str) -> LocationView:
         if location_id not in self.views:
@@ -97,6 +100,8 @@ class UnitOfWork:
         """Make this the reservation's new state, and return it with its risk brought up to date."""
         self.view(hold.location_id)
         earlier = self.prefetched.reservations.get(hold.id) or self._as_counted(hold)
+        if earlier:  # The location that it leaves must stop counting it.
+            self.view(earlier.location_id)
         if hold.is_sold and (not earlier.is_sold if earlier else hold.id in self._new):
             self.sold[hold.ordered_location_id] += 1
         if event and earlier and (changed := changes(earlier, hold)):
@@ -106,7 +111,7 @@ class UnitOfWork:
             self._decisions[hold.id] = decision
         hold = self._assess(hold, event, actor, details)
         if before:
-            self._relieve(before.node_id, but=hold.id)
+            self._relieved.add(before.node_id)
         return hold
 
     def put_claim(self, claim: Claim) -> None:
@@ -131,14 +136,16 @@ class UnitOfWork:
         self._claims[owner] = claim
         self.prefetched.note_claim(owner, claim)
         if before:
-            self._relieve(before.node_id)
+            self._relieved.add(before.node_id)
 
-    def _relieve(self, node_id: int, but: str | None = None) -> None:
-        """Look again at the holds at risk on a node where something has been let go."""
+    def _end_cured_risks(self) -> None:
+        """Look again at the holds at risk where something was let go: once, however much was."""
+        relieved, self._relieved = self._relieved, set()
         for view in self.views.values():
-            if view.at_risk:
-                near = [node_id, *view.twins.get(node_id, ())]
-                self.reassess(view, near, only=view.at_risk - {but})
+            if relieved and view.at_risk:
+                near = relieved.union(*(view.twins.get(node_id, ()) for node_id in relieved))
+                curable = [key for key in view.at_risk if view.holds[key].at_risk in _CURED_BY_ROOM]
+                self.reassess(view, near, only=curable)
 
     def vacate(self, reservation_ids: Iterable[str]) -> None:
         """Take holds out of their views, so that they can be saved into one another's places."""
@@ -210,7 +217,7 @@ class UnitOfWork:
         return hold
 
     def _as_counted(self, hold: Reservation) -> Reservation | None:
-        return next(filter(None, (view.holds.get(hold.id) for view in self.views.values())), None)
+        return next(filter(None, (view.reservation(hold.id) for view in self.views.values())), None)
 
     def _discard(self, reservation_id: str) -> Reservation | None:
         before = None
@@ -223,8 +230,7 @@ class UnitOfWork:
     def _put(self, hold: Reservation) -> Reservation | None:
         before = self._discard(hold.id)
         for view in self.views.values():
-            if hold.occupies and view.counts(hold):
-                view.add(hold)
+            if view.add(hold):
                 self._touched[view.location.id].owners.add(hold.id)
         self.prefetched.note(hold)
         return before
@@ -237,7 +243,7 @@ class UnitOfWork:
             "kind": hold.kind,
             "status": hold.status,
             "location_id": hold.location_id,
-            "node_id": hold.node_id,
+            "node_id": hold.node_id or None,
             **hold.size._asdict(),
             "external_id": hold.external_id,
             "customer": hold.customer,
@@ -251,6 +257,7 @@ class UnitOfWork:
         )
 
     async def write(self, connection: AsyncConnection) -> None:
+        self._end_cured_risks()
         saved, now = self.prefetched.saved.values(), self.now
         changed = [hold for hold in saved if hold.id not in self._new]
         await storage.update_rows(connection, changed, self._decisions, now)

@@ -7,7 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database, among
 from app.db.shared_reads import SharedReads
-from app.db.tables import IS_LIVE, claims, reservations
+from app.db.tables import IS_IN_LINE, IS_LIVE, claims, reservations
 from app.errors import Busy
 from app.inventory.freshness import Freshness
 from app.inventory.locations import (
@@ -24,7 +24,7 @@ from app.reservations.claim_storage import find_claims, read_claims
 from app.reservations.location_view import LocationView
 from app.reservations.model import ID_PREFIX
 
-_OCCUPIES = or_(IS_LIVE, reservations.c.kept_ip.is_not(None))
+_IS_IN_A_VIEW = or_(IS_LIVE, IS_IN_LINE, reservations.c.kept_ip.is_not(None))
 
 
 class ViewCache:
@@ -92,11 +92,10 @@ class ViewCache:
     async def _refresh(self, location_id: str) -> LocationView:
         known = self._published.get(location_id)  # One published later would outrun the snapshot.
         async with self._database.snapshot() as connection:
-            found, freshness = await read_locations(connection, [location_id], self.max_staleness)
+            found, _ = await read_locations(connection, [location_id], self.max_staleness)
             if not found:  # Only a restored backup loses a location's row.
                 raise Busy("The database has just been restored. Try again.")
             view = await self._caught_up(connection, found[0], known)
-        view.look_ahead(freshness.now)
         self.publish(view)
         return view
 
@@ -116,8 +115,7 @@ class ViewCache:
             view.discard(owner)
         if reservation_ids := {owner for owner in touched.owners if owner.startswith(ID_PREFIX)}:
             for hold in await storage.read_by_id(connection, reservation_ids):
-                if hold.occupies and view.counts(hold):
-                    view.add(hold)
+                view.add(hold)
         if others := touched.owners - reservation_ids:
             for claim in filter(view.counts, await find_claims(connection, others)):
                 view.add_claim(claim)
@@ -129,7 +127,7 @@ class ViewCache:
     async def _read_whole(self, connection: AsyncConnection, location: Location) -> LocationView:
         view = LocationView(location, (await current_policy(connection)).policy, self.max_staleness)
         view.load(await read_mirrored_nodes(connection, location.id, None))
-        for hold in await storage.read(connection, _counted_in(view, reservations), _OCCUPIES):
+        for hold in await storage.read(connection, _counted_in(view, reservations), _IS_IN_A_VIEW):
             view.add(hold)
         for claim in await read_claims(connection, _counted_in(view, claims)):
             view.add_claim(claim)

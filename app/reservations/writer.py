@@ -10,6 +10,9 @@ for nobody.
 Nobody is answered before that commit. If the batch fails, its commands are run again one by one,
 so that one bad command fails alone. A command that turns out to need another location raises
 `NeedsLocation`, and is queued again with that one too.
+
+Those in line for room come before any command, and are served again before each commit
+(`line_server.py`).
 """
 
 import asyncio
@@ -17,7 +20,7 @@ import contextvars
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -28,9 +31,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import CLOCK, Database
 from app.db.shared_reads import settle
-from app.db.tables import IS_LIVE, reservations
+from app.db.tables import IS_OPEN, reservations
 from app.errors import Busy, Refusal, TryLater
 from app.inventory.locations import lock_locations, read_locations
+from app.reservations.commands.base import ForPaidOrder
+from app.reservations.line_server import serve_lines
 from app.reservations.prefetch import Declaring, Needs, NeedsLocation
 from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.view_cache import ViewCache
@@ -90,6 +95,8 @@ class Writer:
             transaction = Transaction(connection, self._views)
             yield transaction
             if transaction.work:
+                with suppress(NeedsLocation):  # The next command here will bring that lock.
+                    await serve_lines(connection, transaction.work)
                 await transaction.work.write(connection)
         if transaction.work:
             for view in transaction.work.views.values():
@@ -112,7 +119,7 @@ class Writer:
         lapsed = reservations.c.expires_at <= select(CLOCK).scalar_subquery()
         async with self._database.snapshot() as connection:
             location_ids = await connection.scalars(
-                select(reservations.c.location_id).where(IS_LIVE, lapsed).distinct()
+                select(reservations.c.location_id).where(IS_OPEN, lapsed).distinct()
             )
         count = 0
         for location_id in location_ids:
@@ -199,6 +206,8 @@ class Writer:
             await work.prefetched.fetch(transaction.connection, needs)
             for queued in batch:
                 try:
+                    is_paid = isinstance(queued.command, ForPaidOrder)
+                    await serve_lines(transaction.connection, work, paid_only=is_paid)
                     outcomes.append(queued.command.apply(work))
                 except (Refusal, NeedsLocation) as refusal:
                     outcomes.append(refusal)

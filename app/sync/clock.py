@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from app.db.engine import CLOCK, Database
 from app.db.tables import (
-    IS_LIVE,
+    IS_OPEN,
     claims,
     gone_servers,
     node_failures,
@@ -125,7 +125,7 @@ async def distrust_stored_times(writer: Writer, max_staleness: float) -> None:
             )
         ),
         _no_later_than(_NOW + AFTER_LAST_RENEWAL, claims.c.settle_at),
-        _no_later_than(_NOW + LONGEST_LIFE, reservations.c.expires_at, IS_LIVE),
+        _no_later_than(_NOW + LONGEST_LIFE, reservations.c.expires_at, IS_OPEN),
         delete(panel_requests).where(panel_requests.c.at > _NOW),
         delete(gone_servers).where(gone_servers.c.at > _NOW),
         delete(node_loads),

@@ -42,8 +42,8 @@ def history(cluster_url: str, reservations: int, rounds: int, seconds: float) ->
             progress(f"Holds a second: {empty[-1].per_second:.0f}, then {full[-1].per_second:.0f}")
     ratio = median(each.per_second for each in full) / median(each.per_second for each in empty)
     results = [
-        Result("On an empty database", _speed(empty)),
-        Result(f"With {reservations:,} finished reservations", _speed(full)),
+        Result("On an empty database", speed(empty)),
+        Result(f"With {reservations:,} finished reservations", speed(full)),
         Result("Ratio", f"{ratio:.2f}", f"{LEAST_RATIO}", ratio >= LEAST_RATIO),
     ]
     yield table("Holds a second", results)
@@ -78,7 +78,7 @@ def _holds(panel: SimulatedPanel, url: str, seconds: float) -> Figures:
         return measure(roost.store, shop.hold, seconds)
 
 
-def _speed(rounds: list[Figures]) -> str:
+def speed(rounds: list[Figures]) -> str:
     middle, rates = Figures.median_of(rounds), [each.per_second for each in rounds]
     return (
         f"{middle.per_second:,.0f} ({min(rates):,.0f} to {max(rates):,.0f}); "

@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.soak.courier import Courier, Unanswered
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Answer, Document, Request
-from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Room, Span
+from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Room, Span, Stay
 from benchmarks.soak.ledger.sales import SEAT, SIZE, Sale, Sales
 
 
@@ -92,7 +92,7 @@ class Shop:
                 self._enter(sale, answer, _taken_from(answer.reply.document, "expires_at"))
 
     async def confirm(self, sale: Sale, external_id: str) -> bool:
-        request = _action(sale, "confirm", external_id=external_id)
+        request, began = _action(sale, "confirm", external_id=external_id), time.time()
         with self._operation(sale):
             if answer := await self._change(sale, request, sale.amounts):
                 changes = {"status": "confirmed", "expires_at": None, "external_id": external_id}
@@ -102,7 +102,18 @@ class Shop:
                 self._enter(sale, answer, changes)
             else:  # A shortfall keeps the id that its payment brought.
                 sale.told = sale.told | {"external_id": external_id}
+                await self._refund_shortfall(sale, began)
         return bool(sale.told["status"] == "confirmed")
+
+    async def _refund_shortfall(self, sale: Sale, paid_from: float) -> None:
+        """Until it is cancelled, the line may give it room on any node."""
+        location = sale.told["location_id"]
+        request = Request("POST", f"{_path(sale)}/cancel", served_until=NEVER)
+        answer = await self._ask(request, location)
+        for node_id in self._room.nodes_in(location):
+            self._room.add(Stay(node_id, sale.amounts, paid_from, answer.span.end, owner=sale.id))
+        seat = _taken_from(answer.reply.document, *SEAT)
+        self._enter(sale, answer, {"status": "cancelled", "expires_at": None, **seat})
 
     async def cancel(self, sale: Sale) -> None:
         request = Request("POST", f"{_path(sale)}/cancel", served_until=NEVER)

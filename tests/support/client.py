@@ -125,6 +125,9 @@ class Api:
     def hold(self, **fields):
         return ok(self.reserve(**fields), 201)
 
+    def waiting(self, wait_seconds=3600, **fields):
+        return ok(self.reserve(wait_seconds=wait_seconds, **fields), 202)
+
     def paid_hold(self, external_id="1042", **fields):
         return ok(self.confirm(self.hold(**fields), external_id=external_id))
 

@@ -49,6 +49,17 @@ def forget_held_ports(patch):
     patch.setattr(PortPool, "holding", lambda pool, *held: pool)
 
 
+def remove_line_before_commands(patch):
+    """Leave the line to be served at the end of a transaction."""
+    serve = writer.serve_lines
+
+    async def only_at_the_end(connection, work, **for_a_command):
+        if not for_a_command:
+            await serve(connection, work)
+
+    patch.setattr(writer, "serve_lines", only_at_the_end)
+
+
 def remove_hand_over(patch):
     patch.setattr("app.reservations.handover.fulfil", lambda *arguments: None)
 
@@ -75,6 +86,7 @@ def remove_external_id_locks(patch):
 PAID_ORDER_PROTECTIONS = {
     "failed installs": ("app.reservations.handover.FAILED_INSTALL", ()),
     "refused payments": ("app.reservations.commands.confirm.Confirm._is_news", lambda *_: False),
+    "the line": ("app.reservations.line.Line.note_freed", lambda *_: None),
     "older servers": ("app.reservations.matching._is_another_orders", lambda *_: False),
     "reused ids": ("app.inventory.change.Edit.reuses_id", False),
 }
@@ -108,6 +120,13 @@ def before_write(patch, hook):
         await write(work, connection)
 
     patch.setattr(UnitOfWork, "write", hook_then_write)
+
+
+def count_calls(patch, owner, name):
+    """Return a list that grows by one at each call of a method."""
+    calls, method = [], getattr(owner, name)
+    patch.setattr(owner, name, lambda *arguments: calls.append(name) or method(*arguments))
+    return calls
 
 
 def after_step(patch, owner, name, hook):

@@ -29,7 +29,7 @@ from app.reservations.commands.edit_move import Move
 from app.reservations.commands.extend_cancel import Cancel, Extend
 from app.reservations.commands.release import Release
 from app.reservations.idempotency import Attempt
-from app.reservations.model import Reservation
+from app.reservations.model import Reservation, Status
 from app.reservations.service import Created
 from app.reservations.sold_servers import servers_of
 from app.services import Services
@@ -70,7 +70,10 @@ def _responses(reply: type[BaseModel], *refusals: type[errors.Refusal]) -> dict[
 @fast_router.post(
     "/reservations",
     status_code=201,
-    responses=_responses(replies.Reservation, *_NEW_HOLD),
+    responses={
+        202: {"model": replies.Reservation, "description": "Nothing fits, so it is `waiting`."},
+        **_responses(replies.Reservation, *_NEW_HOLD),
+    },
 )
 async def create_reservation(
     body: NewReservation, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
@@ -126,6 +129,8 @@ async def _replies(roost: Services, made: Created, response: Response) -> list[r
     if made.replayed:
         response.status_code = 200
         response.headers["Idempotent-Replayed"] = "true"
+    elif made.reservations[0].status is Status.WAITING:
+        response.status_code = 202
     servers = await servers_of(roost.database, made.reservations)
     return [replies.Reservation.of(hold, servers) for hold in made.reservations]
 
@@ -167,7 +172,7 @@ async def confirm(
     """The buyer has paid: keep the room until the server appears. Safe to repeat.
 
     An expired hold, or one whose node is gone, is placed again. A refused payment is still
-    recorded, as a `shortfall`.
+    recorded, as a `shortfall`. One that lacks only room waits in line, and needs no further call.
     """
     return await _reply(
         roost, await roost.reservations.change(Confirm(held, caller, body.external_id))
@@ -178,7 +183,7 @@ async def confirm(
 async def extend(
     held: ReservationPath, body: Extension, caller: CanReserve, roost: Roost
 ) -> replies.Reservation:
-    """Move the deadline later, to at most 8 days after the hold was made."""
+    """Move the deadline later, to at most 8 days after the hold first had room."""
     return await _reply(roost, await roost.reservations.change(Extend(held, caller, body.until)))
 
 

@@ -1,7 +1,8 @@
 """What every command on an existing reservation has in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from app.keys.roles import Caller
@@ -11,6 +12,12 @@ from app.reservations.model import Reservation, Shortfall
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
+
+
+class ForPaidOrder:
+    """Marks a command that comes after the shortfalls in line, but before the waiting holds."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,23 @@ def placed_again(
         filtered = FilterResult(fleet, hold.request, constraints, avoid=barred)
     placement = place(filtered, work.random, prefer=own, keep=hold.allocations)
     placed = hold.on(hold.ordered_location_id, placement.node_id, placement.allocations)
-    if hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE:
-        placed = placed.without_shortfall()
-    return placed, placement.decision
+    if hold.shortfall is Shortfall.EXTERNAL_ID_IN_USE:
+        return replace(placed, in_line_since=None), placement.decision
+    return placed.without_shortfall(), placement.decision
+
+
+def superseded(work: UnitOfWork, client: str, holds: Iterable[Reservation]) -> list[Reservation]:
+    """The client's shortfalls among these, whose place in line a new hold for their order ends."""
+    found = [hold for hold in holds if hold.client == client and hold.in_line_since]
+    for hold in found:
+        work.view(hold.location_id)
+    return found
+
+
+def step_out(work: UnitOfWork, hold: Reservation, actor: str) -> Reservation:
+    """Take a shortfall out of the line. Its alert stays until its order has a server."""
+    reason = "it left the line, since its order has another hold"
+    return work.save(replace(hold, in_line_since=None), "changed", actor, reason=reason)
 
 
 def breaks_a_rule(work: UnitOfWork, hold: Reservation, renamed: Reservation) -> bool:

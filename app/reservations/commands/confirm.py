@@ -1,7 +1,8 @@
 """Confirming: somebody has paid.
 
 The payment is recorded whatever the answer. A `confirm` that is refused leaves a shortfall, which
-keeps the external id that it brought, raises an alert and is never pruned.
+keeps the external id that it brought, raises an alert and is never pruned. If it lacks only room,
+or fresh figures, it joins the line (`turn.py`).
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +16,13 @@ from app.errors import (
     Refusal,
 )
 from app.inventory.queries import LocatedServer
-from app.reservations.commands.base import ChangeCommand, breaks_a_rule, placed_again, renames
+from app.reservations.commands.base import (
+    ChangeCommand,
+    ForPaidOrder,
+    breaks_a_rule,
+    placed_again,
+    renames,
+)
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import following, fulfil, fulfil_if_grown
@@ -33,7 +40,7 @@ class _Unconfirmable(InvalidState):
 
 
 @dataclass(frozen=True)
-class Confirm(ChangeCommand):
+class Confirm(ChangeCommand, ForPaidOrder):
     external_id: str | None = None
 
     def declare(self, needs: Needs) -> None:
@@ -49,6 +56,10 @@ class Confirm(ChangeCommand):
             # The server may have come before the id did.
             found, mismatched = match(work.prefetched, paid, has_room=hold.is_live)
             paid = replace(paid, mismatched_server_id=mismatched)
+        elif hold.status is Status.EXPIRED and (
+            now := work.prefetched.server(hold.present_server_id)
+        ):
+            paid = following(paid, now)
         try:
             return self._confirm(work, hold, paid, found)
         except (_Unconfirmable, ExternalIdInUse, NoCapacity, PanelUnavailable) as refusal:
@@ -87,7 +98,8 @@ class Confirm(ChangeCommand):
         require_own_external_id(work, hold, paid)
         # While the panel is out, a payment is still taken down; the hold stays flagged.
         lost_its_node = hold.at_risk is Risk.NODE_GONE and not work.freshness.stale
-        if hold.status is Status.EXPIRED or lost_its_node or breaks_a_rule(work, hold, paid):
+        needs_room = not hold.is_live or lost_its_node or hold.in_line_since
+        if needs_room or breaks_a_rule(work, hold, paid):
             paid, decision = placed_again(work, paid)
             moved = hold.status is Status.CONFIRMED and not hold.shortfall
             return work.save(
@@ -95,7 +107,7 @@ class Confirm(ChangeCommand):
                 "moved" if moved else "confirmed",
                 self.caller.client,
                 decision=decision,
-                from_node_id=hold.node_id,
+                from_node_id=hold.node_id or None,
             )
         return self._save(work, hold, paid)
 
@@ -109,7 +121,6 @@ class Confirm(ChangeCommand):
             if work.prefetched.upgrade_of(found.server.id):
                 detail = "The server has another live upgrade."
                 raise _Unconfirmable(Shortfall.ANOTHER_UPGRADE, detail)
-            paid = following(paid, found)
             require_room_to_grow(work, paid)
         return fulfil_if_grown(work, self._save(work, hold, paid))
 

@@ -15,7 +15,9 @@ from app.placement.ranking import ABOVE_LOOSE_RULES
 from app.placement.request import RequestedServer
 from app.placement.rules import RuleContext
 from app.plans.prices import Price
+from app.reservations.commands.base import step_out, superseded
 from app.reservations.commands.checks import require_no_hoarding
+from app.reservations.commands.turn import at_the_back
 from app.reservations.model import DEFAULT_TTL, UNPLACED, Asked, Colocation, Reservation
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
@@ -30,6 +32,7 @@ class Order:
     external_id: str | None = None
     customer: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    wait: timedelta | None = None  # in line, if nothing fits; not for an item of a cart
     _: KW_ONLY
     plan: str | None = None
     price: Price | None = None
@@ -56,18 +59,33 @@ class CreateHolds:
         if len(items) > 1:
             asked = ((item.ports, len(work.view(item.location_id).fleet)) for item in items)
             require_bounded_patterns("items", asked)
-        with work.counting_refusal(items[0].location_id, max(i.size.memory for i in items), items):
-            placements = self._place(work, items)
-        holds = [
-            replace(item, node_id=placement.node_id, allocations=placement.allocations)
-            for item, placement in zip(items, placements, strict=True)
-        ]
-        for location_id in {hold.location_id for hold in holds}:
-            here = [hold for hold in holds if hold.location_id == location_id]
+        named = (hold for item in items for hold in work.prefetched.awaiting(item.external_key))
+        earlier = superseded(work, self.client, named)
+        with work.counting_refusal(items[0].location_id, max(i.size.memory for i in items)):
+            decided = self._decide(work, items)
+        for location_id in {item.location_id for item in items}:
+            here = [hold for hold, _ in decided if hold.location_id == location_id]
             require_no_hoarding(work.view(location_id), here)
+        for shortfall in earlier:
+            step_out(work, shortfall, self.client)
+        return [work.create(hold, decision) for hold, decision in decided]
+
+    def _decide(
+        self, work: UnitOfWork, items: list[Reservation]
+    ) -> list[tuple[Reservation, dict[str, Any] | None]]:
+        """Each item on its node, with why there. One that may wait is in line if nothing fits."""
+        try:
+            placements = self._place(work, items)
+        except NoCapacity:
+            order, *others = self.orders
+            if others or order.wait is None:
+                raise
+            seconds = int(order.ttl.total_seconds())
+            patient = replace(items[0], offer_seconds=seconds, expires_at=work.now + order.wait)
+            return [(at_the_back(work, patient), None)]
         return [
-            work.create(hold, placement.decision)
-            for hold, placement in zip(holds, placements, strict=True)
+            (replace(item, node_id=where.node_id, allocations=where.allocations), where.decision)
+            for item, where in zip(items, placements, strict=True)
         ]
 
     @property

@@ -1,11 +1,12 @@
 """Changing what a live hold is for, or where it is."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from app.db.bulk import as_json
-from app.errors import InvalidRequest, InvalidState, NoCapacity
+from app.errors import InvalidRequest, InvalidState, NoCapacity, PanelUnavailable, TooManyHolds
 from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
 from app.placement.request import RequestedServer
@@ -15,10 +16,11 @@ from app.reservations.commands.checks import (
     require_no_hoarding,
     require_own_external_id,
 )
+from app.reservations.commands.turn import at_the_back, take_turn
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import fulfil, fulfil_if_grown
 from app.reservations.matching import match
-from app.reservations.model import UNPLACED, Asked, Kind, Reservation, Risk, Shortfall
+from app.reservations.model import UNPLACED, Asked, Kind, Reservation, Risk, Shortfall, Status
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
@@ -44,7 +46,8 @@ class Edit(ChangeCommand):
             needs.external_keys.add(external_key(self.external_id))
 
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
-        require_live(hold)
+        if hold.status is not Status.WAITING:
+            require_live(hold)
         edited = self._edited(work, hold)
         if hold.kind is Kind.UPGRADE:
             return self._edit_upgrade(work, hold, edited)
@@ -58,6 +61,8 @@ class Edit(ChangeCommand):
             require_own_external_id(work, hold, edited)
             if hold.shortfall is Shortfall.EXTERNAL_ID_IN_USE:
                 edited = edited.without_shortfall()
+        if hold.status is Status.WAITING:
+            return self._edit_waiting(work, hold, edited)
 
         kept = self._ports_to_keep(hold, edited.ports)
         if kept is not None and self._may_stay(work, hold, edited):
@@ -125,6 +130,18 @@ class Edit(ChangeCommand):
             return None
         return wanted.among(hold.allocations)
 
+    def _edit_waiting(
+        self, work: UnitOfWork, hold: Reservation, edited: Reservation
+    ) -> Reservation:
+        if _asks_for_more(work, hold, edited):
+            edited = at_the_back(work, edited)
+        require_no_hoarding(work.view(edited.location_id), [edited])
+        edited = self._save(work, hold, edited, None)
+        if not work.view(hold.location_id).has_call(hold):
+            with suppress(NoCapacity, PanelUnavailable, TooManyHolds):
+                return take_turn(work, edited)  # Whoever else fits has been served already.
+        return edited
+
     def _edit_upgrade(
         self, work: UnitOfWork, hold: Reservation, edited: Reservation
     ) -> Reservation:
@@ -151,6 +168,27 @@ def _taken_as_asked(hold: Reservation) -> Asked:
     ports = {**asdict(hold.ports), "ranges": [str(each) for each in hold.ports.ranges]}
     special = Ports.model_validate(ports).model_dump(mode="json", exclude_defaults=True)
     return Asked(Ports.model_validate(special), tuple(hold.labels), tuple(hold.prefer_labels))
+
+
+def _asks_for_more(work: UnitOfWork, hold: Reservation, edited: Reservation) -> bool:
+    """Whether some room that would have done for a waiting hold would no longer do."""
+    return not (
+        edited.ordered_location_id == hold.ordered_location_id
+        and _takes_no_more(work, hold, edited)
+        and edited.labels <= hold.labels
+        and _needs_no_more_ports(hold.ports, edited.ports)
+    )
+
+
+def _needs_no_more_ports(before: PortRequest, after: PortRequest) -> bool:
+    if after.per_range:
+        return after == before
+    return after.count == 0 or (
+        after.count <= before.count
+        and after.adjacent <= before.adjacent
+        and after.dedicated_ip <= before.dedicated_ip
+        and not before.acceptable & ~after.acceptable
+    )
 
 
 def _takes_no_more(work: UnitOfWork, hold: Reservation, edited: Reservation) -> bool:

@@ -16,7 +16,7 @@ class Extend(ChangeCommand):
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         require_live(hold)
         asked = work.now + self.until if isinstance(self.until, timedelta) else self.until
-        deadline = min(asked, hold.created_at + LONGEST_LIFE)
+        deadline = min(asked, (hold.offered_at or hold.created_at) + LONGEST_LIFE)
         if hold.expires_at is None or deadline <= hold.expires_at:
             return hold
         extended = replace(hold, expires_at=deadline.astimezone(work.now.tzinfo))

@@ -13,6 +13,7 @@ from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.sizes import NOTHING, Limits, Size
 from app.reservations.claims import Claim, PresentSize, subject_of_server, transfer_owner
+from app.reservations.commands.base import step_out, superseded
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.handover import fulfil_if_grown
 from app.reservations.location_view import LocationView
@@ -63,9 +64,12 @@ class Upgrade:
         upgrade = self.draft(work)
         if work.prefetched.upgrade_of(upgrade.server_id):
             raise InvalidState("The server already has a live upgrade. Edit or cancel that one.")
+        earlier = superseded(work, self.client, work.prefetched.reservations_of(upgrade.server_id))
         with work.counting_refusal(upgrade.location_id, self.size.memory):
             require_room_to_grow(work, upgrade)
         require_no_hoarding(work.view(upgrade.location_id), [upgrade])
+        for shortfall in earlier:
+            step_out(work, shortfall, self.client)
         return [fulfil_if_grown(work, work.create(upgrade))]
 
     def draft(self, work: UnitOfWork) -> Reservation:
@@ -125,14 +129,17 @@ def make_room_for(work: UnitOfWork, claim: Claim) -> None:
 
 
 def _require_room(work: UnitOfWork, claim: Claim) -> None:
-    assert claim.size is not None
     view = work.view(claim.location_id)
-    increase = claim.charge(view.policy_for(claim.node_id))
-    if increase == NOTHING:
-        return
-    work.freshness.require_fresh()
+    if claim.charge(view.policy_for(claim.node_id)) != NOTHING:
+        work.freshness.require_fresh()
+        require_room_on(view, claim)
+
+
+def require_room_on(view: LocationView, claim: Claim) -> None:
+    """Refuse a claim for an existing server that its node has no room for in this view."""
+    assert claim.size is not None
     node = _trusted(view.fleet_without(claim.subject or claim.owner).get(claim.node_id))
-    if short := node.short_of(increase):
+    if short := node.short_of(claim.charge(node.policy)):
         raise refusal(short, claim.size, _largest(node, claim.grows_from))
 
 

@@ -51,6 +51,7 @@ def test_a_server_created_with_the_holds_allocation_lands_there_and_fulfils_it(a
     assert api.memory_on(node) == (4096, 0)
     panel.servers[server["id"]].status = None
     api.sync()
+    fulfilled["server"]["status"] = None
     assert ok(api.confirm(hold)) == ok(api.cancel(hold)) == fulfilled
     assert api.history(hold) == ["created", "confirmed", "fulfilled"]
 

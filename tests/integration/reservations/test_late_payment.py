@@ -49,7 +49,7 @@ def test_what_was_resold_meanwhile_stays_with_its_new_buyer(api, panel, node, da
     assert api.get(newcomer) == newcomer
 
 
-def test_no_room_is_a_shortfall_until_a_retry_finds_some(api, node, database):
+def test_no_room_is_a_shortfall_until_there_is_some(api, node, database):
     hold = api.hold(memory=4096)
     database.pass_time(901)
     newcomer = api.hold()
@@ -58,6 +58,7 @@ def test_no_room_is_a_shortfall_until_a_retry_finds_some(api, node, database):
 
     short = api.get(hold)
     times = {name: short[name] for name in ("shortfall_at", "paid_at", "expires_at", "created_at")}
+    times["in_line_since"] = short["paid_at"]
     assert all(times.values())
     changed = {"status": "expired", "external_id": "1042", "shortfall": "no_capacity"}
     assert short == hold | times | changed

@@ -1,13 +1,10 @@
 """Requests share reads and transactions, but never one that looked before they came."""
 
 import asyncio
-from datetime import timedelta
 from threading import Event
 
-import pytest
-
 from app.db.shared_reads import SharedReads
-from app.reservations import location_view, view_cache, writer
+from app.reservations import view_cache, writer
 from app.reservations.writer import Writer
 from tests.support.client import at_once, ok
 from tests.support.replica import eventually
@@ -61,11 +58,7 @@ def test_a_hold_is_not_decided_by_a_clock_read_before_it_came(panel, start, monk
     assert second["created_at"] > first["created_at"]
 
 
-@pytest.mark.parametrize("look_ahead", [0.3, 60])
-def test_a_hold_lapses_on_time_within_the_look_ahead_and_past_it(
-    panel, start, monkeypatch, look_ahead
-):
-    monkeypatch.setattr(location_view, "LOOK_AHEAD", timedelta(seconds=look_ahead))
+def test_a_hold_lapses_on_time_for_its_writer_and_for_another_replica(panel, start):
     node = panel.add_node()
     writer, reader = start(), start()
     extended, paid = writer.hold(ttl_seconds=3), writer.hold(ttl_seconds=3)

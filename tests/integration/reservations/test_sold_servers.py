@@ -59,3 +59,38 @@ def test_the_host_lists_servers_beside_their_sales(api, panel, nodes):
     assert (rest["items"][0]["memory"], rest["next_cursor"]) == (512, None)
     assert invalid_fields(api.admin.get("/v1/admin/servers?sold=maybe")) == ["sold"]
     assert refusal(api.store.get("/v1/admin/servers")) == (403, "forbidden")
+
+
+def test_a_shop_hears_when_its_server_is_resized_transferred_or_deleted(api, panel, nodes):
+    hold = api.paid_hold()
+    server, unsold = build(panel, nodes[0], hold), panel.add_server(nodes[0])
+    api.sync()
+    state = {"status": None, "node_id": nodes[0].id, "memory": 1024, "cpu": 0, "disk": 1024}
+    assert (hold["server"], api.get(hold)["server"]) == (None, state)
+
+    server.memory = unsold.memory = 2048
+    api.sync()
+    server.status = "suspended"
+    panel.transfer(server, nodes[1])
+    api.sync()
+    moved = {**state, "status": "suspended", "node_id": nodes[1].id, "memory": 2048}
+    assert ok(api.confirm(hold))["server"] == api.reservations()[0]["server"] == moved
+    panel.delete_server(server)
+    api.sync()
+
+    told = [each["data"] for each in feed(api, type="reservation.server_changed")["items"]]
+    assert [(each["change"], each["server"]) for each in told] == [
+        ("resized", {**state, "memory": 2048}),
+        ("transferred", moved),
+        ("deleted", None),
+    ]
+    assert (told[0]["before"], api.get(hold)["server"]) == (state, None)
+
+
+def test_a_server_in_another_location_frees_the_room_that_was_held(api, panel, nodes):
+    hold = api.paid_hold()
+
+    build(panel, nodes[1], hold)
+    api.sync()
+
+    assert (api.memory_on(nodes[0]), api.memory_on(nodes[1], "us")) == ((0, 0), (1024, 0))

@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,17 +15,23 @@ def printed(demo, label):
     return re.search(rf"(?m)^  {label} +(\S+)$", demo.output)[1]
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
+@contextmanager
+def started_demo(folder, *options):
     """Started with nothing set, and called with the keys that it prints."""
-    commands = Commands(tmp_path_factory.mktemp("demo"))
+    commands = Commands(folder)
     try:
-        demo = commands.start("demo").wait_for()
+        demo = commands.start("demo", *options).wait_for()
         demo.api.admin.headers.update(bearer(printed(demo, "Admin key")))
         demo.api.store.headers.update(bearer(printed(demo, "Store key")))
         yield demo
     finally:
         commands.stop_all()
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with started_demo(tmp_path_factory.mktemp("demo")) as demo:
+        yield demo
 
 
 @pytest.fixture

@@ -62,8 +62,7 @@ def test_the_checkout_guide_leads_from_cart_to_server(demo, paste, tmp_path, cli
     assert demo.api.history(hold) == [
         "created",
         "changed",
-        "changed",
-        "extended",
+        "expired",
         "confirmed",
         "moved",
         "fulfilled",

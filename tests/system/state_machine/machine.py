@@ -139,9 +139,11 @@ class Checkout(RuleBasedStateMachine):
             assert self.model.may_give(node, hold.ports, reply["allocations"])
         hold.node_id, hold.allocations = reply["node_id"], reply["allocations"]
         hold.node_is_gone, hold.short = False, hold.borrowed_name
+        hold.waits = hold.in_line = False
 
     def admit(self, hold, reply):
-        self.place(hold, reply, self.model.candidates(hold))
+        if not hold.waits:
+            self.place(hold, reply, self.model.candidates(hold))
         hold.id, hold.older_servers = reply["id"], list(self.panel.servers.values())
         self.model.holds.append(hold)
 
@@ -193,6 +195,26 @@ class Checkout(RuleBasedStateMachine):
         self.requests.append((send, [hold]))
         return self.saw("hold")
 
+    @rule(location=locations, size=sizes, ports=port_requests, ttl=ttls, patience=ttls)
+    def join_the_line(self, location, size, ports, ttl, patience):
+        """Others take the room first, if there is any."""
+        hold, body = self.order(location, size, ports, ttl)
+        while self.model.candidates(hold):
+            self.hold(location, size, ports, 500, named=True)
+        hold.waits, hold.ttl, hold.turn = True, ttl, next(self.numbers)
+        hold.deadline = self.model.now + patience
+        self.admit(hold, ok(self.api.reserve(wait_seconds=patience, **body), 202))
+        self.saw("wait in line")
+
+    @has_holds
+    @rule(number=picks)
+    def release(self, number):
+        hold = self.a_hold(number)
+        if self.model.status(hold) in ("waiting", "pending"):
+            hold.deadline = self.model.now
+        assert ok(self.api.release(ref(hold)))["status"] == self.model.status(hold)
+        self.saw("release")
+
     @rule(location=locations, size=sizes)
     def rush(self, location, size):
         """Promise 2: of buyers who arrive together, as many are served as fit."""
@@ -238,7 +260,8 @@ class Checkout(RuleBasedStateMachine):
         self.pay_for(self.a_hold(number))
 
     def homeless(self):
-        expired = [hold for hold in self.model.holds if self.model.status(hold) == "expired"]
+        roomless = ("expired", "waiting")
+        expired = [hold for hold in self.model.holds if self.model.status(hold) in roomless]
         return expired + [hold for hold in self.model.live() if hold.node_is_gone]
 
     @precondition(homeless)
@@ -269,6 +292,8 @@ class Checkout(RuleBasedStateMachine):
     def pay_for(self, hold):
         model, status = self.model, self.model.status(hold)
         response = self.api.confirm(ref(hold), external_id=hold.name)
+        if not hold.charged:
+            hold.turn = next(self.numbers)
         if status == "cancelled":
             if not hold.charged:
                 self.fell_short(hold, response, INVALID_STATE, "payment after a cancellation")
@@ -289,7 +314,7 @@ class Checkout(RuleBasedStateMachine):
             elif self.finds_its_id_taken(hold):
                 hold.borrowed_name = True
                 return self.fell_short(hold, response, ID_IN_USE, "id in use")
-            elif status == "expired" or hold.node_is_gone:
+            elif status in ("expired", "waiting") or hold.node_is_gone:
                 hold.borrowed_name = False
                 if not (candidates := model.candidates(hold)):
                     return self.fell_short(hold, response, NO_CAPACITY, "shortfall")
@@ -297,7 +322,7 @@ class Checkout(RuleBasedStateMachine):
                 self.saw("late confirm")
             hold.named = True
         hold.paid = hold.charged = True
-        hold.short = hold.borrowed_name = False
+        hold.short = hold.borrowed_name = hold.in_line = False
         model.settle()
         answer = ok(response)["status"], ok(response)["shortfall_at"]
         assert answer == (model.status(hold), None), "promise 9 is broken by this answer"
@@ -305,7 +330,7 @@ class Checkout(RuleBasedStateMachine):
 
     def finds_its_id_taken(self, hold):
         rivals = self.model.rivals_of(hold)
-        if self.model.is_live(hold) and hold.named:
+        if self.model.is_open(hold) and hold.named:
             return hold.borrowed_name and not all(rival.borrowed_name for rival in rivals)
         return bool(rivals)
 
@@ -313,6 +338,9 @@ class Checkout(RuleBasedStateMachine):
         """The payment and its id are kept, and so is any room that the hold has."""
         assert refusal(response) == expected
         hold.paid |= self.model.is_live(hold)
+        if self.model.status(hold) == "waiting":
+            hold.deadline, hold.in_line = self.model.now, True
+        hold.in_line |= expected == NO_CAPACITY
         hold.charged = hold.short = True
         hold.named = not hold.upgrades
         self.saw(outcome)
@@ -334,7 +362,7 @@ class Checkout(RuleBasedStateMachine):
 
     def cancel_it(self, hold):
         hold.cancelled |= not hold.delivered
-        hold.short = False
+        hold.short = hold.in_line = False
         if hold.charged:
             self.refunded.add(hold.id)
         assert ok(self.api.cancel(ref(hold)))["status"] == self.model.status(hold)
@@ -344,16 +372,20 @@ class Checkout(RuleBasedStateMachine):
     @rule(number=picks, size=sizes, ports=st.none() | port_requests)
     def edit(self, number, size, ports):
         model, hold = self.model, self.a_hold(number)
-        if hold.upgrades or ports == hold.ports:
+        waits = model.status(hold) == "waiting"
+        if hold.upgrades or waits or ports == hold.ports:
             ports = None
         response = self.api.edit(ref(hold), **size, ports=ports)
-        if self.turns_away_a_closed_hold(hold, response):
+        if not waits and self.turns_away_a_closed_hold(hold, response):
             return None
         edited = replace(hold, size=size, ports=hold.ports if ports is None else ports)
         smaller = all(model.charge(edited)[name] <= model.charge(hold)[name] for name in RESOURCES)
         if not hold.upgrades and (server := model.server_for(edited)):  # It mends a mismatch.
             hold.size = size
             return model.fulfil(hold, server)
+        if waits:
+            hold.size, hold.turn = size, hold.turn if smaller else next(self.numbers)
+            return ok(response)
         with model.without(hold):
             room = model.can_grow(edited) if hold.upgrades else model.candidates(edited)
         if smaller and (ports is None or self.only_gave_up_ports(hold, ports, response)):
@@ -415,6 +447,8 @@ class Checkout(RuleBasedStateMachine):
         if not model.can_grow(hold):
             return self.refused(send(self.api), NO_CAPACITY, "upgrade")
         hold.id = ok(send(self.api), 201)["id"]
+        for earlier in model.line():
+            earlier.in_line &= earlier.upgrades is not server
         model.holds.append(hold)
         model.settle()
         self.requests.append((send, [hold]))
@@ -449,14 +483,14 @@ class Checkout(RuleBasedStateMachine):
     def wait(self, seconds, sweep):
         self.shop.database.pass_time(seconds)
         self.model.now += seconds
-        if sweep:
+        if sweep or self.model.line():  # which also does what the line's background job would
             unrecorded = len(self.lapsed_unrecorded())
             assert ok(self.api.admin.post("/v1/admin/expire")) == {"expired": unrecorded}
         self.saw("wait")
 
     def lapsed_unrecorded(self):
         expired = (hold for hold in self.model.holds if self.model.status(hold) == "expired")
-        return [hold for hold in expired if self.recorded[hold.id]["status"] == "pending"]
+        return [hold for hold in expired if self.recorded[hold.id]["status"] != "expired"]
 
     # The panel
 
@@ -580,10 +614,40 @@ class Checkout(RuleBasedStateMachine):
         """Asked of the replica that did not take the call. It then takes the next."""
         self.api, self.other = self.other, self.api
         stored = {reply["id"]: reply for reply in self.api.reservations()}
+        self.the_line_has_been_served(stored)
         self.no_paid_order_is_lost(stored)
         self.every_answer_is_stored_with_its_event(stored)
         self.every_sale_is_counted_once()
         self.nothing_is_oversold_in_silence(stored)
+
+    def the_line_has_been_served(self, stored):
+        """Promise 9: each that fits has had its turn, in order, and all the others still stand."""
+        while hold := next(filter(self.may_have_its_turn, self.model.line()), None):
+            self.take_turn(hold, stored[hold.id])
+        standing = {key for key, reply in stored.items() if reply["in_line_since"]}
+        assert standing == {hold.id for hold in self.model.line()}, "promise 9 is broken"
+
+    def may_have_its_turn(self, hold):
+        if hold.upgrades:
+            return self.model.can_grow(hold) and not self.model.upgrade_of(hold.upgrades)
+        return self.model.candidates(hold)
+
+    def take_turn(self, hold, reply):
+        model = self.model
+        assert not reply["in_line_since"], f"promise 9 is broken: there is room for {reply}"
+        hold.in_line = False
+        if hold.upgrades:
+            hold.paid, hold.short = True, False
+        elif hold.charged:
+            if model.is_live(hold) or not model.rivals_of(hold):  # or its order is held again
+                hold.borrowed_name = bool(model.rivals_of(hold))
+                self.place_again(hold, reply, model.candidates(hold))
+                hold.paid = True
+                self.saw("shortfall served")
+        else:
+            self.place(hold, reply, model.candidates(hold))
+            hold.deadline = model.now + hold.ttl
+            self.saw("offer")
 
     def no_paid_order_is_lost(self, stored):
         """Promise 9: it has its server or its room, and an alert whenever it cannot go on."""

@@ -39,6 +39,10 @@ class Hold:
     delivered: bool = False  # whether its server has been seen installed
     cancelled: bool = False
     fulfilled_by: object = None
+    waits: bool = False  # whether it was made to wait, and has not had its turn
+    ttl: int = 0
+    in_line: bool = False  # as a shortfall
+    turn: int = 0  # grows with the time of its first payment, or else of its joining the line
 
 
 class Model:
@@ -55,7 +59,18 @@ class Model:
             return "fulfilled"
         if hold.paid:
             return "confirmed"
-        return "pending" if self.now < hold.deadline else "expired"
+        if self.now >= hold.deadline:
+            return "expired"
+        return "waiting" if hold.waits else "pending"
+
+    def is_open(self, hold):
+        return self.status(hold) in ("waiting", "pending", "confirmed")
+
+    def line(self):
+        """Every location's together, since they share no room."""
+        waiting = (hold for hold in self.holds if self.status(hold) == "waiting")
+        paid = (hold for hold in self.holds if hold.in_line and hold.short)
+        return sorted([*waiting, *paid], key=lambda hold: (not hold.charged, hold.turn))
 
     def is_live(self, hold):
         return self.status(hold) in ("pending", "confirmed")
@@ -72,8 +87,8 @@ class Model:
         return self.panel.servers.get(server.id) is server
 
     def rivals_of(self, hold):
-        named = (other for other in self.live() if other.named and other.name == hold.name)
-        return [other for other in named if other is not hold]
+        named = (other for other in self.holds if other.named and other.name == hold.name)
+        return [other for other in named if other is not hold and self.is_open(other)]
 
     def upgrade_of(self, server):
         return next((hold for hold in self.live() if hold.upgrades is server), None)
@@ -253,7 +268,10 @@ class Model:
         as_held = self.is_live(hold) and any(
             place == (hold.node_id, allocation["ip"]) for allocation in hold.allocations
         )
+        if self.status(hold) == "waiting":  # If it is given back, it is as an offer made now.
+            hold.deadline = self.now + hold.ttl
         hold.fulfilled_by, hold.short, hold.borrowed_name = server, False, False
+        hold.waits = hold.in_line = False
         if hold.ports.get("dedicated_ip") and (as_held or self._has_its_ip_alone(server)):
             self.exclusive[server.id] = server, *place
 
@@ -264,7 +282,7 @@ class Model:
                 del self.exclusive[server.id]
                 if self.exists(server) and self._has_its_ip_alone(server):
                     self.exclusive[server.id] = server, *self._address_of(server)
-        waiting = [hold for hold in self.holds if self.is_live(hold) or hold.short]
+        waiting = [hold for hold in self.holds if self.is_open(hold) or hold.short]
         for hold in sorted(waiting, key=self._turn_for_its_server):
             if hold.upgrades:
                 self._follow(hold)
@@ -286,6 +304,7 @@ class Model:
         if not self.exists(server):
             if self.is_live(upgrade):
                 upgrade.cancelled, upgrade.short = True, upgrade.charged
+            upgrade.in_line = False
             return
         upgrade.node_id, upgrade.node_is_gone = server.node_id, False
         if not any(self.charge(upgrade).values()):

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from app.monitoring import alerts
+from app.reservations import line_watch
 from app.sync import leader, refresh
 from tests.support import seams
 from tests.system.state_machine.machine import Checkout, Shop
@@ -33,6 +34,7 @@ def shop(panel, database, start, monkeypatch):
     monkeypatch.setattr(leader, "LISTEN_SECONDS", 0.02)
     monkeypatch.setattr(refresh, "CHECK_SECONDS", 0.01)
     monkeypatch.setattr(alerts, "REVIEW_SECONDS", 3600)  # The machine reviews after each step.
+    monkeypatch.setattr(line_watch, "CHECK_SECONDS", 3600)
     return Shop(panel, database, start)
 
 
@@ -50,6 +52,7 @@ def test_the_promises_hold_through_any_checkout(shop):
     print(sorted(shop.seen.items()))  # with -s, what the run got to try
     calls = {"hold", "rush", "cart", "replay", "confirm", "extend", "cancel", "edit", "move"}
     assert shop.seen.keys() >= calls | {"upgrade", "browse", "late confirm", "given back"}
+    assert shop.seen.keys() >= {"release", "wait in line", "offer", "shortfall served"}
     mishaps = {"install failed", "payment after a cancellation", "id in use", "mismatch"}
     assert shop.seen.keys() >= mishaps | {"shortfall", "server id reused", "node id reused"}
 
