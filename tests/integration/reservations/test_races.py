@@ -117,8 +117,10 @@ def test_a_confirm_racing_its_deadline_never_oversells(
 
 @with_and_without
 def test_a_server_that_appears_during_its_confirm_is_counted_once(
-    locks, paused_confirm, protected, panel, start, database
+    locks, paused_confirm, protected, panel, start, database, monkeypatch
 ):
+    if not protected:
+        seams.remove_external_id_locks(monkeypatch)
     panel.add_node()
     far = panel.add_node(location=panel.add_location("us"))
     api = start()

@@ -11,6 +11,7 @@ from random import Random
 
 import pytest
 
+from app.demo.panel import Wings
 from benchmarks.ports import free_port
 from tests.support.client import STORE_KEY, at_once, http_client, ok
 from tests.support.paths import ROOT
@@ -99,7 +100,7 @@ def test_a_buyer_who_paid_in_line_gets_a_server_past_a_failing_node(panel, start
     panel.add_location("us")
     dead, sound = panel.add_node(memory=8192), panel.add_node(memory=4096)
     tenants = [panel.add_server(node, memory=node.memory) for node in (dead, sound)]
-    dead.wings.unreachable = True
+    dead.wings = Wings(unreachable=True)
     api = start()
     with open_shop(
         ROOST=api.url, STORE_KEY=STORE_KEY, PANEL=panel.url, PANEL_KEY=panel.key

@@ -66,6 +66,7 @@ def test_the_checkout_guide_leads_from_cart_to_server(demo, paste, tmp_path, cli
         "confirmed",
         "moved",
         "fulfilled",
+        "server_changed",
     ]
     assert demo.api.history(upgrade) == ["created", "confirmed", "fulfilled"]
     server = server_on_the_panel(demo, service)

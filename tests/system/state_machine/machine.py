@@ -197,19 +197,25 @@ class Checkout(RuleBasedStateMachine):
 
     @rule(location=locations, size=sizes, ports=port_requests, ttl=ttls, patience=ttls)
     def join_the_line(self, location, size, ports, ttl, patience):
-        """Others take the room first, if there is any."""
+        """Others take the room first, if there is any. The last of them may then walk away."""
         hold, body = self.order(location, size, ports, ttl)
+        last = None
         while self.model.candidates(hold):
             self.hold(location, size, ports, 500, named=True)
+            last = self.model.holds[-1]
         hold.waits, hold.ttl, hold.turn = True, ttl, next(self.numbers)
         hold.deadline = self.model.now + patience
         self.admit(hold, ok(self.api.reserve(wait_seconds=patience, **body), 202))
         self.saw("wait in line")
+        if last and patience != 1500:
+            self.release_it(last)
 
     @has_holds
     @rule(number=picks)
     def release(self, number):
-        hold = self.a_hold(number)
+        self.release_it(self.a_hold(number))
+
+    def release_it(self, hold):
         if self.model.status(hold) in ("waiting", "pending"):
             hold.deadline = self.model.now
         assert ok(self.api.release(ref(hold)))["status"] == self.model.status(hold)
