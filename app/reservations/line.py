@@ -21,6 +21,8 @@ from rpds import HashTrieMap, HashTrieSet
 from app.placement.fleet import Fleet, Mask
 from app.placement.node import Node
 from app.placement.ports import PortRequest
+from app.placement.request import PlacementRequest
+from app.placement.sizes import NOTHING
 from app.reservations.model import Kind, Reservation
 
 LONGEST_LINE = 20_000  # Past it no hold may wait, though a paid order always joins.
@@ -107,9 +109,12 @@ class _Index:
         self._sizes = np.array([hold.size for hold in holds], np.float64).reshape(-1, 3).T.copy()
         self._has_unlimited = not self._sizes.all()
         self._unpaid: Mask = np.array([hold.paid_at is None for hold in holds], bool)
-        variants: dict[tuple[frozenset[str], PortRequest], int] = {}
-        numbers = [variants.setdefault((h.labels, h.ports), len(variants)) for h in holds]
-        self._variants, self._variant_of = list(variants), np.array(numbers, np.intp)
+        variants: dict[tuple[PortRequest, frozenset[str], int | None], int] = {}
+        numbers = [variants.setdefault((h.ports, h.labels, h.egg), len(variants)) for h in holds]
+        self._variant_of = np.array(numbers, np.intp)
+        self._variants = [
+            PlacementRequest(NOTHING, ports, labels, egg=egg) for ports, labels, egg in variants
+        ]
         # These have room of their own to count on, so their sizes do not tell.
         self._partly_placed = [
             row
@@ -140,11 +145,12 @@ class _Index:
         return small_enough
 
     def _suited(self, node: Node, rows: Mask) -> Mask:
-        """Those of the rows for which the node has the labels and the ports."""
+        """Those of the rows for which the node has the labels, the tags and the ports."""
         wanted = np.zeros(len(self._variants), bool)
         wanted[self._variant_of[rows]] = True
         for number in np.flatnonzero(wanted):
-            labels, ports = self._variants[number]
-            wanted[number] = node.suits(labels) and node.ports.pick(ports) is not None
+            variant = self._variants[number]
+            is_allowed = node.suits(variant.labels) and node.tags_allow(variant)
+            wanted[number] = is_allowed and node.ports.pick(variant.ports) is not None
         suited: Mask = rows & wanted[self._variant_of]
         return suited

@@ -112,7 +112,7 @@ class Edit(ChangeCommand):
         if (edited.labels, edited.egg) != (hold.labels, hold.egg):
             fleet = work.view(hold.location_id).fleet_without(hold.id)
             node = None if hold.node_is_gone else fleet.get(hold.node_id)
-            if not node or not node.suits(edited.labels):
+            if not (node and node.suits(edited.labels) and node.tags_allow(edited.request)):
                 return False
             if fleet.strategy.excludes(node, edited.request):
                 return False
