@@ -102,9 +102,10 @@ def _exclusions(filtered: FilterResult, node: Node, column: int) -> Iterator[Rea
         free, wanted = node.ports.free_count, request.ports.count
         detail = _ports_lacking(free, request.ports)
         yield excluded("ports", detail, wanted=wanted, available=free)
-    if missing := sorted(request.labels - node.labels):
+    missing, unasked = map(sorted, node.label_gaps(request.labels))
+    if missing:
         yield excluded("labels", f"It lacks the labels: {', '.join(missing)}.", missing=missing)
-    if unasked := sorted(label_set(node.only_for, node.mirrored.reserved_for) - request.labels):
+    if unasked := sorted({*unasked, *label_set(node.mirrored.reserved_for) - request.labels}):
         detail = f"It is only for requests with the labels: {', '.join(unasked)}."
         yield excluded("labels", detail, only_for=unasked)
     if not node.mirrored.accepts(request.egg):

@@ -169,7 +169,16 @@ class Node(NamedTuple):
         )
 
     def suits(self, labels: frozenset[str]) -> bool:
-        return self.only_for <= labels <= self.labels
+        return self.only_for <= labels <= self.labels or not any(self.label_gaps(labels))
+
+    def label_gaps(self, labels: frozenset[str]) -> tuple[frozenset[str], frozenset[str]]:
+        """Return the labels that this node lacks, and those of `only_for` that were not asked for.
+
+        The label `node:7` pins a request to node 7, and needs no `only_for` label beside it.
+        """
+        if (pin := f"node:{self.id}") in labels:
+            return labels - self.labels - {pin}, frozenset()
+        return labels - self.labels, self.only_for - labels
 
     def tags_allow(self, request: PlacementRequest) -> bool:
         """Whether Pterodactyl 2 would deploy the request here, taking its labels for its tags."""

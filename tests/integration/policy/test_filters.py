@@ -105,3 +105,15 @@ def test_draining_private_nodes_and_priority_tiers(panel, start):
     assert api.availability()["node_count"] == 2
     kept = ok(api.confirm(holds[3], external_id="1"))
     assert (kept["node_id"], kept["at_risk"]) == (3, None)
+
+
+def test_a_label_can_name_the_node(panel, start):
+    for gibibytes in (8, 2, 4):
+        panel.add_node(memory=gibibytes * 1024)
+    api = start()
+    api.policy(nodes={"3": {"only_for": ["vip"]}})
+
+    assert [choice(api, labels=[f"node:{node_id}"]) for node_id in (2, 3)] == [2, 3]
+    assert remaining(api, labels=["node:2"]) == 2
+    assert "labels" in limited_by(api.reserve(labels=["node:2", "nvme"]))
+    assert api.move(api.hold(labels=["node:2"])).status_code == 409
