@@ -6,6 +6,7 @@ COPY requirements.txt ./
 RUN /opt/roost/bin/pip install --no-cache-dir --requirement requirements.txt
 COPY pyproject.toml README.md ./
 COPY migrations migrations
+COPY integrations integrations
 COPY app app
 RUN /opt/roost/bin/pip install --no-cache-dir --no-deps .
 

@@ -1,11 +1,13 @@
 """Provide one of the programs that Roost and its tests call, by name, or `all` of them."""
 
 import os
+import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from environment import ROOT
 from installers import apt_install, conda_install, succeeds
 
 from app.db.embedded.advice import conda_prefix
@@ -51,7 +53,7 @@ def postgres_complaint() -> str | None:
 def from_debian(*packages: str, check: str, service: str | None = None) -> Program:
     complaint = f"`{check}` fails: install {' and '.join(packages)}, as Debian calls them."
     return Program(
-        lambda: None if succeeds(*check.split()) else complaint, packages, service=service
+        lambda: None if succeeds(*shlex.split(check)) else complaint, packages, service=service
     )
 
 
@@ -66,9 +68,22 @@ def server(name: str, version: str) -> Program:
     return Program(complaint, (name,), service=name)
 
 
+# What the Paymenter extension runs on in its tests.
+LARAVEL = from_debian(
+    *(
+        f"php-illuminate-{part}"
+        for part in ("cache", "encryption", "events", "queue", "translation")
+    ),
+    *("php-guzzlehttp-guzzle", "php-mbstring", "php-sqlite3"),
+    check=shlex.join(["php", str(ROOT / "tests/system/paymenter/standins/libraries.php")]),
+)
+
 PROGRAMS = {
     "postgres": Program(postgres_complaint, ("postgresql",), ("postgresql", conda_prefix())),
     "php": from_debian("php-cli", "php-curl", check="php --ri curl"),
+    "phpcs": from_debian("php-codesniffer", "php-xml", check="phpcs --version"),
+    "phpmd": from_debian("phpmd", check="phpmd --version"),
+    "laravel": LARAVEL,
     "curl": from_debian("curl", check="curl --version"),
     "php-cgi": from_debian("php-cgi", check="php-cgi --version"),
     "nginx": server("nginx", "-v"),

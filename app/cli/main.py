@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli import backup, fleet, gateway, keys, notify, policy
+from app.cli import backup, extension, fleet, gateway, keys, notify, policy
 from app.cli.database import located_database, restarting_embedded_cluster, run_with_database
 from app.cli.output import count, printable, show_progress
 from app.cli.panel_guard import may_serve, stopping_for_another_panel, wait_until_may_serve
@@ -35,6 +35,7 @@ roost.add_typer(keys.commands, name="keys")
 roost.add_typer(policy.commands, name="policy")
 roost.add_typer(gateway.commands, name="gateway")
 roost.add_typer(notify.commands, name="notify")
+roost.add_typer(extension.commands, name="extension")
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 

@@ -23,9 +23,11 @@ def is_listening(port):
 
 
 def outside_program(name):
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin") or missing_program(name)
+
+
+def missing_program(name):
     """Skip without it, but never in CI, where a skip would hide a missing install step."""
-    if path := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
-        return path
     if os.environ.get("CI"):
         pytest.fail(f"{name} is not installed")
     pytest.skip(f"{name} is not installed: `python3 scripts/bootstrap.py setup` installs it")

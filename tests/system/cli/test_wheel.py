@@ -35,3 +35,6 @@ def test_the_wheel_migrates_and_serves(empty, roost, node, tmp_path):
     assert service.api.hold()["node_id"] == node.id
     assert service.api.anyone.get("/docs").status_code == 200
     assert service.stop() == 0
+    roost.output("extension", "paymenter", "--out", tmp_path / "extension.zip")
+    with zipfile.ZipFile(tmp_path / "extension.zip") as archive:
+        assert {"Roost/Roost.php", "Roost/client/Client.php"} <= set(archive.namelist())

@@ -1,0 +1,12 @@
+<?php
+
+declare(strict_types=1);
+
+// To translate or reword these, copy this file to lang/vendor/roost/LANGUAGE/messages.php in Paymenter.
+return [
+    'sold_out' => 'Sorry, :product is sold out.',
+    'not_enough' => 'Sorry, there is not enough of :product left for this order.',
+    'no_upgrade' => 'Sorry, there is no room to upgrade your server to :product at the moment.',
+    'too_many_unpaid' => 'Please pay for or cancel your unpaid orders first.',
+    'unavailable' => 'Sorry, we cannot take this order at the moment. Please try again in a few minutes.',
+];
