@@ -92,6 +92,19 @@ def test_each_figure_is_a_count_and_keeps_the_price_of_its_moment(review, api, c
     assert (by_plan(api), len(by_plan(api, period="7d"))) == ({}, 2)
 
 
+def test_holds_count_as_waiting_until_they_give_up(review, api, database):
+    put_plan(api.store, locations=["us"], price=euros("12.00"))
+    ok(order_plan(api.store), 201)
+    for seconds in (60, 600, 600):
+        ok(order_plan(api.store, wait_seconds=seconds), 202)
+
+    database.pass_time(61)
+
+    [row] = by_plan(api).values()
+    assert (row["waiting"], row["waiting_value"]) == (2, [euros("24.00")])
+    assert row["refused"] == 0
+
+
 def test_time_sold_out_adds_up_within_the_period(review, api, database):
     def pass_hours(hours):
         database.sql(
