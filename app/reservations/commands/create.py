@@ -61,7 +61,8 @@ class CreateHolds:
             require_bounded_patterns("items", asked)
         named = (hold for item in items for hold in work.prefetched.awaiting(item.external_key))
         earlier = superseded(work, self.client, named)
-        with work.counting_refusal(items[0].location_id, max(i.size.memory for i in items)):
+        largest = max(item.size.memory for item in items)
+        with work.counting_refusal(items[0].location_id, largest, items):
             decided = self._decide(work, items)
         for location_id in {item.location_id for item in items}:
             here = [hold for hold, _ in decided if hold.location_id == location_id]
