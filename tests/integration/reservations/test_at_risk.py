@@ -87,3 +87,19 @@ def test_a_tighter_policy_puts_holds_at_risk(api, node):
     hold = api.hold(cpu=400)
     api.policy(defaults={"cpu_threads": 2})
     assert api.get(hold)["at_risk"] == "node_overfull"
+
+
+def test_holds_at_risk_that_lapse_together_are_each_judged_once(panel, start, database, monkeypatch):
+    node = panel.add_node(ports=60)
+    api = start()
+    for _ in range(3):
+        ok(api.cart(*[{"memory": 1}] * 20), 201)
+    panel.add_server(node, memory=node.memory, allocations=[])
+    api.sync()
+    assert len(api.reservations(at_risk="node_overfull")) == 60
+    database.pass_time(901)
+    judged = seams.count_calls(monkeypatch, unit_of_work, "risk_to")
+
+    assert ok(api.admin.post("/v1/admin/expire")) == {"expired": 60}
+
+    assert len(judged) == 60
