@@ -2,6 +2,8 @@
 
 import pytest
 
+from app.reservations import unit_of_work
+from tests.support import seams
 from tests.support.client import ok, refusal
 
 
@@ -90,11 +92,11 @@ def test_a_tighter_policy_puts_holds_at_risk(api, node):
 
 
 def test_holds_at_risk_that_lapse_together_are_each_judged_once(panel, start, database, monkeypatch):
-    node = panel.add_node(ports=60)
+    node = panel.add_node(ports=61)
     api = start()
     for _ in range(3):
         ok(api.cart(*[{"memory": 1}] * 20), 201)
-    panel.add_server(node, memory=node.memory, allocations=[])
+    panel.add_server(node, memory=node.memory)
     api.sync()
     assert len(api.reservations(at_risk="node_overfull")) == 60
     database.pass_time(901)
