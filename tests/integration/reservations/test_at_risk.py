@@ -91,7 +91,9 @@ def test_a_tighter_policy_puts_holds_at_risk(api, node):
     assert api.get(hold)["at_risk"] == "node_overfull"
 
 
-def test_holds_at_risk_that_lapse_together_are_each_judged_once(panel, start, database, monkeypatch):
+def test_holds_at_risk_that_lapse_together_are_each_judged_once(
+    panel, start, database, monkeypatch
+):
     node = panel.add_node(ports=61)
     api = start()
     for _ in range(3):
