@@ -79,6 +79,10 @@ class PlanNotFound(Refusal):
     status, code, title = 404, "plan_not_found", "No such plan"
 
 
+class MovePlanNotFound(Refusal):
+    status, code, title = 404, "move_plan_not_found", "No such move plan"
+
+
 class AlertNotFound(Refusal):
     status, code, title = 404, "alert_not_found", "No such alert"
 
@@ -165,6 +169,10 @@ class PanelUnavailable(TryLater):
 
 class DatabaseUnavailable(TryLater):
     status, code, title = 503, "database_unavailable", "The database cannot be reached"
+
+
+class PlanningTimedOut(TryLater):
+    status, code, title = 503, "planning_timed_out", "No plan was found in time"
 
 
 class Busy(TryLater):

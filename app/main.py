@@ -21,6 +21,7 @@ from app.monitoring import alerts
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune, tidy
 from app.monitoring.rollup import roll_up
+from app.moves import service as moves
 from app.provisioning import calls
 from app.reservations import line_watch
 from app.services import Services
@@ -41,6 +42,7 @@ def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel
     yield Job(
         "lines", partial(line_watch.watch_lines, database, views, writer), line_watch.CHECK_SECONDS
     )
+    yield Job("moves", services.moves.review, moves.REVIEW_SECONDS)
     yield Job("samples", partial(take_samples, database, views), 60)
     yield Job("roll-up", partial(roll_up, database), 60)
     yield Job("refusals", services.reservations.refusals.write, 1)

@@ -6,6 +6,7 @@ from app.events.feed import Feed
 from app.keys.keyring import Keyring
 from app.keys.rate_limit import RateLimiter
 from app.monitoring.metrics import Metrics
+from app.moves.service import MoveService
 from app.plans.store import PlanStore
 from app.provisioning.service import ProvisioningService
 from app.reservations.search import Search
@@ -27,6 +28,7 @@ class Services:
         self.reservations = ReservationService(database, self.views, self.writer)
         self.plans = PlanStore(database, settings.max_staleness)
         self.stock = StockService(self.plans, self.views)
+        self.moves = MoveService(database, self.views, self.writer, settings.panel_for_browsers())
         self.rules = RuleService(database, self.writer)
         self.search = Search(database)
         self.refresh = RefreshRequests(database)

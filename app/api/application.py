@@ -15,6 +15,7 @@ from app.api.routes import (
     availability,
     health,
     monitoring,
+    moves,
     placement,
     plans,
     policy,
@@ -59,7 +60,7 @@ def build_api(
     app.state.services = services
     modules = availability, reservations, admin, servers, policy, placement, rules, monitoring
     routers = availability.fast_router, reservations.fast_router, *(each.router for each in modules)
-    for router in (*routers, plans.router, stock.router, health.router):
+    for router in (*routers, plans.router, stock.router, moves.router, health.router):
         app.router.routes += router.routes  # `include_router` would match each request twice.
     answer_errors_as_problems(app)
     _describe_problems(app)

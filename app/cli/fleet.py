@@ -46,7 +46,7 @@ def doctor(
     findings = asyncio.run(panel_findings())
     readable = all(each.status != "failed" for each in findings if each.check != "gateway")
     try:
-        views, freshness, problem = _fleet(settings, may_read=readable)
+        views, freshness, problem = current_fleet(settings, may_read=readable)
         findings.insert(0, Finding("database", "ok", "It answers, and its schema is current."))
         if problem and readable:
             findings.append(Finding("mirror", "failed", f"The last read failed. {problem}"))
@@ -75,7 +75,7 @@ def capacity(as_json: AsJson = False) -> None:
     """Print each node's limits, and what is taken of them."""
     settings = Settings.load()
     has_panel = bool(settings.panel_url and settings.panel_key)
-    views, freshness, problem = _fleet(settings, may_read=has_panel)
+    views, freshness, problem = current_fleet(settings, may_read=has_panel)
     if freshness.as_of is None:
         raise SetupError(problem or "The panel has not been read yet: `roost sync` reads it.")
     if problem:
@@ -119,7 +119,7 @@ def _row(offer: NodeForSale) -> list[object]:
     return [node.id, node.mirrored.name, *taken, *counts, ", ".join(offer.stops)]
 
 
-def _fleet(
+def current_fleet(
     settings: Settings, *, may_read: bool
 ) -> tuple[list[LocationView], Freshness, str | None]:
     """The mirror, read afresh unless a server is keeping it current, and why a read failed."""

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli import backup, extension, fleet, gateway, keys, notify, policy
+from app.cli import backup, extension, fleet, gateway, keys, moves, notify, policy
 from app.cli.database import located_database, restarting_embedded_cluster, run_with_database
 from app.cli.output import count, printable, show_progress
 from app.cli.panel_guard import may_serve, stopping_for_another_panel, wait_until_may_serve
@@ -33,6 +33,7 @@ roost = typer.Typer(
 )
 roost.add_typer(keys.commands, name="keys")
 roost.add_typer(policy.commands, name="policy")
+roost.add_typer(moves.commands, name="moves")
 roost.add_typer(gateway.commands, name="gateway")
 roost.add_typer(notify.commands, name="notify")
 roost.add_typer(extension.commands, name="extension")

@@ -367,6 +367,8 @@ claims = Table(
     Column("expires_at", Time),
     Column("server_id", BigInteger),
     Column("server_size", ARRAY(BigInteger)),  # memory, cpu, disk, last and overhead memory
+    Column("credit", ARRAY(BigInteger)),  # memory, cpu, disk
+    _required("closes", Boolean, server_default="false"),
     Column("creates", Boolean),  # this and the rest only for a call of the gateway
     Column("reservation_id", Text),
     Column("external_id", Text),
@@ -374,6 +376,23 @@ claims = Table(
     Column("awaited_until", Time),
     Column("settle_at", Time),
     *(Index(f"claims_by_{name}", name) for name in ("node_id", "server_id", "external_key")),
+)
+
+IS_OPEN_PLAN = text("status = 'open'")
+
+move_plans = Table(
+    "move_plans",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("number", BigInteger, Identity(), unique=True),
+    _required("status", Text),
+    _required("location_id", Text),
+    _required("details", JSONB),  # the rest of `moves.model.MovePlan`
+    _required("created_at", Time),
+    _required("expires_at", Time),
+    Column("ended_at", Time),
+    Index("move_plans_open", "location_id", postgresql_where=IS_OPEN_PLAN),
+    Index("move_plans_by_end", "ended_at"),
 )
 
 held_ports = Table(

@@ -12,6 +12,7 @@ from app.db.tables import (
     gone_servers,
     hourly_holds,
     locations,
+    move_plans,
     outbox,
     plan_refusals,
     policies,
@@ -67,6 +68,7 @@ async def prune(database: Database) -> None:
             delete(refusals).where(refusals.c.hour < cutoff),
             delete(plan_refusals).where(plan_refusals.c.hour < cutoff),
             delete(sold_out_periods).where(sold_out_periods.c.ended_at < cutoff),
+            delete(move_plans).where(move_plans.c.ended_at < cutoff),
             delete(policies).where(policies.c.version <= newest_policy - POLICY_VERSIONS),
             delete(dashboard_sessions).where(dashboard_sessions.c.expires_at < at),
         ):

@@ -147,8 +147,8 @@ STOCK_ROWS = 9
 def _stock(node: Node) -> list[float]:
     """The figures that a hold changes, in the order of `Fleet._set_stock`."""
     committed, available, room = node.committed, [], []
-    for limit, size, used in zip(node.limit, node.size, committed, strict=True):
-        available.append(math.inf if limit is None else max(0, limit - used))
+    for limit, size, used, kept in zip(node.limit, node.size, committed, node.kept, strict=True):
+        available.append(math.inf if limit is None else max(0, limit - used - kept))
         # An unchecked resource is scored against the node's size, and may go below zero.
         room.append((size or 0) - used if limit is None else available[-1])
     return [*available, *room, committed.memory, node.ports.free_count, node.free_slots]

@@ -71,6 +71,10 @@ class Usage(NamedTuple):
     allocations: tuple[Allocation, ...] = ()
     dedicated_ip: str | None = None
     servers: int = 1  # towards `max_servers`
+    closes: bool = False  # whether nothing else is sold on the node meanwhile
+
+
+CLOSURE = Usage(NOTHING, servers=0, closes=True)
 
 
 class Node(NamedTuple):
@@ -88,6 +92,8 @@ class Node(NamedTuple):
     reserved: Size = NOTHING
     hold_count: int = 0
     stale: bool = False
+    closures: int = 0  # how many claims close it to sales
+    kept: Size = NOTHING  # for upgrades, and so not `available`
 
     @classmethod
     def of(cls, mirrored: MirroredNode, policy: NodePolicy) -> "Node":
@@ -106,6 +112,7 @@ class Node(NamedTuple):
             labels=label_set(mirrored.tags, mirrored.reserved_for, policy.labels, policy.only_for),
             only_for=label_set(policy.only_for),
             health=mirrored.health,
+            kept=Size(*(getattr(policy.keep_for_upgrades, name) for name in RESOURCES)),
         )
 
     @property
@@ -120,6 +127,7 @@ class Node(NamedTuple):
             Unsellable.MAINTENANCE: self.mirrored.maintenance_mode,
             Unsellable.DRAINED: self.policy.drain,
             Unsellable.DOWN: self.health.is_down,
+            Unsellable.EMPTYING: self.closures > 0,
             Unsellable.UNREADABLE: self.mirrored.problem is not None,
             Unsellable.STALE: self.stale,
         }
@@ -151,8 +159,13 @@ class Node(NamedTuple):
 
     @property
     def available(self) -> Limits:
-        pairs = zip(self.limit, self.committed, strict=True)
+        pairs = zip(self.limit, self.committed.plus(self.kept), strict=True)
         return Limits(*(None if limit is None else max(0, limit - used) for limit, used in pairs))
+
+    @property
+    def for_upgrades(self) -> "Node":
+        """This node as an upgrade sees it: what is kept for upgrades is available."""
+        return self._replace(kept=NOTHING)
 
     @property
     def free_slots(self) -> float:
@@ -166,6 +179,7 @@ class Node(NamedTuple):
             and self.policy is other.policy
             and self.health is other.health
             and self.stale == other.stale
+            and self.closures == other.closures
         )
 
     def suits(self, labels: frozenset[str]) -> bool:
@@ -206,18 +220,21 @@ class Node(NamedTuple):
     def holding(self, usage: Usage) -> "Node":
         ports = self.ports.holding(usage.allocations, usage.dedicated_ip)
         reserved, count = self.reserved.plus(usage.size), self.hold_count + usage.servers
-        return self._replace(reserved=reserved, hold_count=count, ports=ports)
+        closures = self.closures + usage.closes
+        return self._replace(reserved=reserved, hold_count=count, ports=ports, closures=closures)
 
     def with_claims_of(self, earlier: "Node") -> "Node | None":
         """This node, counting all that an earlier state of it did. None if its addresses differ."""
         if (ports := self.ports.with_holds_of(earlier.ports)) is None:
             return None
-        return self._replace(reserved=earlier.reserved, hold_count=earlier.hold_count, ports=ports)
+        reserved, count, closures = earlier.reserved, earlier.hold_count, earlier.closures
+        return self._replace(reserved=reserved, hold_count=count, ports=ports, closures=closures)
 
     def releasing(self, usage: Usage) -> "Node":
         ports = self.ports.releasing(usage.allocations, usage.dedicated_ip)
         reserved, count = self.reserved.beyond(usage.size), self.hold_count - usage.servers
-        return self._replace(reserved=reserved, hold_count=count, ports=ports)
+        closures = self.closures - usage.closes
+        return self._replace(reserved=reserved, hold_count=count, ports=ports, closures=closures)
 
 
 def _limit(resource: str, sizes: Limits, overallocates: Size, policy: NodePolicy) -> int | None:

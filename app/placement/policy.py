@@ -66,6 +66,14 @@ class Reserve(Document):
     disk: Kept = 0
 
 
+class Headroom(Document):
+    """Room on a node that upgrades may use, and new servers may not."""
+
+    memory: Amount = 0
+    cpu: Amount = 0
+    disk: Amount = 0
+
+
 class Charge(Document):
     """What a limit of 0, which the panel reads as unlimited, is counted as."""
 
@@ -89,6 +97,7 @@ class NodePolicy(Document):
     cpu_overallocate: Overallocate | None = None
     disk_overallocate: Overallocate | None = None
     reserve: Reserve = Reserve()
+    keep_for_upgrades: Headroom = Headroom()
     infrastructure: bool = False
     unlimited_server: Charge = Charge()
     max_servers: Amount | None = None

@@ -267,6 +267,17 @@ class PortPool:
             for address, bits, alone in self._by_address(ports, dedicated_ip)
         )
 
+    def unassigning(self, ports: Sequence[Allocation]) -> "PortPool":
+        """As it will be once the server that has these ports has left the node."""
+        return self._with(
+            replace(
+                address,
+                assigned=_without(address.assigned, bits),
+                unassigned=address.unassigned | bits,
+            )
+            for address, bits, _ in self._by_address(ports, None)
+        )
+
     def held_on(
         self, twin_id: int, ports: Sequence[Allocation], dedicated_ip: str | None, step: int
     ) -> "PortPool":

@@ -25,6 +25,11 @@ class Unsellable(StrEnum):
         "Undrain it in the dashboard, or set drain = false in its table in the policy.",
     )
     DOWN = "down", "Its Wings does not answer.", "Start Wings there, or check its network."
+    EMPTYING = (
+        "emptying",
+        "Its servers are being moved off it.",
+        "Finish or cancel its move plan.",
+    )
     UNREADABLE = (
         "unreadable",
         "It cannot be read from the panel.",

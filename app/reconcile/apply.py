@@ -105,8 +105,10 @@ async def apply_change(
         then.declare(needs)
     await work.prefetched.fetch(connection, needs)
     await work.prefetched.fetch_servers(connection, read.server_ids_to_follow(work))
+    await read.move_plans.fetch_claiming(connection, work)
     for step in STEPS:
         step(work, read)
+    await read.move_plans.write(connection, work.now)
     if then:
         then.apply(work)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from app.inventory.change import MirrorChange
 from app.inventory.rows import Server
+from app.moves.following import OpenPlans
 from app.reservations.claims import Claim
 from app.reservations.model import Reservation
 from app.reservations.unit_of_work import UnitOfWork
@@ -17,6 +18,7 @@ class Reconciliation:
     awaited_keys: set[str]  # of changed servers: the external ids that a reservation may wait for
     moving_server_ids: set[int]  # whose transfer may have begun, changed or ended
     uninstalled: list[Reservation] = field(default_factory=list)  # whose servers are gone
+    move_plans: OpenPlans = field(default_factory=OpenPlans)  # that the change bears on
 
     @cached_property
     def gone_nodes(self) -> dict[int, str]:

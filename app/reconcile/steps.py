@@ -146,6 +146,11 @@ def give_back_uninstalled(work: UnitOfWork, read: Reconciliation) -> None:
         give_back(work, hold, read.gone_nodes)
 
 
+def follow_move_plans(work: UnitOfWork, read: Reconciliation) -> None:
+    """Tick off moves. A finished one lets its ports go before its sale takes over its IP."""
+    read.move_plans.follow(work, read.gone_nodes, read.gone_server_ids)
+
+
 def follow_servers(work: UnitOfWork, read: Reconciliation) -> None:
     """Bring sales and upgrades up to date with their servers' status, size and node."""
     with_holds = {hold.present_server_id for hold in work.prefetched.reservations.values()}
@@ -185,9 +190,10 @@ STEPS = (
     end_creates_that_worked,
     hand_over_to_new_servers,
     give_back_uninstalled,
+    follow_transfers,
+    follow_move_plans,
     follow_servers,
     note_working_nodes,
-    follow_transfers,
     reassess_risks,
 )
 

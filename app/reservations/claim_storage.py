@@ -67,6 +67,8 @@ def to_row(claim: Claim) -> dict[str, Any]:
         "expires_at": claim.expires_at,
         "server_id": claim.server_id,
         "server_size": server and [*server.limits, server.last_memory, server.overhead_memory],
+        "credit": claim.credit,
+        "closes": claim.closes,
         "creates": call and call.creates,
         "reservation_id": call and call.reservation_id,
         "external_id": call and call.external_id,
@@ -94,4 +96,6 @@ def _from_row(row: Any) -> Claim:
         and Call(
             row.creates, row.reservation_id, row.external_id, row.awaited_until, row.settle_at
         ),
+        Size(*row.credit or ()),
+        row.closes,
     )

@@ -73,11 +73,16 @@ class Claim(NamedTuple):
     server_id: int | None = None
     overhead_memory: int | None = None  # on top of its memory; None if that does not change
     call: Call | None = None
+    credit: Size = NOTHING  # the part of it for which other servers will have made room by then
+    closes: bool = False  # its node to sales
 
     def usage(self, policy: NodePolicy) -> Usage:
         """What it takes, by itself, from a node that has this policy."""
         is_new_server = self.size is not None and self.grows_from is None
-        return Usage(self.charge(policy), self.allocations, self.dedicated_ip, int(is_new_server))
+        charge = self.charge(policy)
+        if self.credit != NOTHING:
+            charge = charge.beyond(self.credit)
+        return Usage(charge, self.allocations, self.dedicated_ip, int(is_new_server), self.closes)
 
     def charge(self, policy: NodePolicy) -> Size:
         if self.size is None:
@@ -92,6 +97,12 @@ class Claim(NamedTuple):
             charge = charge.plus(Size(memory=self.overhead_memory))
             present = present.plus(Size(memory=server.overhead_memory))
         return charge.beyond(present)
+
+
+def larger(policy: NodePolicy, one: Size, other: Size) -> Size:
+    """Of each pair of limits, the one that is charged more. That may be 0, which is unlimited."""
+    limits = zip(one, other, policy.charge(one), policy.charge(other), strict=True)
+    return Size(*(mine if charge >= theirs else yours for mine, yours, charge, theirs in limits))
 
 
 def overlapping(claims: Sequence[Claim], policy: NodePolicy) -> list[Usage]:

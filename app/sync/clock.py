@@ -27,8 +27,10 @@ from sqlalchemy import (
 from app.db.engine import CLOCK, Database
 from app.db.tables import (
     IS_OPEN,
+    IS_OPEN_PLAN,
     claims,
     gone_servers,
+    move_plans,
     node_failures,
     node_loads,
     nodes,
@@ -126,6 +128,7 @@ async def distrust_stored_times(writer: Writer, max_staleness: float) -> None:
         ),
         _no_later_than(_NOW + AFTER_LAST_RENEWAL, claims.c.settle_at),
         _no_later_than(_NOW + LONGEST_LIFE, reservations.c.expires_at, IS_OPEN),
+        _no_later_than(_NOW + LONGEST_LIFE, move_plans.c.expires_at, IS_OPEN_PLAN),
         delete(panel_requests).where(panel_requests.c.at > _NOW),
         delete(gone_servers).where(gone_servers.c.at > _NOW),
         delete(node_loads),

@@ -99,6 +99,8 @@ class TestDatabase:
                     created_at = created_at - $1::interval,
                     fallback = jsonb_set(fallback, '{expires_at}', coalesce(
                         to_jsonb((fallback->>'expires_at')::timestamptz - $1::interval), 'null'))
+            ), claimed AS (UPDATE claims SET expires_at = expires_at - $1::interval
+            ), moves AS (UPDATE move_plans SET expires_at = expires_at - $1::interval
             ), keys AS (UPDATE idempotency_keys SET created_at = created_at - $1::interval)
             UPDATE locations SET token = token # 1, revision = revision + 1
             """,

@@ -82,6 +82,11 @@ def remove_external_id_locks(patch):
         patch.setattr(module, "lock_external_ids", lock_nothing)
 
 
+def remove_check_of_moves(patch):
+    """Moves that were planned on a snapshot are taken to fit still."""
+    patch.setattr("app.moves.proposals.rehearse", lambda layout, steps, goal, host_id: steps)
+
+
 # What keeps paid orders from being lost: each entry is what to patch, and with what.
 PAID_ORDER_PROTECTIONS = {
     "failed installs": ("app.reservations.handover.FAILED_INSTALL", ()),

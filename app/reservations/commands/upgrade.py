@@ -12,7 +12,7 @@ from app.placement.choice import refusal
 from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.sizes import NOTHING, Limits, Size
-from app.reservations.claims import Claim, PresentSize, subject_of_server, transfer_owner
+from app.reservations.claims import Claim, PresentSize, larger, subject_of_server, transfer_owner
 from app.reservations.commands.base import step_out, superseded
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.handover import fulfil_if_grown
@@ -118,14 +118,22 @@ def require_room_to_grow(work: UnitOfWork, upgrade: Reservation) -> None:
 def make_room_for(work: UnitOfWork, claim: Claim) -> None:
     """Refuse a claim for an existing server, unless its node has the room that it adds.
 
-    If the server is being transferred, the other node must have that room too, and it is claimed.
+    If the server is being transferred, or a move plan is to take it elsewhere, the other node must
+    have that room too, and it is claimed.
     """
+    assert claim.size is not None
     _require_room(work, claim)
     transfer = work.prefetched.claims.get(transfer_owner(claim.server_id or 0))
-    if transfer and transfer.size and claim.size and not claim.size.within(transfer.size):
-        grown = transfer._replace(size=Size(*map(max, transfer.size, claim.size)))
-        _require_room(work, grown)
-        work.put_claim(grown)
+    known = work.view(claim.location_id).claims_for(claim.subject or claim.owner)
+    enlarged = []
+    for arrival in dict.fromkeys(filter(None, [transfer, *known])):
+        if arrival.size and arrival.node_id != claim.node_id:
+            policy = work.view(arrival.location_id).policy_for(arrival.node_id)
+            if (size := larger(policy, arrival.size, claim.size)) != arrival.size:
+                enlarged.append(arrival._replace(size=size))
+                _require_room(work, enlarged[-1])
+    for arrival in enlarged:
+        work.put_claim(arrival)
 
 
 def _require_room(work: UnitOfWork, claim: Claim) -> None:
@@ -139,7 +147,7 @@ def require_room_on(view: LocationView, claim: Claim) -> None:
     """Refuse a claim for an existing server that its node has no room for in this view."""
     assert claim.size is not None
     node = _trusted(view.fleet_without(claim.subject or claim.owner).get(claim.node_id))
-    if short := node.short_of(claim.charge(node.policy)):
+    if short := node.short_of(claim.usage(node.policy).size):
         raise refusal(short, claim.size, _largest(node, claim.grows_from))
 
 
@@ -159,7 +167,7 @@ def _largest(node: Node, present: PresentSize | None) -> Limits:
 def _trusted(node: Node | None) -> Node:
     if node is None or not node.trusted:
         raise _node_unread()
-    return node
+    return node.for_upgrades
 
 
 def _node_unread() -> PanelUnavailable:

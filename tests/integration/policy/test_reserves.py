@@ -66,3 +66,14 @@ def test_unlimited_servers_and_holds_are_charged_what_the_policy_says(panel, sta
     assert api.availability(memory=1, disk=0)["remaining"] == 1
     assert (api.hold(disk=0)["disk"], api.get(early)["disk"]) == (0, 0)
     assert limited_by(api.reserve(disk=0)) == ["disk"]
+
+
+def test_room_kept_for_upgrades_is_for_them_alone(panel, start):
+    server = panel.add_server(panel.add_node(memory=8192), memory=2048)
+    api = start()
+    api.policy(defaults={"keep_for_upgrades": {"memory": 4096}})
+    assert limited_by(api.reserve(memory=2049)) == ["memory"]
+    assert api.reserve(memory=2048).status_code == 201
+
+    assert limited_by(api.upgrade(server, memory=6145)) == ["memory"]
+    assert api.upgrade(server, memory=6144).status_code == 201

@@ -1,0 +1,1 @@
+"""Planning transfers of servers, holding their room, and following them in the mirror."""
