@@ -49,18 +49,18 @@ async def read_mirrored_nodes(
     health = await read_health(connection, rows)
 
     shared = await _shared_addresses(connection, rows)
-    addresses = defaultdict(list)
+    addresses: dict[int, dict[str, Address]] = defaultdict(dict)
     for node_id, ip, freed, *columns in await _PORTS_BY_IP.fetch(connection, ids=list(rows)):
-        address = Address.of(ip, zip(*columns, strict=True), freed or ())
-        if there := shared.get((node_id, ip)):
-            address = address.shared_with(there, chain.from_iterable(there.values()))
-        addresses[node_id].append(address)
+        addresses[node_id][ip] = Address.of(ip, zip(*columns, strict=True), freed or ())
+    for (node_id, ip), there in shared.items():
+        address = addresses[node_id].get(ip) or Address.of(ip, ())  # It may only overlap its own.
+        addresses[node_id][ip] = address.shared_with(there, chain.from_iterable(there.values()))
     if shared:
         rows = await _with_wings_ports_of_twins(connection, rows, shared)
 
     return [
         _mirrored_node(
-            row, tallies.get(row.id, Tally()), PortPool(addresses[row.id]), health[row.id]
+            row, tallies.get(row.id, Tally()), PortPool(addresses[row.id].values()), health[row.id]
         )
         for row in rows.values()
     ]

@@ -4,14 +4,18 @@ An address is the same on two nodes if they have one host name, or if it is glob
 `node_addresses` has a row for each address of each node, which a join with itself turns into twins.
 Twins may be in different locations. Such locations are marked `shares_ports`, and a writer that
 locks one of them locks them all.
+
+A wildcard, such as 0.0.0.0, overlaps the other addresses of its machine. So a node also gets a row
+for each address of a node with its host name that overlaps one of its own. It has no allocations
+there, but it sees what is taken there, and `placement/port_limits.py` does the rest.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
@@ -19,6 +23,7 @@ from app.db.prepared import Prepared, among_given
 from app.db.tables import allocations, locations, node_addresses, nodes
 from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
+from app.placement.addresses import overlapping
 
 EVERY_HOST = ""
 
@@ -68,18 +73,26 @@ async def follow_twins(connection: AsyncConnection, change: MirrorChange) -> set
 async def _update_addresses(connection: AsyncConnection, change: MirrorChange) -> bool:
     """Returns whether any address came or went."""
     node_ids = {port.node_id for port in (*change.ports, *change.dropped_ports)}
+    former_hosts: set[str] = set()
     for edit in change.nodes:
         if not (edit.before and edit.after and edit.before.fqdn == edit.after.fqdn):
             node_ids.update(row.id for row in edit.states)
+            former_hosts.update(_host_name(row.fqdn) for row in edit.states)
     if not node_ids:
         return False
+    host = func.rtrim(func.lower(nodes.c.fqdn), ".", type_=nodes.c.fqdn.type)
+    hosts = {
+        *former_hosts,
+        *await connection.scalars(select(host).where(among(nodes.c.id, node_ids))),
+    }
+    node_ids |= set(await connection.scalars(select(nodes.c.id).where(among(host, hosts))))
     listed = await connection.execute(
         select(nodes.c.id, allocations.c.ip, nodes.c.fqdn)
         .join_from(nodes, allocations)
         .where(among(nodes.c.id, node_ids), nodes.c.fqdn != "", nodes.c.location_id.is_not(None))
         .distinct()
     )
-    rows = {(node_id, ip, _host_of(ip, fqdn)) for node_id, ip, fqdn in listed}
+    rows = _address_rows(listed.all())
     theirs = among(node_addresses.c.node_id, node_ids)
     if rows == set(map(tuple, await connection.execute(select(node_addresses).where(theirs)))):
         return False
@@ -90,13 +103,30 @@ async def _update_addresses(connection: AsyncConnection, change: MirrorChange) -
     return True
 
 
-def _host_of(ip: str, fqdn: str) -> str:
+def _address_rows(listed: Iterable[tuple[int, str, str]]) -> set[tuple[int, str, str]]:
+    """Turn the (node, ip, fqdn) of whole machines into the rows of `node_addresses`."""
+    by_host: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    for node_id, ip, fqdn in listed:
+        by_host[_host_name(fqdn)].append((node_id, ip))
+    rows = set()
+    for host, addresses in by_host.items():
+        others = overlapping({ip for _, ip in addresses})
+        for node_id, own_ip in addresses:
+            rows |= {(node_id, ip, _host_of(ip, host)) for ip in (own_ip, *others[own_ip])}
+    return rows
+
+
+def _host_name(fqdn: str) -> str:
+    return fqdn.lower().rstrip(".")
+
+
+def _host_of(ip: str, host_name: str) -> str:
     """The host within which an address is unique."""
     try:
         is_global = ip_address(ip).is_global
     except ValueError:
         is_global = False
-    return EVERY_HOST if is_global else fqdn.lower().removesuffix(".")
+    return EVERY_HOST if is_global else host_name
 
 
 async def _mark_locations(connection: AsyncConnection) -> None:

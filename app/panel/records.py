@@ -3,6 +3,7 @@
 Parsing is the filter that keeps secrets out: a field that is not named here goes no further.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -163,7 +164,7 @@ class PanelNode(Salvageable):
     def wings_url(self) -> str | None:
         """Where the panel calls the node's Wings."""
         port, host = self.daemon_connect or self.daemon_listen, self.fqdn.strip(" []")
-        if not (self.scheme and host and port):
+        if not (self.scheme and port and re.fullmatch(r"[\w.:-]+", host)):
             return None
         return f"{self.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
 

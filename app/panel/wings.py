@@ -56,7 +56,7 @@ class WingsClient:
             return f"no answer in {seconds:g} seconds"
         except (httpx.InvalidURL, UnicodeError):
             return "its address in the panel is not valid"
-        except (httpx.HTTPError, OSError) as error:
+        except Exception as error:  # No address and no reply may stop the reading of the panel.
             if reason := tls_reason(error):
                 return f"TLS failed: {reason}"
             if _is_unknown_host(error):

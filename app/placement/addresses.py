@@ -1,6 +1,6 @@
 """What kind of address an allocation has: who can reach it, and what Docker binds for it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import NamedTuple
@@ -50,3 +50,17 @@ def kind_of(ip: str) -> AddressKind:
         is_internal=parsed.is_loopback or parsed.is_link_local or parsed == _WINGS_BRIDGE,
         is_private=any(parsed in network for network in _PRIVATE),
     )
+
+
+def overlapping(ips: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """For each address, the others that it overlaps. A machine may have hundreds, and few do."""
+    alike: dict[object, list[str]] = {}
+    for ip in ips:
+        alike.setdefault(kind_of(ip).bound, []).append(ip)
+    wildcards = [ip for ip in ips if kind_of(ip).is_wildcard]
+    found = {}
+    for ip in ips:
+        kind = kind_of(ip)
+        candidates = ips if kind.is_wildcard else [*alike[kind.bound], *wildcards]
+        found[ip] = tuple(o for o in candidates if o != ip and kind.overlaps(kind_of(o)))
+    return found

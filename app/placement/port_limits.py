@@ -13,7 +13,7 @@ two ports that are for sale can clash, and they can be counted by adding them up
 from collections.abc import Collection
 from dataclasses import replace
 
-from app.placement.addresses import kind_of
+from app.placement.addresses import kind_of, overlapping
 from app.placement.policy import NodePolicy
 from app.placement.ports import Address, PortPool, bits_of, covered_by, union
 
@@ -22,9 +22,11 @@ def sellable_ports(pool: PortPool, wings_ports: Collection[int], policy: NodePol
     """Return the pool with the ports barred that would not work, or that the policy excludes."""
     addresses = {address.ip: address for address in pool.addresses}
     kinds = {ip: kind_of(ip) for ip in addresses}
-    has_outside = not all(kind.is_internal for kind in kinds.values())
+    has_outside = any(
+        each.allocation_ids and not kinds[each.ip].is_internal for each in pool.addresses
+    )
     wings, excluded = bits_of(wings_ports), covered_by(policy.exclude_ports)
-    overlaps = _overlaps(addresses)
+    overlaps = overlapping(addresses)
 
     limited: dict[str, Address] = {}
     for ip in sorted(addresses, key=lambda ip: kinds[ip].is_wildcard):
@@ -42,17 +44,3 @@ def sellable_ports(pool: PortPool, wings_ports: Collection[int], policy: NodePol
         )
         limited[ip] = address if terms == address.terms else replace(address, terms=terms)
     return PortPool(map(limited.__getitem__, addresses))
-
-
-def _overlaps(ips: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """For each address, the others that it overlaps. A node may have hundreds, and few do."""
-    alike: dict[object, list[str]] = {}
-    for ip in ips:
-        alike.setdefault(kind_of(ip).bound, []).append(ip)
-    wildcards = [ip for ip in ips if kind_of(ip).is_wildcard]
-    found = {}
-    for ip in ips:
-        kind = kind_of(ip)
-        candidates = ips if kind.is_wildcard else [*alike[kind.bound], *wildcards]
-        found[ip] = tuple(o for o in candidates if o != ip and kind.overlaps(kind_of(o)))
-    return found

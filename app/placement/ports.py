@@ -11,6 +11,7 @@ asking Roost, and every one of their orders would be refused while a cart held t
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -301,7 +302,7 @@ class PortPool:
     def has_conflicts(self) -> bool:
         """Whether a port that is held, or an IP that is to be dedicated, may also be another's."""
         return any(
-            address.dedications or address.held & (address.assigned | address.held_on_twins)
+            address.dedications or not address.can_give(address.held, alone=False)
             for address in self._addresses.values()
         )
 
@@ -310,7 +311,8 @@ class PortPool:
         address = self._addresses.get(port.ip)
         if address is None or address.assigned >> port.port & 1:
             return False
-        return bool(address.dedications or (address.held | address.held_on_twins) >> port.port & 1)
+        held = address.held | address.held_on_twins | address.held_on_overlaps
+        return bool(address.dedications or held >> port.port & 1)
 
     def offers(self, ports: Sequence[Allocation]) -> bool:
         """Whether these very ports are free."""
@@ -365,11 +367,16 @@ class PortPool:
 
 def count_free(pools: Mapping[int, PortPool]) -> int:
     """The free ports of these nodes, by id. One that twins share counts once."""
-    free: dict[tuple[str, int], int] = {}
+    free: dict[tuple[str, int], int] = defaultdict(int)
+    covered = {}  # for each wildcard, the addresses that it overlaps
     for node_id, pool in pools.items():
-        for address in pool.by_preference():
-            key = address.ip, min([node_id, *(address.twins or ())])
-            free[key] = free.get(key, 0) | address.free
+        keys = {a.ip: (a.ip, min([node_id, *(a.twins or ())])) for a in pool.addresses}
+        for address in pool.addresses:
+            free[keys[address.ip]] |= address.free
+            if address.terms.spans_others:
+                covered[keys[address.ip]] = [keys[ip] for ip in address.terms.overlaps]
+    for wildcard, others in covered.items():
+        free[wildcard] = _without(free[wildcard], union(free[other] for other in others))
     return sum(ports.bit_count() for ports in free.values())
 
 

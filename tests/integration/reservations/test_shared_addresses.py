@@ -164,3 +164,22 @@ def test_an_upgrade_finds_the_twins_that_the_first_release_stored(empty):
 
     assert [tuple(row) for row in empty.sql("SELECT DISTINCT host FROM node_addresses")] == [("",)]
     assert len(empty.sql("SELECT id FROM locations WHERE shares_ports")) > 1
+
+
+def test_a_wildcard_overlaps_the_addresses_of_other_nodes_on_its_machine(panel, there, start):
+    places = {name: panel.add_location(name) for name in ("eu", "us")}
+    anywhere = panel.add_node(ip="0.0.0.0", ports=3, location=places["eu"])
+    specific = panel.add_node(ip=PUBLIC, ports=3, location=places[there])
+    api = start()
+    specific.fqdn = anywhere.fqdn
+    panel.add_server(specific)
+    api.sync()
+
+    assert ok(api.admin.get("/v1/admin/capacity"))["locations"][0]["free_ports"] == 2
+    holds = [api.hold(), api.hold(location=there)]
+    assert sorted(ports_of(holds[0]) + ports_of(holds[1])) == [25566, 25567]
+    assert limited_by(api.reserve()) == limited_by(api.reserve(location=there)) == ["ports"]
+
+    panel.delete_node(specific)
+    api.sync()
+    assert api.node(anywhere)["free_ports"] == 3 - sum(h["node_id"] == anywhere.id for h in holds)
