@@ -94,7 +94,12 @@ class Fleet:
         return self.replacing(*self.counting(node_id, usage, +1, self.get))
 
     def releasing(self, node_id: int, usage: Usage) -> "Fleet":
-        return self.replacing(*self.counting(node_id, usage, -1, self.get))
+        """This fleet as it is to the owner of a claim, whose room and ports are free to it."""
+        changed = self.counting(node_id, usage, -1, self.get)
+        for index, node in enumerate(changed):
+            if node.id == node_id and any(map(node.ports.is_barred, usage.allocations)):
+                changed[index] = node._replace(ports=node.ports.admitting(usage.allocations))
+        return self.replacing(*changed)
 
     def with_ports_held(
         self, node_id: int, request: PortRequest, ports: tuple[Allocation, ...]

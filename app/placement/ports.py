@@ -168,10 +168,7 @@ class Address:
 
     def choose(self, request: PortRequest, kept: Sequence[int]) -> tuple[int, Sequence[int]] | None:
         """The best ports here, and first how many tiers of freed ports they could not avoid."""
-        free, own = self.free, 0
-        if kept:
-            own = _without(self.vacant & bits_of(kept), self.terms.unbindable)
-        free = (free | own) & request.acceptable
+        free, own = self.free & request.acceptable, bits_of(kept) if kept else 0
         if not (ports := _choose(request, free, kept)):
             return None
         for tier, freed in enumerate(self.terms.freed):
@@ -318,6 +315,16 @@ class PortPool:
         """Whether these very ports are free."""
         shares = self._by_address(ports, None)
         return self._has(ports) and all(each.vacant & bits == bits for each, bits, _ in shares)
+
+    def admitting(self, ports: Sequence[Allocation]) -> "PortPool":
+        """This pool as it is to a hold that has these ports, and may keep any that are barred."""
+        return self._with(
+            replace(
+                address, terms=address.terms._replace(barred=_without(address.terms.barred, own))
+            )
+            for address, bits, _ in self._by_address(ports, None)
+            if (own := _without(bits & address.terms.barred, address.terms.unbindable))
+        )
 
     def is_barred(self, port: Allocation) -> bool:
         address = self._addresses.get(port.ip)

@@ -34,7 +34,7 @@ class _Way:
     tags: TagsByNode | None = None
 
     def tagged(self, placed: Placed) -> Placed:
-        return replace(placed, tags=self.tags and self.tags[placed.order.node_id])
+        return replace(placed, tags=self.tags[placed.order.node_id] if self.tags else None)
 
 
 def place_deployed(

@@ -43,7 +43,9 @@ def nginx(tmp_path):
 
 
 @pytest.fixture
-def doctor(run):
+def doctor(run, panel):
+    panel.serve_wings()
+
     def doctor(*arguments, **settings):
         """What is not well, as {check: "status: detail cure"}."""
         done = run("doctor", "--json", *arguments, **settings)

@@ -8,6 +8,7 @@ from uuid import uuid4
 import pytest
 
 from app.db.migrate import migrate
+from app.placement.policy import Policy
 from tests.integration.policy.calls import choice, reasons, report_load, rule
 from tests.support.client import ADMIN_KEY, invalid_fields, limited_by, ok
 from tests.support.releases import RELEASES, Release
@@ -224,3 +225,15 @@ def test_a_node_that_takes_an_id_gets_neither_its_table_nor_its_rules(panel, sta
     api.policy(nodes={"1": {"memory_overallocate": 50}})
     rule(api, "pin", "node", "a", [1])
     assert (limits(api, "eu"), choice(api, external_id="a")) == ([15_000, 10_000], 1)
+
+
+def test_every_location_shares_one_parse_of_the_policy(panel, start, monkeypatch):
+    for name in "abcdef":
+        panel.add_node(location=panel.add_location(name))
+    api, parses, parse = start(), [], Policy.model_validate
+    api.policy(nodes={"1": {"max_servers": 0}})
+    monkeypatch.setattr(Policy, "model_validate", lambda given: parses.append(1) or parse(given))
+
+    other = start()
+    assert [other.reserve(location=name).status_code for name in "abcdef"] == [409, *[201] * 5]
+    assert parses == []

@@ -46,10 +46,12 @@ def test_a_node_goes_down_and_comes_back_on_every_replica(panel, start, verdicts
     assert (other.node(large)["reasons"], other.node(walled_off)["reasons"]) == (["down"], [])
     assert other.get(hold)["at_risk"] == "node_down"
     assert other.hold()["node_id"] != large.id
+    waiting = ok(other.reserve(memory=32768, wait_seconds=600), 202)
 
     large.wings = Wings()
     eventually(lambda: not alerts(api))
-    assert (other.get(hold)["at_risk"], other.hold()["node_id"]) == (None, large.id)
+    assert other.get(hold)["at_risk"] is None
+    eventually(lambda: other.get(waiting)["node_id"] == large.id)
 
 
 def test_when_all_fail_together_they_go_on_selling(panel, start, verdicts):

@@ -28,11 +28,11 @@ def test_a_transfer_is_seen_at_the_first_read_and_followed_by_polls(panel, start
 
     api = start()
     assert moving() == {server.id: (target.id, [7, 9])}
-    assert api.memory_on(source)[0] == 4096
+    assert (api.memory_on(source), api.memory_on(target)) == ((4096, 0), (0, 4096))
 
     panel.fail_transfer(server)
     api.poll()
-    assert (moving(), api.node(target)["free_ports"]) == ({}, 150)
+    assert (moving(), api.node(target)["free_ports"], api.memory_on(target)) == ({}, 150, (0, 0))
 
     panel.begin_transfer(server, target, [3, 4])
     api.sync()

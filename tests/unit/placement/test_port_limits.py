@@ -121,5 +121,5 @@ def test_a_hold_that_grows_keeps_its_port_though_that_is_now_excluded(wanted, ex
     ports = pool({PUBLIC: range(1, 7)}, freed=[(PUBLIC, 3)], exclude_ports=[3])
     kept = [Allocation(3, PUBLIC, 3)]
 
-    assert [port.port for port in ports.pick(request_of(wanted), kept)] == expected
+    assert [port.port for port in ports.admitting(kept).pick(request_of(wanted), kept)] == expected
     assert ports.intact(kept, None)
