@@ -1,20 +1,19 @@
 """The reads that Roost makes of Pterodactyl and Pelican."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from app.panel import node_tags, parsing
 from app.panel.errors import (
+    Denied,
     NoSuchRecord,
     NotFound,
     NoViableNode,
     Overloaded,
     PageTooLarge,
-    PanelError,
-    Transient,
 )
 from app.panel.node_tags import NodeTags
 from app.panel.parsing import Garbled, Page
@@ -48,6 +47,8 @@ ONCE = replace(HEAVY, retry_overload=False)  # If the panel buckles, ask for les
 _SERVERS = "servers,servers.allocations"
 _CONTENTS = {"include": f"{_SERVERS},allocations"}
 _BY_ID = {"sort": "id"}
+# Of a read that the panel will never serve, as when the key lacks a permission.
+_REFUSALS = Denied, NotFound, PageTooLarge
 
 
 @dataclass(slots=True)
@@ -99,11 +100,11 @@ class PanelClient:
         if not self.traits.is_pterodactyl_2:
             return {report.id: NodeTags() for report in nodes.reports}
         tags = unreserved = None
-        with _unless_refused():
+        with suppress(*_REFUSALS):
             items, _ = await self._every_page("/tags", {**_BY_ID, "include": "nodes,eggs"})
             tags = list(map(node_tags.read_tag, items))
         if tags is None or any(tag.node_ids for tag in tags):
-            with _unless_refused():
+            with suppress(*_REFUSALS):
                 unreserved = await self._deployable()
         return node_tags.by_node(nodes.reports, tags, unreserved)
 
@@ -197,7 +198,7 @@ class PanelClient:
         path, wanted = f"/nodes/{node_id}/allocations", {port.id for port in contents.unexplained}
         # Other panels answer 500 to `transfer`.
         include = "server,server.transfer" if self.traits.is_pterodactyl_2 else "server"
-        filters: list[Query] = [{}]
+        filters: list[Query] = [{}]  # A small node's ports fit one page of any panel.
         if len(contents.allocations) > SMALL_PAGE:
             numbers = sorted({str(port.port) for port in contents.unexplained})
             starts = range(0, len(numbers), SMALL_PAGE)
@@ -258,14 +259,3 @@ class PanelClient:
             if number >= page.pages or not page.items:
                 return items, page
         raise Garbled("a list without end")
-
-
-@contextmanager
-def _unless_refused() -> Iterator[None]:
-    """Do without a read that the panel will never serve, as when the key lacks a permission."""
-    try:
-        yield
-    except Transient:
-        raise
-    except PanelError:
-        pass  # `roost doctor` names it.

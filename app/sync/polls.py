@@ -12,6 +12,7 @@ from app.errors import Busy
 from app.inventory.comparison import Poll
 from app.panel.client import NodeList, PanelClient, PanelTraits
 from app.panel.errors import AnotherPanel, PanelError
+from app.panel.parsing import Garbled
 from app.panel.records import PanelKind
 from app.settings import Settings
 from app.sync.budget import Budget, Purpose
@@ -97,7 +98,10 @@ class Poller:
             locations = await panel.locations()
             self._undeclared = homes - {str(place.id) for place in locations}
         if opens_full_read or any(r.id not in self._mirror.node_tags for r in nodes.reports):
-            self._mirror.node_tags = await panel.node_tags(nodes)
+            try:
+                self._mirror.node_tags = await panel.node_tags(nodes)
+            except Garbled as error:
+                log.warning(f"The nodes keep the tags that they had. {error}")
         census = await panel.census()
         poll = Poll(began, kind, nodes.reports, locations, census, self._mirror.node_tags)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.demo.panel import Reply
 from tests.support.billing import Billing, deploy, panel_error
 from tests.support.client import limited_by
 
@@ -51,3 +52,12 @@ def test_orders_and_holds_go_where_the_panel_would_put_them(panel, nodes, start,
 def test_reservations_are_kept_even_by_a_key_that_may_not_read_tags(nodes, gateway):
     _, billing = gateway()
     assert billing.created(egg=2)["node"] == nodes["rust"].id
+
+
+def test_a_garbled_list_of_tags_opens_no_node(panel, nodes, start):
+    api = start()
+    panel.interceptor = lambda call, _: Reply.json(200, {}) if call.path == "/tags" else None
+
+    api.sync()
+
+    assert api.hold(egg=1)["node_id"] == nodes["plain"].id
