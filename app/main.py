@@ -45,7 +45,7 @@ def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel
     yield Job("moves", services.moves.review, moves.REVIEW_SECONDS)
     yield Job("samples", partial(take_samples, database, views), 60)
     yield Job("roll-up", partial(roll_up, database), 60)
-    yield Job("refusals", services.reservations.refusals.write, 1)
+    yield Job("refusals", writer.refusals.write, 1)
     yield Job("tidy", partial(tidy, database), 30)
     yield Job("prune", partial(prune, database), 600)
     if settings.sweep_interval:

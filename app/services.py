@@ -35,5 +35,5 @@ class Services:
         self.provisioning = ProvisioningService(database, self.views, self.writer, self.refresh)
         self.metrics = Metrics(database, self.views)
         self.writer.on_commit = self.metrics.count_work
-        self.reservations.refusals.on_refusal = self.metrics.count_refusal
+        self.writer.refusals.on_refusal = self.metrics.count_refusal
         self.feed = Feed(database)

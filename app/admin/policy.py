@@ -1,30 +1,77 @@
-"""Replacing the policy, or seeing what replacing it would do."""
+"""Changing the policy, or seeing what a change would do."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.errors import NodeNotFound, PolicyChanged
+from app.db.engine import among
+from app.db.tables import nodes
+from app.errors import PolicyChanged
 from app.inventory.change import MirrorChange
 from app.inventory.comparison import compare_tags
 from app.inventory.freshness import read_panel_state
 from app.inventory.locations import namings
+from app.inventory.rows import read_nodes
 from app.panel.records import PanelKind
-from app.policy.replacement import succeeding, with_drain
+from app.policy.bindings import Bindings, NodeBinding
+from app.policy.differences import Difference, differences
+from app.policy.replacement import succeeding
 from app.policy.store import StoredPolicy, checked_policy, current_policy, save_policy
+from app.policy.versions import nodes_gone_since, read_version
 from app.reconcile.apply import apply_change, mirror_transaction
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, oldest_first
 from app.reservations.view_cache import ViewCache
 from app.reservations.writer import Transaction, Writer
 
+# Makes the next version of the policy from the current one.
+Change = Callable[[AsyncConnection, StoredPolicy], Awaitable[StoredPolicy]]
+
+
+@dataclass(frozen=True, slots=True)
+class Replace:
+    document: Any
+
+    async def __call__(self, connection: AsyncConnection, current: StoredPolicy) -> StoredPolicy:
+        policy = checked_policy(self.document)
+        return succeeding(current, self.document or {}, policy, await namings(connection))
+
+
+@dataclass(frozen=True, slots=True)
+class Restore:
+    """Bring an earlier version back, for the locations and nodes that it was written for."""
+
+    version: int
+
+    async def __call__(self, connection: AsyncConnection, current: StoredPolicy) -> StoredPolicy:
+        old = await read_version(connection, self.version)
+        # A node's id may have passed to another machine while this version was out of use.
+        meant = await nodes_gone_since(connection, self.version)
+        meant |= {node_id: uuid for node_id, (uuid, _) in old.bindings.nodes.items()}
+        rows = await read_nodes(connection, among(nodes.c.id, meant))
+        present = {node_id: row.uuid for node_id, row in rows.items() if row.uuid}
+        bindings = Bindings(
+            locations=old.bindings.locations,
+            nodes={key: NodeBinding(uuid, present.get(key, uuid)) for key, uuid in meant.items()},
+            dashboard_drains=sorted(
+                {*old.bindings.dashboard_drains, *current.bindings.dashboard_drains}
+            ),
+        )
+        revived = StoredPolicy(current.version, old.document, bindings)
+        return await Replace(old.document)(connection, revived)
+
 
 @dataclass(frozen=True, slots=True)
 class Replacement:
     old: StoredPolicy
     new: StoredPolicy
+
+    @property
+    def changes(self) -> list[Difference]:
+        return list(differences(self.old.document, self.new.document))
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,77 +96,55 @@ class _OnlyLooking(Exception):
 async def replace_policy(
     writer: Writer, document: Any, *, actor: str, expected_versions: set[int] | None = None
 ) -> Replacement:
+    """Store a whole document as a new version, even if it equals the current one."""
     async with mirror_transaction(writer) as transaction:
-        return await _replace(transaction, document, actor, expected_versions)
+        old = await current_policy(transaction.connection)
+        new = await Replace(document)(transaction.connection, old)
+        _require_version(old, expected_versions)
+        return await _put_in_force(transaction, Replacement(old, new), actor)
 
 
-async def preview_policy(writer: Writer, views: ViewCache, document: Any) -> Preview:
+async def change_policy(
+    writer: Writer, change: Change, *, actor: str, expected_versions: set[int] | None = None
+) -> Replacement:
+    """Make a change. One that is already in force stores nothing, so a repeat is harmless."""
+    async with mirror_transaction(writer) as transaction:
+        old = await current_policy(transaction.connection)
+        replacement = Replacement(old, await change(transaction.connection, old))
+        if not replacement.changes and replacement.new.bindings == old.bindings:
+            return Replacement(old, old)
+        _require_version(old, expected_versions)
+        return await _put_in_force(transaction, replacement, actor)
+
+
+async def preview_policy(writer: Writer, views: ViewCache, change: Change) -> Preview:
     """Make the change and roll it back, so that the preview cannot differ from the real thing."""
     before, _ = await views.all()
     after: dict[str, LocationView] = {}
     with suppress(_OnlyLooking):
         async with mirror_transaction(writer) as transaction:
-            replacement = await _replace(transaction, document, "preview", None)
+            old = await current_policy(transaction.connection)
+            replacement = Replacement(old, await change(transaction.connection, old))
+            replacement = await _put_in_force(transaction, replacement, "preview")
             assert transaction.work is not None
             after = transaction.work.views
             raise _OnlyLooking
     return Preview(replacement, {view.location.id: view for view in before}, after)
 
 
-async def policy_to_edit(
-    connection: AsyncConnection, expected_versions: set[int] | None
-) -> StoredPolicy:
-    current = await current_policy(connection)
+def _require_version(current: StoredPolicy, expected_versions: set[int] | None) -> None:
     if expected_versions is not None and current.version not in expected_versions:
         raise PolicyChanged(
             f"The policy is now at version {current.version}. Read it again, and redo the edit."
         )
-    return current
 
 
-async def put_in_force(
-    transaction: Transaction, stored: StoredPolicy, *, after: StoredPolicy, actor: str
-) -> None:
-    connection = transaction.connection
-    await save_policy(connection, stored, after=after, actor=actor)
-    pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
-    change = await compare_tags(connection, stored.policy) if pelican else MirrorChange()
-    await apply_change(transaction, change, new_policy=True)
-
-
-async def _replace(
-    transaction: Transaction, document: Any, actor: str, expected_versions: set[int] | None
+async def _put_in_force(
+    transaction: Transaction, replacement: Replacement, actor: str
 ) -> Replacement:
-    connection, policy = transaction.connection, checked_policy(document)
-    old = await policy_to_edit(connection, expected_versions)
-    new = succeeding(old, document or {}, policy, await namings(connection))
-    await put_in_force(transaction, new, after=old, actor=actor)
-    return Replacement(old, await current_policy(connection))
-
-
-async def set_drain(
-    writer: Writer,
-    view: LocationView,
-    node_id: int,
-    *,
-    drain: bool,
-    actor: str,
-    version: int | None,
-) -> None:
-    """Edit this version of the policy. A drain made here outlasts policies that do not end it."""
-    location = view.location
-    if view.node(node_id) is None:
-        raise NodeNotFound(f"There is no node {node_id} in {location.name}.")
-    async with mirror_transaction(writer) as transaction:
-        current = await policy_to_edit(
-            transaction.connection, None if version is None else {version}
-        )
-        document = with_drain(current.document, node_id, drain=None)
-        inherited = replace(current, document=document).policy
-        if drain or inherited.for_node(node_id, location.id, location.name).drain:
-            document = with_drain(current.document, node_id, drain=drain)
-        others = set(current.bindings.dashboard_drains) - {node_id}
-        drains = sorted({*others, node_id} if drain else others)
-        bindings = current.bindings.model_copy(update={"dashboard_drains": drains})
-        edited = StoredPolicy(current.version + 1, document, bindings)
-        await put_in_force(transaction, edited, after=current, actor=actor)
+    connection, new = transaction.connection, replacement.new
+    await save_policy(connection, new, after=replacement.old, actor=actor)
+    pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
+    change = await compare_tags(connection, new.policy) if pelican else MirrorChange()
+    await apply_change(transaction, change, new_policy=True)
+    return Replacement(replacement.old, await current_policy(connection))

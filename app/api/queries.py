@@ -1,14 +1,25 @@
 """Query strings and path parameters."""
 
+import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
 
 from fastapi import Path
-from pydantic import AfterValidator, Field, ValidationError, WrapValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
 
 from app.api.requests import LocationName, ServerSelector
 from app.db.paging import position_in
 from app.documents import Document
+from app.errors import FieldConflict
 from app.placement.request import RequestedServer
 from app.placement.sizes import Size
 from app.reservations.model import Risk, Status
@@ -31,6 +42,18 @@ def _risk_filter(value: object, parse: Callable[[object], object]) -> object:
         raise ValueError(f"must be true, false or one of {', '.join(Risk)}") from None
 
 
+def _moment(value: object) -> datetime:
+    """Read a time or a date, in UTC unless it says otherwise. An unescaped + arrives as a space."""
+    try:
+        moment = datetime.fromisoformat(
+            re.sub(r"(:[\d.]+) (?=\d\d:?\d\d$)", r"\1+", str(value).upper())
+        )
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("must be like 2030-01-31 or 2030-01-31T18:00:00Z") from None
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
 RiskFilter = Annotated[Risk | bool, WrapValidator(_risk_filter)]
 Cursor = Annotated[str, Field(max_length=100)]
 Limit = Annotated[int, Field(ge=1, le=1000), Whole]
@@ -74,11 +97,17 @@ class ServerQuery(Parameters, ServerSelector):
     pass
 
 
-class ReservationQuery(Parameters):
+class ReservationFilters(Parameters):
     external_id: Name | None = None
     customer: Name | None = None
     status: Status | None = None
     plan: Name | None = None
+
+    def filters(self, client: str | None) -> Filters:
+        return Filters(client, self.external_id, self.customer, self.status, plan=self.plan)
+
+
+class ReservationQuery(ReservationFilters):
     limit: Limit = 50
     cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
 
@@ -86,15 +115,32 @@ class ReservationQuery(Parameters):
     def before(self) -> int | None:
         return position_in("reservations", self.cursor, field="cursor") if self.cursor else None
 
-    def filters(self, client: str | None) -> Filters:
-        return Filters(client, self.external_id, self.customer, self.status, plan=self.plan)
 
-
-class AdminReservationQuery(ReservationQuery):
+class AdminReservationFilters(ReservationFilters):
     client: Name | None = None
     location: LocationName | None = None
     node_id: Id | None = None
     at_risk: RiskFilter | None = Field(None, description="`true` for any risk, or one by name.")
+    shortfall: bool | None = Field(None, description="Whether it is an unresolved shortfall.")
+    since: Moment | None = Field(None, description="Made at or after this time, or UTC date.")
+    until: Moment | None = Field(None, description="Made before this time, or UTC date.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until and self.until < self.since:
+            raise FieldConflict("until", "must not be before since")
+        return self
+
+    def admin_filters(self, location_id: str | None) -> Filters:
+        own = {
+            name: getattr(self, name)
+            for name in ("node_id", "at_risk", "shortfall", "since", "until")
+        }
+        return replace(self.filters(self.client), location_id=location_id, **own)
+
+
+class AdminReservationQuery(AdminReservationFilters, ReservationQuery):
+    pass
 
 
 class EventQuery(Parameters):
@@ -106,3 +152,7 @@ class EventQuery(Parameters):
     @property
     def position(self) -> int:
         return position_in("events", self.after, field="after") if self.after else 0
+
+
+class AdminEventQuery(EventQuery):
+    actor: Name | None = Field(None, description="A key's client, `cli`, `gateway` or `roost`.")

@@ -8,7 +8,8 @@ from typing import Annotated, Any, TypeVar
 import typer
 from pydantic import ValidationError
 
-from app.admin.policy import set_drain
+from app.admin.node_settings import SettingsEdit
+from app.admin.policy import change_policy
 from app.cli.database import run_with_database
 from app.cli.fleet import current_fleet
 from app.cli.output import AsJson, count, print_table, printable
@@ -57,7 +58,8 @@ def empty(
 
     async def close(database: Database) -> None:
         writer = Writer(database, ViewCache(database, settings.max_staleness))
-        await set_drain(writer, view, node_id, drain=True, actor=ACTOR, version=None)
+        draining = SettingsEdit(view.location, [node_id], {"drain": True})
+        await change_policy(writer, draining, actor=ACTOR)
 
     goal, then = {"empty_node": node_id}, close if drain else None
     _plan(settings, goal, days, yes=yes, dry_run=dry_run, as_json=as_json, then=then)

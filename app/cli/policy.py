@@ -6,20 +6,23 @@ from typing import Annotated, Any
 
 import typer
 
-from app.admin.policy import Preview, Replacement, preview_policy, replace_policy
+from app.admin.policy import Preview, Replace, Replacement, preview_policy, replace_policy
 from app.cli.database import has_database, run_with_database
 from app.cli.output import AsJson, count, print_table
 from app.db.engine import Database
 from app.errors import InvalidRequest, SetupError
-from app.placement.sizes import RESOURCES, total_limits
+from app.placement.fleet import Fleet
+from app.placement.for_sale import for_sale
+from app.placement.sizes import RESOURCES
 from app.policy.bindings import replaced_nodes
-from app.policy.differences import differences
 from app.policy.files import as_json, as_toml, read_policy_file
 from app.policy.store import StoredPolicy, checked_policy, current_policy
+from app.policy.versions import read_version
 from app.reservations.location_view import LocationView
 from app.reservations.view_cache import ViewCache
 from app.reservations.writer import Writer
 from app.settings import Settings
+from app.values import MAX_ID
 
 MOST_HOLDS_LISTED = 20
 
@@ -54,7 +57,7 @@ def check(file: File) -> None:
 
     async def look(database: Database) -> Preview:
         views = ViewCache(database, settings.max_staleness)
-        return await preview_policy(Writer(database, views), views, document)
+        return await preview_policy(Writer(database, views), views, Replace(document))
 
     preview = run_with_database(settings, look) if has_database(settings) else None
     print(f"{file} is a valid policy.")
@@ -69,12 +72,19 @@ def check(file: File) -> None:
 
 
 @commands.command()
-def show(as_json_: AsJson = False) -> None:
+def show(
+    as_json_: AsJson = False,
+    version: Annotated[
+        int | None, typer.Option(min=0, max=MAX_ID, help="An earlier version, to apply again.")
+    ] = None,
+) -> None:
     """Print the keys that have been set, as TOML that `apply` reads."""
 
     async def read(database: Database) -> StoredPolicy:
         async with database.autocommit() as connection:
-            return await current_policy(connection)
+            if version is None:
+                return await current_policy(connection)
+            return await read_version(connection, version)
 
     stored = run_with_database(Settings.load(), read)
     heading = f"# Version {stored.version}. A key that is left out has its default.\n"
@@ -92,7 +102,7 @@ def _read(file: Path) -> Any:
 
 
 def _print_changes(replacement: Replacement) -> None:
-    changes = list(differences(replacement.old.document, replacement.new.document))
+    changes = replacement.changes
     print("\nChanges:" if changes else "\nNo key changes.")
     for change in changes:
         print(f"  {change}")
@@ -104,11 +114,11 @@ def _print_changes(replacement: Replacement) -> None:
 
 
 def _figures(view: LocationView | None, resource: str) -> list[int | None]:
-    """The number of sellable nodes, their limit, and what is available on them."""
-    sellable = [node for node in view.fleet if node.sellable] if view else []
-    limit = total_limits(node.limit for node in sellable)
-    available = total_limits(node.available for node in sellable)
-    return [len(sellable), getattr(limit, resource), getattr(available, resource)]
+    """The number of sellable nodes, their limit, and what is for sale on them."""
+    stock = for_sale(view.fleet if view else Fleet())
+    gauge = stock.gauges.get(resource)
+    opened = sum(offer.is_open for offer in stock.nodes.values())
+    return [opened, *((gauge.limit, gauge.for_sale) if gauge else (None, None))]
 
 
 def _print_capacity(preview: Preview) -> None:
@@ -135,7 +145,7 @@ def _print_risks(preview: Preview) -> None:
             (hold.id, hold.status, hold.external_id or "-", hold.node_id, hold.at_risk)
             for hold in holds[:MOST_HOLDS_LISTED]
         ]
-        print_table(["CreateHolds", "Status", "External id", "Node", "Risk"], rows)
+        print_table(["Hold", "Status", "External id", "Node", "Risk"], rows)
     if len(holds) > MOST_HOLDS_LISTED:
         print(f"and {len(holds) - MOST_HOLDS_LISTED} more.")
 

@@ -79,6 +79,10 @@ class Visit:
         except PanelUnavailable:
             return []
 
+    async def location_id(self, reference: str | None) -> str | None:
+        """Return the id of the location with this id or name. An unknown one is not found."""
+        return (await self.services.views.find(reference))[0].id if reference else None
+
     async def page(
         self, template: str, status: int = 200, /, *, refusal: Refusal | None = None, **values: Any
     ) -> Response:

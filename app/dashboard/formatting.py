@@ -5,7 +5,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from app.placement.wording import amount, count, figure, listed
+from app.dashboard.placement_wording import as_merit, as_obstacle, as_preference
+from app.placement.sizes import Size
+from app.placement.wording import amount, amount_of, count, figure, listed
 
 _TITLES = {
     "cpu": "CPU",
@@ -14,6 +16,11 @@ _TITLES = {
     "30d": "30 days",
     "90d": "90 days",
     "max_servers": "Server limit",
+    "no_sellable_node": "No node was open",
+    "too_many_holds": "Cap on unpaid holds",
+    "panel_unavailable": "Panel unreachable",
+    "database_unavailable": "Database unreachable",
+    "busy": "Roost overloaded",
 }
 
 
@@ -33,6 +40,15 @@ def portion(part: float, whole: float | None, resource: str) -> str:
 def asked(value: float, resource: str = "memory") -> str:
     """Format one amount of a server's size, where 0 means unlimited."""
     return amount(value, resource) if value else "unlimited"
+
+
+def size_in_words(size: Size) -> str:
+    cpu = amount(size.cpu, "cpu") if size.cpu else "unlimited CPU"
+    memory, disk = (
+        amount_of(value, name) if value else f"unlimited {name}"
+        for name, value in (("memory", size.memory), ("disk", size.disk))
+    )
+    return listed((memory, cpu, disk))
 
 
 def relative(moment: datetime, now: datetime) -> str:
@@ -61,6 +77,7 @@ def plain(value: object) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "titled": title,
     "counted": count,
+    **{each.__name__: each for each in (as_merit, as_obstacle, as_preference)},
     **{
         each.__name__: each
         for each in (figure, listed, amount, portion, asked, relative, stamp, days, plain)

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Self, TypeVar, get_origin
 from urllib.parse import parse_qsl
 
 from fastapi import Request
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from app.documents import reasons_by_field
 from app.errors import InvalidRequest, MalformedRequest, Refusal
 from app.monitoring.statistics import PERIODS
-from app.values import Textual
+from app.values import MAX_AMOUNT, Labels, Number, Textual
 from app.web.bodies import LARGEST_BODY, bounded_body
 
 MOST_FIELDS = 2000  # A form may tick every node of a location.
@@ -30,6 +30,10 @@ def _known_period(name: str) -> str:
 
 Period = Annotated[str, AfterValidator(_known_period)]
 ShortText = Annotated[str, Field(max_length=200), Textual]
+Large = Annotated[float, Field(ge=0, le=MAX_AMOUNT // 1024), Number]  # GiB, or threads
+CommaSeparated = Annotated[
+    Labels, BeforeValidator(lambda text: [each.strip() for each in text.split(",") if each.strip()])
+]
 
 
 class PageOutdated(Refusal):
@@ -93,9 +97,10 @@ class FormState:
     errors: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, action: str, rejection: Rejection | None) -> Self:
+    def of(cls, action: str, rejection: Rejection | None, typed: Fields | None = None) -> Self:
+        """`typed` is the query, for a GET form that goes on showing it."""
         if rejection is None or rejection.action != action:
-            return cls()
+            return cls(typed)
         errors = rejection.refusal.members.get("errors", [])
         return cls(rejection.fields, {each["field"]: each["reason"] for each in errors})
 

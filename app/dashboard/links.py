@@ -15,8 +15,8 @@ def link(*steps: object, **query: object) -> str:
 def amended(address: str, /, **changes: object) -> str:
     """Return the address with these parameters changed; `None` removes one."""
     path, _, query = address.partition("?")
-    given = {**dict(parse_qsl(query)), **changes}
-    query = urlencode({name: value for name, value in given.items() if value not in (None, "")})
+    kept = [(name, value) for name, value in parse_qsl(query) if name not in changes]
+    query = urlencode([*kept, *(each for each in changes.items() if each[1] not in (None, ""))])
     return f"{path}?{query}" if query else path
 
 

@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from app.dashboard.context import COOKIE, Visitor, page_router, see_other, site_of
+from app.dashboard.context import COOKIE, page_router, see_other, site_of
 from app.dashboard.forms import posted_fields
 from app.dashboard.guards import is_https
 from app.dashboard.links import ROOT, link, safe_address
@@ -15,14 +15,19 @@ router = page_router()
 
 @router.get("/sign-in")
 async def sign_in_form(request: Request) -> Response:
-    return _form(request, request.query_params.get("back"))
+    back = request.query_params.get("back")
+    if await site_of(request).sessions.identify(request.cookies.get(COOKIE, "")):
+        return see_other(safe_address(back))
+    return _form(request, back)
 
 
 @router.post("/sign-in")
 async def sign_in(request: Request) -> Response:
     fields = await posted_fields(request)
     try:
-        session = await site_of(request).sessions.open(fields.get("key", "").strip())
+        session = await site_of(request).sessions.open(
+            fields.get("key", "").strip(), replacing=request.cookies.get(COOKIE, "")
+        )
     except (Unauthenticated, Forbidden) as refusal:
         return _form(request, fields.get("back"), refusal.status, refusal.detail)
     response = see_other(safe_address(fields.get("back")))
@@ -33,16 +38,17 @@ async def sign_in(request: Request) -> Response:
         path=ROOT,
         secure=is_https(request),
         httponly=True,
-        samesite="strict",
+        samesite="lax",  # so that a link in a notification or a ticket opens signed in
     )
     return response
 
 
 @router.post("/sign-out")
-async def sign_out(visit: Visitor) -> Response:
-    await site_of(visit.request).sessions.close(visit.session)
+async def sign_out(request: Request) -> Response:
+    """End whichever session the browser has now, even from a tab that was drawn for another."""
+    await site_of(request).sessions.close(request.cookies.get(COOKIE, ""))
     response = see_other(link("sign-in"))
-    response.delete_cookie(COOKIE, path=ROOT, httponly=True, samesite="strict")
+    response.delete_cookie(COOKIE, path=ROOT, httponly=True, samesite="lax")
     return response
 
 

@@ -9,4 +9,6 @@ SECTIONS = {
     "Waiting": link("waiting"),
     "Demand": link("demand"),
     "Where would this go?": link("explain"),
+    "Activity": link("activity"),
+    "Settings": link("settings"),
 }

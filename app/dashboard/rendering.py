@@ -11,6 +11,7 @@ from app.dashboard.cures import controls
 from app.dashboard.forms import SHOWN
 from app.dashboard.links import amended, link
 from app.dashboard.navigation import SECTIONS
+from app.monitoring.order_wording import RISKS, SHORTFALLS
 from app.monitoring.statistics import PERIODS
 from app.placement.sizes import RESOURCES
 from app.values import scrubbed
@@ -25,6 +26,7 @@ _templates = Environment(
 )
 _templates.globals.update(link=link, amended=amended, controls=controls)
 _templates.globals.update(PERIODS=PERIODS, RESOURCES=RESOURCES, SECTIONS=SECTIONS, SHOWN=SHOWN)
+_templates.globals.update(RISKS=RISKS, SHORTFALLS=SHORTFALLS)
 _templates.filters.update(formatting.FILTERS)
 
 

@@ -5,15 +5,20 @@ from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from app.dashboard import actions, guards, login
+from app.dashboard import actions, guards, login, order_actions
 from app.dashboard.context import Site, Visitor, page_router
 from app.dashboard.links import link
 from app.dashboard.pages import (
+    activity,
     demand,
     explain,
+    keys,
     location,
+    node_settings,
+    order,
     overview,
     plans,
+    policy_versions,
     reservations,
     stock,
     waiting,
@@ -29,11 +34,17 @@ _PARTS = (
     waiting,
     location,
     reservations,
+    order,
     stock,
     plans,
     demand,
     explain,
+    activity,
+    node_settings,
+    policy_versions,
+    keys,
     actions,
+    order_actions,
 )
 
 _not_found = page_router()

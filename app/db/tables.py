@@ -151,6 +151,15 @@ nodes = Table(
     Index("nodes_by_location", "location_id"),
 )
 
+former_nodes = Table(
+    "former_nodes",
+    metadata,
+    _required("node_id", BigInteger, primary_key=True),
+    _required("gone_at", Time, primary_key=True),
+    _required("name", Text),
+    Column("uuid", Text),
+)
+
 servers = Table(
     "servers",
     metadata,

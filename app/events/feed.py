@@ -28,6 +28,7 @@ from app.db.engine import Database, Mutex, acquire
 from app.db.tables import events
 
 BATCH_SIZE = 5000
+_PAST_EVERY_POSITION = 2**63 - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,7 @@ class Feed:
         event_type: str | None = None,
         reservation_id: str | None = None,
         client: str | None = None,
+        actor: str | None = None,
         only_reservations: bool = False,
     ) -> FeedPage:
         await self.number_new_events()
@@ -82,6 +84,7 @@ class Feed:
         wanted = (
             (column.reservation_id, reservation_id),
             (_CLIENT, client),
+            (column.actor, actor),
             (column.type, event_type),
         )
         if given := [(key, value) for key, value in wanted if value is not None]:
@@ -93,6 +96,20 @@ class Feed:
         async with self._database.autocommit() as connection:
             found = [Event(*row) for row in await connection.execute(query)]
         return FeedPage(found, found[-1].position if found else after)
+
+    async def latest(
+        self, *, before: int | None, limit: int, actor: str | None, event_type: str | None
+    ) -> list[Event]:
+        """Read the feed backwards, as people read an audit trail."""
+        await self.number_new_events()
+        column, before = events.c, before or _PAST_EVERY_POSITION
+        query = select(*EVENT_COLUMNS).where(column.position < before)
+        wanted = ((column.actor, actor), (column.type, event_type))
+        if given := [(key, value) for key, value in wanted if value is not None]:
+            query = _preceding(*given[0], before).where(*(key == value for key, value in given[1:]))
+        async with self._database.autocommit() as connection:
+            rows = await connection.execute(query.order_by(column.position.desc()).limit(limit))
+        return [Event(*row) for row in rows]
 
     async def number_new_events(self) -> None:
         async with self._database.autocommit() as connection:
@@ -112,6 +129,14 @@ def _following(key: ColumnElement[str], value: str, after: int) -> Select[*tuple
     further_on = tuple_(key, position) > tuple_(literal(value), literal(after, position.type))
     query = select(*EVENT_COLUMNS).where(position.is_not(None), further_on, key <= value)
     return query.order_by(key)
+
+
+def _preceding(key: ColumnElement[str], value: str, before: int) -> Select[*tuple[Any, ...]]:
+    """Like `_following`, but backwards."""
+    position = events.c.position
+    earlier = tuple_(key, position) < tuple_(literal(value), literal(before, position.type))
+    query = select(*EVENT_COLUMNS).where(position.is_not(None), earlier, key >= value)
+    return query.order_by(key.desc())
 
 
 _unnumbered = select(events.c.id).where(events.c.position.is_(None)).order_by(events.c.id)

@@ -22,6 +22,7 @@ from app.db.tables import (
     reservations,
     servers,
 )
+from app.inventory.former_nodes import remember_departed
 from app.inventory.locations import Naming, Touched, name_locations, new_version
 from app.inventory.rows import NodeRow, Server, are_different, as_row
 
@@ -170,6 +171,7 @@ async def _forget_departed(connection: AsyncConnection, edits: list[Edit[NodeRow
     if node_ids := [edit.departed.id for edit in edits if edit.departed]:
         for table in (allocations, node_checks, node_loads, node_failures):
             await connection.execute(delete(table).where(among(table.c.node_id, node_ids)))
+        await remember_departed(connection, [edit.departed for edit in edits if edit.departed])
 
 
 async def _with_naming_order(

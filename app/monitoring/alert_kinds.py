@@ -57,7 +57,7 @@ ALERT_KINDS = {
     "order_mismatch": AlertKind(
         "critical",
         "Another order's server",
-        "Give the hold another external_id, or cancel it.",
+        "Give the hold another external id, or cancel it.",
         (OPEN_ORDER, PANEL_SERVER),
     ),
     "install_failed": AlertKind(
@@ -70,7 +70,7 @@ ALERT_KINDS = {
         "critical",
         "Order refused",
         "Remove the cause, then run the order again in billing.",
-        (Cure("page", "See what fits", "explain"), PANEL_NODES),
+        (Cure("page", "See what fits", "explain"), PANEL_SERVER, PANEL_NODES),
     ),
     "stuck": AlertKind(
         "critical",

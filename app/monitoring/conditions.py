@@ -82,7 +82,11 @@ def capacity_conditions(view: LocationView, open_already: Collection[Key]) -> It
 
 def _about(hold: Reservation, alert: str, news: str, details: dict[str, Any]) -> Condition:
     name = f"Order {hold.external_id} ({hold.id})" if hold.external_id else f"Hold {hold.id}"
-    data = {"reservation_id": hold.id, "external_id": hold.external_id, "node_id": hold.node_id}
+    data = {
+        "reservation_id": hold.id,
+        "external_id": hold.external_id,
+        "node_id": hold.node_id or None,
+    }
     return Condition(alert, hold.id, hold.ordered_location_id, f"{name} {news}.", data | details)
 
 
@@ -107,8 +111,10 @@ async def _refused_orders(connection: AsyncConnection, now: datetime) -> list[Co
     for subject, refused in latest.items():
         if not any(_makes_good(server, refused) for server in present):
             name = f"order {refused['external_id']}" if refused["external_id"] else "an order"
-            message = f"The gateway refused {name} ({refused['call']}). {refused['detail']}"
-            data = {"external_id": refused["external_id"], "limited_by": refused["limited_by"]}
+            what = f"to resize server {refused.get('server_id')}, for {name}"
+            what = what if refused["call"] == "build" else name
+            message = f"The gateway refused {what}. {refused['detail']}"
+            data = {key: refused.get(key) for key in ("external_id", "server_id", "limited_by")}
             found.append(Condition("gateway_refused", subject, None, message, data))
     return found
 

@@ -10,8 +10,9 @@ from sqlalchemy.dialects.postgresql import insert
 
 from app.db.engine import Database, among
 from app.db.tables import usage_samples
-from app.placement.for_sale import MEASURES
+from app.placement.for_sale import MEASURES, count_sellable
 from app.placement.node import Node
+from app.placement.ports import count_free
 from app.placement.sizes import Limits, Size, total, total_limits
 from app.placement.unsellable import Unsellable
 from app.reservations.location_view import LocationView
@@ -40,13 +41,14 @@ class Sample:
 
     @classmethod
     def _over(cls, nodes: Sequence[Node], at: datetime) -> "Sample":
+        pools = {node.id: node.ports for node in nodes}
         return cls(
             at,
             total_limits(node.limit for node in nodes),
             total(node.allocated for node in nodes),
             total(node.reserved for node in nodes),
-            sum(node.ports.count for node in nodes),
-            sum(node.ports.free_count for node in nodes),
+            count_sellable(pools),
+            count_free(pools),
             sum(node.mirrored.server_count for node in nodes),
             sum(node.hold_count for node in nodes),
         )

@@ -25,7 +25,11 @@ _SHORTAGES = {
     "ports": ("no free port", "Add allocations in the panel."),
     "max_servers": ("reached max_servers", "Raise max_servers in the policy, or add a node."),
 }
-_STATES = {"maintenance": "in maintenance", "stale": "out of date"}  # Other reasons read as named.
+_STATES = {
+    "maintenance": "in maintenance",
+    "stale": "out of date",
+    "emptying": "being emptied",
+}  # Other reasons read as named.
 _NAMES = {"cpu": "CPU", "max_servers": "the server limit"}
 
 

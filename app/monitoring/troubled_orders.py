@@ -11,22 +11,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import among
 from app.db.tables import IS_CONFIRMED, reservations, servers
 from app.inventory.rows import Server, read_servers
+from app.monitoring.order_wording import Wording, of_risk, of_shortfall
 from app.policy.store import current_policy
 from app.reservations import storage
 from app.reservations.handover import FAILED_INSTALL
-from app.reservations.model import Reservation, Shortfall
+from app.reservations.model import Reservation, Risk, Shortfall
 
 LONGEST_INSTALL = timedelta(hours=3)  # beyond `stuck_after_seconds`; large games take hours
-
-_SHORTFALLS = {
-    Shortfall.NO_CAPACITY: "was paid for, and there is no room",
-    Shortfall.PANEL_UNAVAILABLE: "was paid for while the panel could not be read, and has no room",
-    Shortfall.EXTERNAL_ID_IN_USE: "was paid for while another live hold had its external_id",
-    Shortfall.CANCELLED: "was paid for after it had been cancelled",
-    Shortfall.FULFILLED_UNDER_ANOTHER_ID: "was paid for, but its server has another external_id",
-    Shortfall.SERVER_GONE: "is a paid upgrade, and its server has been deleted",
-    Shortfall.ANOTHER_UPGRADE: "was paid for while its server had another live upgrade",
-}
 
 _column = reservations.c
 
@@ -50,16 +41,20 @@ async def troubled_orders(connection: AsyncConnection, now: datetime) -> list[Tr
     ]
 
 
+def _trouble(hold: Reservation, alert: str, reason: Risk | Shortfall, wording: Wording) -> Trouble:
+    return Trouble(hold, alert, wording.news, {"reason": reason, "advice": wording.advice})
+
+
 async def _at_risk(connection: AsyncConnection, now: datetime) -> list[Trouble]:
     return [
-        Trouble(hold, "at_risk", f"is at risk: {hold.at_risk}", {})
+        _trouble(hold, "at_risk", hold.at_risk, of_risk(hold, hold.at_risk))
         for hold in await storage.read(connection, _column.at_risk.is_not(None))
-        if hold.as_of(now).is_live
+        if hold.at_risk and hold.as_of(now).is_live
     ]
 
 
 async def _without_server(connection: AsyncConnection, overdue: datetime) -> list[Trouble]:
-    news = "was paid for at {:%F %R} UTC, and is still waiting"
+    news = "was paid for at {:%F %R} UTC, and still has no server, or no resize"
     return [
         Trouble(hold, "stuck", news.format(hold.confirmed_at), {})
         for hold in await storage.read(connection, IS_CONFIRMED, _column.confirmed_at <= overdue)
@@ -68,14 +63,14 @@ async def _without_server(connection: AsyncConnection, overdue: datetime) -> lis
 
 async def _shortfalls(connection: AsyncConnection) -> list[Trouble]:
     return [
-        Trouble(hold, "shortfall", _SHORTFALLS[hold.shortfall], {"reason": hold.shortfall})
+        _trouble(hold, "shortfall", hold.shortfall, of_shortfall(hold, hold.shortfall))
         for hold in await storage.read(connection, _column.shortfall.is_not(None))
         if hold.shortfall
     ]
 
 
 async def _mismatched(connection: AsyncConnection, now: datetime) -> list[Trouble]:
-    news = "shares its external_id with server {}, which is another order's"
+    news = "shares its external id with server {}, which is another order's"
     return [
         Trouble(hold, "order_mismatch", news.format(server.id), {"server_id": server.id})
         for hold, server in await _with_servers(connection, "mismatched_server_id")

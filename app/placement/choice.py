@@ -76,13 +76,14 @@ def place(
 def no_capacity(*results: FilterResult) -> NoCapacity:
     """One refusal, for one request in any number of locations."""
     limited_by = list({reason: None for filtered in results for reason in filtered.reason_counts()})
-    asked = results[0].request.size
-    if limited_by:
-        refused = refusal(limited_by, asked, largest_limits(each.largest() for each in results))
+    asked, causes = results[0].request.size, causes_of_refusal(results)
+    largest = largest_limits(each.largest() for each in results)
+    if causes:
+        refused = refusal(causes, asked, largest)
     else:
-        detail = "No node that could take it is open for sales."
-        refused = NoCapacity(detail, limited_by=[], **Limits(0, 0, 0).as_maxima())
-    refused.causes, refused.memory = causes_of_refusal(results), asked.memory
+        refused = NoCapacity("No node that could take it is open for sales.", **largest.as_maxima())
+    refused.members["limited_by"] = limited_by
+    refused.causes, refused.memory = causes, asked.memory
     refused.request = results[0].request
     return refused
 

@@ -1,7 +1,7 @@
 """Explaining a placement to a host: what each step of it made of each node."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -44,6 +44,7 @@ class NodeExplanation:
     reasons: list[Reason]
     score: float | None
     scorers: dict[str, ScorerPart]
+    chance: float = 0  # that a hold would be given this node
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,10 @@ class Explanation:
 def explain(filtered: FilterResult) -> Explanation:
     ranking = Ranking(filtered)
     order = [*ranking.every_eligible().tolist(), *np.flatnonzero(~filtered.eligible).tolist()]
-    nodes = [_explain_node(ranking, column) for column in order]
+    chances = ranking.chances()
+    nodes = [
+        replace(_explain_node(ranking, column), chance=chances.get(column, 0)) for column in order
+    ]
     return Explanation(nodes[0].node_id if filtered.fits else None, nodes)
 
 

@@ -6,12 +6,12 @@ and a place under `max_servers`. Room is *for sale* only on a selling node. What
 node that is not selling is *stranded*: 60 GiB beside no free port will not be sold.
 
 The figures come from the same columns of the fleet as a sale's filter reads. They cannot foresee
-what depends on the order, which is its rules and what a plug-in makes of it.
+what depends on the order, which is its rules, its egg and what a plug-in makes of it.
 """
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ import numpy as np
 
 from app.placement.fleet import Fleet
 from app.placement.node import Node
-from app.placement.ports import count_free
+from app.placement.ports import PortPool, count_free
+from app.placement.request import label_set
 from app.placement.sizes import RESOURCES, Limits, largest_limits, total_limits
 from app.placement.unsellable import Unsellable
 
@@ -36,6 +37,11 @@ class NodeForSale(NamedTuple):
     @property
     def is_selling(self) -> bool:
         return self.is_open and not self.out_of
+
+    @property
+    def needs_labels(self) -> frozenset[str]:
+        """The labels that an order must have to be put on it."""
+        return label_set(self.node.only_for, self.node.mirrored.reserved_for)
 
     @property
     def stops(self) -> list[str]:
@@ -88,7 +94,7 @@ class ForSale:
     @property
     def largest(self) -> Limits:
         """For each resource, the most that one order can get without asking for a label."""
-        return largest_limits(each.room for each in self.selling if not each.node.only_for)
+        return largest_limits(each.room for each in self.selling if not each.needs_labels)
 
     @property
     def stops(self) -> Counter[str]:
@@ -171,11 +177,17 @@ def _limit_and_use(node: Node, measure: str) -> tuple[int, int]:
 def _port_gauge(opened: Sequence[NodeForSale]) -> Gauge:
     """Count ports apart from the rest, since nodes on one machine can list the same ones."""
     pools = {each.node.id: each.node.ports for each in opened}
+    limit, free = count_sellable(pools), count_free(pools)
+    on_offer = count_free({each.node.id: each.node.ports for each in opened if each.is_selling})
+    return Gauge(limit, limit - free, on_offer, free - on_offer)
+
+
+def count_sellable(pools: Mapping[int, PortPool]) -> int:
+    """Count the ports that are in use or could be sold. One that twins share counts once."""
     listed: dict[tuple[str, int], int] = {}
     for node_id, pool in pools.items():
         for address in pool.by_preference():
             key = address.ip, min([node_id, *(address.twins or ())])
-            listed[key] = listed.get(key, 0) | address.assigned | address.unassigned
-    limit, free = sum(ports.bit_count() for ports in listed.values()), count_free(pools)
-    on_offer = count_free({each.node.id: each.node.ports for each in opened if each.is_selling})
-    return Gauge(limit, limit - free, on_offer, free - on_offer)
+            unsold = address.unassigned ^ (address.unassigned & address.terms.barred)
+            listed[key] = listed.get(key, 0) | address.assigned | address.held | unsold
+    return sum(ports.bit_count() for ports in listed.values())

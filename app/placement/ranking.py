@@ -72,6 +72,16 @@ class Ranking:
             return random.choice(top)
         return random.choices(top, np.maximum(self.scores[top], LEAST_CHANCE).tolist())[0]
 
+    def chances(self) -> dict[int, float]:
+        """How likely `pick` is to choose each column that it may choose."""
+        policy = self._policy
+        top = self.best_first(most=1 if policy.pick == "best" else policy.top)
+        weighted = policy.pick == "weighted"
+        weights = np.maximum(self.scores[top], LEAST_CHANCE) if weighted else np.ones(len(top))
+        return dict(
+            zip(top.tolist(), (weights / (weights.sum() or 1)).round(9).tolist(), strict=True)
+        )
+
     def _preferences(self) -> Iterator[tuple[str, Figures]]:
         """In order of precedence. Each keeps the best of what the one before it left."""
         fleet, request, constraints = (

@@ -28,19 +28,29 @@ class StoredPolicy:
     document: dict[str, Any]  # as the host wrote it, with the dashboard's drains
     bindings: Bindings = field(default_factory=Bindings)
 
+    @property
+    def without_secrets(self) -> dict[str, Any]:
+        """The document with plug-ins' settings left out, for whoever is no admin."""
+        plugins = self.document.get("plugins")
+        return self.document | ({"plugins": {name: {} for name in plugins}} if plugins else {})
+
     @cached_property
     def policy(self) -> Policy:
         policy = Policy.model_validate(self.document)
         return policy.bound_to(self.bindings.locations, replaced_nodes(self.bindings.nodes))
 
 
-def checked_policy(document: Any) -> Policy:
-    """Judge a new policy whole, its plug-ins included."""
+def valid_policy(document: Any) -> Policy:
     try:
-        policy = Policy.model_validate(document)
+        return Policy.model_validate(document)
     except ValidationError as error:
         reasons = reasons_by_field(error.errors())
         raise InvalidRequest({key or "policy": reason for key, reason in reasons.items()}) from None
+
+
+def checked_policy(document: Any) -> Policy:
+    """Judge a new policy whole, its plug-ins included."""
+    policy = valid_policy(document)
     require_working_plugins(policy)
     return policy
 

@@ -30,6 +30,7 @@ from app.provisioning.sender import A, Answer, Route, Sender
 from app.provisioning.targets import UnknownPort, create_command, resize_command
 from app.reconcile.gateway_replies import Observation, PortsInDoubt, ServerGone, ServerSeen, note
 from app.reservations.commands.upgrade import ServerReference, location_of
+from app.reservations.refusal_counts import UNKNOWN_LOCATION
 from app.reservations.view_cache import ViewCache
 from app.reservations.writer import Command, Writer
 
@@ -64,7 +65,10 @@ class ProvisioningService:
 
     async def create(self, order: CreateOrder, sender: Sender[A]) -> A:
         """Have a server made. Raises a `Refusal` only before anything has been sent."""
-        command, begun = await self._begin_create(order, sender)
+        async with self._writer.refusals.counting(
+            lambda: (self._place_of(order), order.size.memory)
+        ):
+            command, begun = await self._begin_create(order, sender)
         is_deployed = isinstance(order.where, Deployment)  # One that names its port is not moved.
         attempts_left = MOST_ATTEMPTS if is_deployed else 1
         while True:
@@ -136,6 +140,12 @@ class ProvisioningService:
     async def close(self) -> None:
         """Wait for answers that have been passed on, and are still being recorded."""
         await asyncio.gather(*self._recording)
+
+    def _place_of(self, order: CreateOrder) -> str:
+        """The id of the first location that an order names, as far as that is known unread."""
+        where = order.where
+        named = [*where.locations, *where.tags] if isinstance(where, Deployment) else []
+        return next(filter(None, map(self._views.guess, named)), UNKNOWN_LOCATION)
 
     async def _begin_create(
         self, order: CreateOrder, sender: Sender[Answer]

@@ -29,7 +29,8 @@ def hand_over(work: UnitOfWork, external_key: str) -> None:
             return
         found, mismatched = match(work.prefetched, hold, has_room=hold.is_live)
         if found and hold.status is Status.CANCELLED:
-            work.save(replace(hold, shortfall=None), "changed", SYSTEM, resolved=hold.shortfall)
+            why = {"resolved": hold.shortfall, "resolved_by_server_id": found.server.id}
+            work.save(replace(hold, shortfall=None), "changed", SYSTEM, decision=None, **why)
         elif found:
             fulfil(work, hold, found, SYSTEM)
         elif mismatched != hold.mismatched_server_id:

@@ -5,7 +5,9 @@ page is merged from a few queries, each of which has an index of its own to foll
 """
 
 import re
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
@@ -34,6 +36,8 @@ from app.values import external_key
 
 RECENT_PAGES = 10  # pages' worth of the newest reservations, which usually fill a page
 TEXT_REACH = 10_000  # of the newest reservations are searched for a part of a text
+EXPORT_BATCH = 500  # reservations; each may have 16 KiB of metadata
+EXPORT_STRETCH = 50_000
 
 Query = Select[*tuple[Any, ...]]
 Rows = list[Row[*tuple[Any, ...]]]
@@ -68,6 +72,9 @@ class Filters:
     at_risk: Risk | bool | None = None
     plan: str | None = None
     text: str | None = None  # part of an id, an external id, a customer, a client or the metadata
+    shortfall: bool | None = None
+    since: datetime | None = None  # of `created_at`
+    until: datetime | None = None  # not included
 
     def conditions(self) -> list[ColumnElement[bool]]:
         """For all but `text`."""
@@ -91,7 +98,32 @@ class Filters:
             conditions.append(threatened & (_column.at_risk == self.at_risk))
         elif self.at_risk is not None:
             conditions.append(threatened if self.at_risk else ~threatened)
+        if self.shortfall is not None:
+            is_short = _column.shortfall.is_not(None)
+            conditions.append(is_short if self.shortfall else ~is_short)
+        if self.since:
+            conditions.append(_column.created_at >= self.since)
+        if self.until:
+            conditions.append(_column.created_at < self.until)
         return conditions
+
+
+def _exact_matches(text: str) -> list[ColumnElement[bool]]:
+    """Return the ways in which a text can name a reservation, surest first. Each has an index."""
+    bare = text.removeprefix("#").strip()  # as billing systems print an id
+    matches: list[ColumnElement[bool]] = []
+    if _START_OF_ID.fullmatch(text):
+        matches.append(_column.id.between(text, text + "g"))
+    matches.append(_column.external_key.in_({external_key(each) for each in (bare, f"#{bare}")}))
+    if re.fullmatch(r"[0-9]{1,15}", bare):
+        matches.append(_column.server_id == int(bare))
+    # Postgres lowers only ASCII letters in the C locale, so the others are tried in each case.
+    spellings = {text, bare, text.lower(), text.upper(), text.title(), text.capitalize()}
+    return [*matches, _CUSTOMER.in_(map(func.lower, sorted(spellings)))]
+
+
+def _has_part(text: str) -> ColumnElement[bool]:
+    return or_(*(column.icontains(text, autoescape=True) for column in _SEARCHED))
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +156,37 @@ class Search:
             rows[limit - 1].number if len(rows) > limit else None,
         )
 
+    async def exact(self, filters: Filters, *, limit: int) -> list[Reservation]:
+        """Return those that `filters.text` names in full, the surest matches first."""
+        found: dict[str, Reservation] = {}
+        async with self._database.snapshot() as connection:
+            for match in _exact_matches(filters.text) if filters.text else ():
+                query = _SELECT.where(match, *filters.conditions()).order_by(NEWEST_FIRST)
+                for row in await connection.execute(query.limit(limit)):
+                    found.setdefault(row.id, storage.from_row(row).as_of(row.now))
+        return list(found.values())[:limit]
+
+    async def every(self, filters: Filters) -> AsyncIterator[list[Reservation]]:
+        """Yield all that match, newest first, a batch at a time and with no connection held.
+
+        It walks the table once, in stretches of numbers, so no statement is long.
+        """
+        conditions = filters.conditions()
+        if filters.text:
+            conditions.append(or_(_has_part(filters.text), *_exact_matches(filters.text)))
+        number = _column.number
+        async with self._database.snapshot() as connection:
+            ends = select(func.min(number), func.max(number))
+            first, last = (await connection.execute(ends)).one()
+        while last is not None and last >= first:
+            stretch = number.between(last - EXPORT_STRETCH + 1, last)
+            query = _SELECT.where(stretch, *conditions).order_by(number.desc()).limit(EXPORT_BATCH)
+            async with self._database.snapshot() as connection:
+                rows = (await connection.execute(query)).all()
+            last = rows[-1].number - 1 if len(rows) == EXPORT_BATCH else last - EXPORT_STRETCH
+            if rows:
+                yield [storage.from_row(row).as_of(row.now) for row in rows]
+
     async def decision(self, reservation_id: str) -> dict[str, Any] | None:
         """Why it got the node that it was last placed on."""
         async with self._database.autocommit() as connection:
@@ -142,12 +205,22 @@ class _Page:
 
     async def rows(self) -> Rows:
         filters = self.filters
-        if filters.external_id or filters.customer or filters.plan or filters.at_risk:
+        if any(
+            (
+                filters.external_id,
+                filters.customer,
+                filters.plan,
+                filters.at_risk,
+                filters.shortfall,
+            )
+        ):
             return await self._merged(self._indexed())
         reach = RECENT_PAGES * self.size
         rows = await self._merged(self._newest(reach))
         if len(rows) == self.size or reach >= self.before:
             return rows
+        if filters.since or filters.until:
+            return await self._merged(self._indexed())
         queries = []
         if filters.status not in (Status.FULFILLED, Status.CANCELLED):
             queries.append(self._indexed().where(IS_OPEN))
@@ -158,12 +231,9 @@ class _Page:
 
     async def with_text(self, text: str, newest: int) -> Rows:
         """No index finds a part of a text, but a whole name is found however old it is."""
-        has_part = or_(*(column.icontains(text, autoescape=True) for column in _SEARCHED))
-        names = [func.lower(text) == _CUSTOMER, _column.external_key == external_key(text)]
-        if _START_OF_ID.fullmatch(text):
-            names.append(_column.id.between(text, text + "g"))
-        recent = self._newest(TEXT_REACH).where(_column.number > newest - TEXT_REACH, has_part)
-        return await self._merged(recent, *map(self._indexed().where, names))
+        recent = self._newest(TEXT_REACH).where(_column.number > newest - TEXT_REACH)
+        exact = map(self._indexed().where, _exact_matches(text))
+        return await self._merged(recent.where(_has_part(text)), *exact)
 
     async def _merged(self, *queries: Query) -> Rows:
         found: dict[int, Row[*tuple[Any, ...]]] = {}
@@ -188,6 +258,7 @@ class _Page:
             IS_FINISHED,
             -_column.number > -self.before,
             *(_column[name] == group[name] for name in _GROUPED_BY),
+            *([_column.shortfall.is_(None)] if self.filters.shortfall is False else []),
         )
         newest = in_group.order_by(NEWEST_FIRST).limit(self.size).lateral()
         wanted = {name: getattr(self.filters, name) for name in _GROUPED_BY}

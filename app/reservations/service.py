@@ -1,6 +1,6 @@
 """What the API and the dashboard call: finds a command's locations, and hands it to the writer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ from app.keys.roles import Caller
 from app.placement.sizes import Limits
 from app.reservations import storage
 from app.reservations.commands.base import ChangeCommand
-from app.reservations.commands.create import CreateHolds, Order
+from app.reservations.commands.create import CreateHolds
 from app.reservations.commands.edit_move import Edit
 from app.reservations.commands.upgrade import (
     ServerReference,
@@ -24,7 +24,7 @@ from app.reservations.commands.upgrade import (
 from app.reservations.idempotency import Attempt, read_receipts
 from app.reservations.model import Reservation
 from app.reservations.prefetch import Needs
-from app.reservations.refusal_counts import UNKNOWN_LOCATION, OtherRefusals
+from app.reservations.refusal_counts import UNKNOWN_LOCATION
 from app.reservations.search import Search
 from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.view_cache import ViewCache
@@ -83,22 +83,21 @@ class ReservationService:
     def __init__(self, database: Database, views: ViewCache, writer: Writer) -> None:
         self._database, self._views, self._writer = database, views, writer
         self._search = Search(database)
-        self.refusals = OtherRefusals(database)
 
     async def hold(self, command: CreateHolds, attempt: Attempt | None) -> Created:
         """Hold every order, or none."""
-        async with self.counting_refusal(command.orders):
+        largest = max(command.orders, key=lambda order: order.requested.size.memory, default=None)
+        sale = (largest.location, largest.requested.size.memory) if largest else (None, None)
+        async with self.counting_refusal(*sale):
             return await self._hold(command, attempt)
 
-    def counting_refusal(self, orders: Sequence[Order]) -> AbstractAsyncContextManager[None]:
-        """Count a cart that the block refuses for anything but room, under its largest item."""
-
-        def sale() -> tuple[str, int]:
-            order = max(orders, key=lambda each: each.requested.size.memory)
-            location_id = self._views.guess(order.location)
-            return location_id or UNKNOWN_LOCATION, order.requested.size.memory
-
-        return self.refusals.counting(sale)
+    def counting_refusal(
+        self, location: str | None, memory: int | None
+    ) -> AbstractAsyncContextManager[None]:
+        """Count a sale that the block refuses for anything but room."""
+        return self._writer.refusals.counting(
+            lambda: (self._views.guess(location or "") or UNKNOWN_LOCATION, memory or 0)
+        )
 
     async def _hold(self, command: CreateHolds, attempt: Attempt | None) -> Created:
         references = dict.fromkeys(order.location for order in command.orders)
@@ -121,7 +120,7 @@ class ReservationService:
         found = await self._locate(upgrade.server)
         location_ids = [found.location_id] if found and found.location_id else []
         sale = next(iter(location_ids), UNKNOWN_LOCATION), upgrade.size.memory
-        async with self.refusals.counting(lambda: sale):
+        async with self._writer.refusals.counting(lambda: sale):
             return await self._writer.submit(Idempotent(upgrade, attempt), location_ids)
 
     async def change(self, command: ChangeCommand) -> Reservation:

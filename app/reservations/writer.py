@@ -37,6 +37,7 @@ from app.inventory.locations import lock_locations, read_locations
 from app.reservations.commands.base import ForPaidOrder
 from app.reservations.line_server import serve_lines
 from app.reservations.prefetch import Declaring, Needs, NeedsLocation
+from app.reservations.refusal_counts import OtherRefusals
 from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.view_cache import ViewCache
 
@@ -86,6 +87,7 @@ class Writer:
         self._database, self._views = database, views
         self._queues: dict[frozenset[str], deque[_Queued]] = {}
         self._workers: set[asyncio.Task[None]] = set()
+        self.refusals = OtherRefusals(database)
         self.on_commit: Callable[[UnitOfWork], None] = lambda work: None
 
     @asynccontextmanager

@@ -1,4 +1,4 @@
-"""Acknowledged alerts and digests, and the indexes that the dashboard's searches follow."""
+"""Acknowledged alerts and digests, deleted nodes' names, and indexes for the dashboard."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -27,6 +27,14 @@ def upgrade() -> None:
         sa.Column("cleared", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("type", name="alert_floods_pkey"),
     )
+    op.create_table(
+        "former_nodes",
+        sa.Column("node_id", sa.BigInteger(), nullable=False),
+        sa.Column("gone_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("uuid", sa.Text()),
+        sa.PrimaryKeyConstraint("node_id", "gone_at", name="former_nodes_pkey"),
+    )
     op.add_column("usage_samples", sa.Column("private", sa.ARRAY(sa.BigInteger())))
     op.create_index(
         "events_by_actor",
@@ -41,6 +49,7 @@ def downgrade() -> None:
     _index_customers("customer")
     op.drop_index("events_by_actor")
     op.drop_column("usage_samples", "private")
+    op.drop_table("former_nodes")
     op.drop_table("alert_floods")
     for column in ("acknowledged_by", "acknowledged_at", "id"):
         op.drop_column("alerts", column)

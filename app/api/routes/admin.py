@@ -1,9 +1,10 @@
 """Capacity, all reservations, the event feed, and running a sync or an expiry now."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
 
 from app.admin.load import latest_loads
 from app.api import admin_replies as admin
@@ -11,21 +12,30 @@ from app.api import replies
 from app.api.access import CanAdminister, CanWatch, Roost, wait_for_poll
 from app.api.json_route import JsonRoute
 from app.api.queries import (
+    AdminEventQuery,
+    AdminReservationFilters,
     AdminReservationQuery,
-    EventQuery,
     FreshQuery,
     LocationPath,
     ReservationPath,
 )
 from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
+from app.inventory.locations import namings
 from app.inventory.queries import summarise
 from app.placement.for_sale import for_sale
+from app.reservations.export import as_csv
+from app.reservations.search import Filters
 from app.reservations.sold_servers import servers_of
+from app.services import Services
 from app.web.problems import problems
 
 LONGEST_HISTORY = 1000
 
 router = APIRouter(prefix="/v1/admin", tags=["Admin"], route_class=JsonRoute)
+
+
+class CsvResponse(StreamingResponse):
+    media_type = "text/csv"
 
 
 @router.get("/capacity", responses=problems(PanelUnavailable))
@@ -63,12 +73,33 @@ async def list_all_reservations(
     query: Annotated[AdminReservationQuery, Query()], caller: CanWatch, roost: Roost
 ) -> replies.Reservations:
     """Every client's reservations, newest first."""
-    filters = replace(query.filters(query.client), node_id=query.node_id, at_risk=query.at_risk)
-    if query.location:
-        location, _ = await roost.views.find(query.location)
-        filters = replace(filters, location_id=location.id)
+    filters = await _filters(roost, query)
     found = await roost.search.page(filters, before=query.before, limit=query.limit)
     return replies.Reservations.of(found, await servers_of(roost.database, found.reservations))
+
+
+@router.get(
+    "/reservations.csv",
+    response_class=CsvResponse,
+    responses=problems(LocationNotFound, PanelUnavailable),
+)
+async def export_reservations(
+    query: Annotated[AdminReservationFilters, Query()], caller: CanWatch, roost: Roost
+) -> CsvResponse:
+    """Every reservation that the list would give, as a file that is safe in a spreadsheet."""
+    return await exported(roost, await _filters(roost, query))
+
+
+async def exported(roost: Services, filters: Filters) -> CsvResponse:
+    async with roost.database.autocommit() as connection:
+        names = {key: naming.name for key, naming in (await namings(connection)).items()}
+    download = {"Content-Disposition": 'attachment; filename="reservations.csv"'}
+    return CsvResponse(await as_csv(roost.search, filters, names), headers=download)
+
+
+async def _filters(roost: Services, query: AdminReservationFilters) -> Filters:
+    location_id = (await roost.views.find(query.location))[0].id if query.location else None
+    return query.admin_filters(location_id)
 
 
 @router.get("/reservations/{id}", responses=problems(ReservationNotFound))
@@ -101,12 +132,13 @@ async def expire(caller: CanAdminister, roost: Roost) -> admin.Expired:
 
 @router.get("/events", responses=problems())
 async def events(
-    query: Annotated[EventQuery, Query()], caller: CanWatch, roost: Roost
+    query: Annotated[AdminEventQuery, Query()], caller: CanWatch, roost: Roost
 ) -> admin.Events:
     """The audit trail, oldest first. Passing `next_cursor` as `after` misses none."""
     page = await roost.feed.read(
         after=query.position,
         limit=query.limit,
+        actor=query.actor,
         event_type=query.type,
         reservation_id=query.reservation_id,
     )

@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import Literal
 
 from fastapi import APIRouter, Request
-from fastapi.responses import RedirectResponse
 from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import BaseModel
 
@@ -34,11 +33,6 @@ class PanelHealth(BaseModel):
 class Readiness(BaseModel):
     status: Literal["ok", "degraded"]
     panel: PanelHealth
-
-
-@router.get("/", include_in_schema=False)
-async def redirect_to_docs() -> RedirectResponse:
-    return RedirectResponse("docs")
 
 
 @router.head("/healthz", include_in_schema=False)

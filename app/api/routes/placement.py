@@ -7,6 +7,7 @@ from fastapi import APIRouter, Header, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from app.admin.circuit import forget_failures
+from app.admin.explain import try_order
 from app.admin.load import report_load
 from app.api import planned
 from app.api.access import CanAdminister, CanWatch, Roost
@@ -15,8 +16,7 @@ from app.api.json_route import JsonRoute
 from app.api.queries import ClientQuery
 from app.api.requests import LoadReport, NewReservation
 from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable, PlanNotFound
-from app.placement.explanation import NodeExplanation, explain
-from app.placement.filtering import FilterResult
+from app.placement.explanation import NodeExplanation
 from app.placement.health import LOAD_LIFE
 from app.plans.model import Audience
 from app.policy.installed import catalogue
@@ -26,9 +26,15 @@ from app.web.problems import problems
 router = APIRouter(prefix="/v1/admin", tags=["Placement"], route_class=JsonRoute)
 
 
+class Refused(BaseModel):
+    code: str
+    detail: str
+
+
 class Explanation(Dated):
     location_id: str
     node_id: int | None = Field(description="The best node; `null` when none fits.")
+    refusal: Refused | None = Field(description="What a hold would get, even where a node fits.")
     nodes: list[NodeExplanation] = Field(description="Every node, best first.")
 
 
@@ -56,15 +62,15 @@ async def explain_placement(
 ) -> Explanation:
     """Where a reservation would go, and why. Nothing is held, and no random pick is made."""
     order = await planned.order_for(roost, Audience.of(caller, query.client), body)
-    view, freshness = await roost.views.one(order.location)
-    constraints = await roost.rules.constraints(body.external_id)
-    explanation = explain(FilterResult(view.fleet, order.requested.under(view.policy), constraints))
+    trial = await try_order(roost.views, roost.writer, roost.rules, order)
+    refusal = trial.refusal
     return Explanation(
-        location_id=view.location.id,
-        node_id=explanation.node_id,
-        nodes=explanation.nodes,
-        as_of=freshness.as_of,
-        stale=freshness.stale,
+        location_id=trial.location_id,
+        node_id=trial.explanation.node_id,
+        refusal=Refused(code=refusal.code, detail=refusal.detail) if refusal else None,
+        nodes=trial.explanation.nodes,
+        as_of=trial.freshness.as_of,
+        stale=trial.freshness.stale,
     )
 
 

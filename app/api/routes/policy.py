@@ -1,17 +1,23 @@
 """Reading and replacing the policy."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Header, Request, Response
+from fastapi import APIRouter, Body, Header, Path, Query, Request, Response
+from pydantic import BaseModel, Field
 
-from app.admin.policy import replace_policy
+from app.admin.policy import Restore, change_policy, replace_policy
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
-from app.errors import PolicyChanged
-from app.keys.roles import Role
+from app.api.queries import Cursor, Limit, Parameters
+from app.db.paging import cursor_for, position_in
+from app.errors import PolicyChanged, PolicyVersionNotFound
+from app.keys.roles import Caller, Role
 from app.placement.policy import Policy
 from app.policy.store import StoredPolicy, current_policy
+from app.policy.versions import list_versions, read_version
+from app.values import Amount
 from app.web.problems import problems
 
 router = APIRouter(prefix="/v1/admin", tags=["Policy"], route_class=JsonRoute)
@@ -21,6 +27,28 @@ _EXAMPLE = {
     "nodes": {"7": {"cpu_threads": 64}},
 }
 
+IfMatch = Annotated[str | None, Header(description="The `ETag` that you edited.")]
+VersionPath = Annotated[Amount, Path(examples=[3])]
+
+
+class VersionQuery(Parameters):
+    limit: Limit = 100
+    cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
+
+
+class PolicyVersion(BaseModel):
+    version: int
+    actor: str
+    created_at: datetime
+    changed: list[str] | None = Field(
+        description="The keys that differ from the version before; `null` once that is pruned."
+    )
+
+
+class PolicyVersions(BaseModel):
+    items: list[PolicyVersion]
+    next_cursor: str | None
+
 
 @router.get("/policy", responses=problems())
 async def get_policy(caller: CanWatch, roost: Roost, response: Response) -> dict[str, Any]:
@@ -29,10 +57,9 @@ async def get_policy(caller: CanWatch, roost: Roost, response: Response) -> dict
     Plug-ins' settings may be secret, so only an `admin` key is shown them.
     """
     async with roost.database.autocommit() as connection:
-        document = _tagged(await current_policy(connection), response)
-    if caller.role is not Role.ADMIN and document.get("plugins"):
-        return document | {"plugins": {name: {} for name in document["plugins"]}}
-    return document
+        stored = await current_policy(connection)
+    _tagged(stored, response)
+    return _shown_to(caller, stored)
 
 
 @router.put("/policy", responses=problems(PolicyChanged))
@@ -42,7 +69,7 @@ async def put_policy(
     roost: Roost,
     request: Request,
     response: Response,
-    if_match: Annotated[str | None, Header(description="The `ETag` that you edited.")] = None,
+    if_match: IfMatch = None,
 ) -> dict[str, Any]:
     """Replace the whole policy; `{}` clears it. A node drained in the dashboard stays drained."""
     # `policy` has been validated; what is stored is the document as the host wrote it.
@@ -53,6 +80,57 @@ async def put_policy(
         expected_versions=_versions(if_match),
     )
     return _tagged(replacement.new, response)
+
+
+@router.get("/policy/versions", responses=problems())
+async def list_policy_versions(
+    query: Annotated[VersionQuery, Query()], caller: CanWatch, roost: Roost
+) -> PolicyVersions:
+    """Who changed the policy, when, and which keys. Newest first; the last 100 are kept."""
+    before = position_in("policies", query.cursor, field="cursor") if query.cursor else None
+    async with roost.database.autocommit() as connection:
+        found = await list_versions(connection, before=before, limit=query.limit + 1)
+    items = [
+        PolicyVersion(
+            version=each.version,
+            actor=each.actor,
+            created_at=each.created_at,
+            changed=None if each.changes is None else [change.key for change in each.changes],
+        )
+        for each in found[: query.limit]
+    ]
+    cursor = cursor_for("policies", items[-1].version) if len(found) > len(items) else None
+    return PolicyVersions(items=items, next_cursor=cursor)
+
+
+@router.get("/policy/versions/{version}", responses=problems(PolicyVersionNotFound))
+async def get_policy_version(
+    version: VersionPath, caller: CanWatch, roost: Roost
+) -> dict[str, Any]:
+    """The policy as it was at one version. Version 0 is the empty one."""
+    async with roost.database.autocommit() as connection:
+        return _shown_to(caller, await read_version(connection, version))
+
+
+@router.post(
+    "/policy/versions/{version}/restore", responses=problems(PolicyVersionNotFound, PolicyChanged)
+)
+async def restore_policy_version(
+    version: VersionPath,
+    caller: CanAdminister,
+    roost: Roost,
+    response: Response,
+    if_match: IfMatch = None,
+) -> dict[str, Any]:
+    """Store an earlier policy as the newest. A node drained in the dashboard stays drained."""
+    replacement = await change_policy(
+        roost.writer, Restore(version), actor=caller.client, expected_versions=_versions(if_match)
+    )
+    return _tagged(replacement.new, response)
+
+
+def _shown_to(caller: Caller, stored: StoredPolicy) -> dict[str, Any]:
+    return stored.document if caller.role is Role.ADMIN else stored.without_secrets
 
 
 def _tagged(stored: StoredPolicy, response: Response) -> dict[str, Any]:

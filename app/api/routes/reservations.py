@@ -79,7 +79,7 @@ async def create_reservation(
     body: NewReservation, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Reservation:
     """Hold room for one server until the hold is confirmed, is cancelled or expires."""
-    attempt = await _prepare(roost, caller, key, body.fingerprint("hold"), query)
+    attempt = await _prepare(roost, caller, key, body.fingerprint("hold"), query, body)
     made = await planned.hold(roost, caller, body, attempt)
     [hold] = await _replies(roost, made, out)
     return hold
@@ -94,7 +94,7 @@ async def create_batch(
     body: NewBatch, query: Fresh, caller: CanReserve, key: Key, roost: Roost, out: Response
 ) -> replies.Batch:
     """Hold a whole cart, or none of it."""
-    attempt = await _prepare(roost, caller, key, body.fingerprint("cart"), query)
+    attempt = await _prepare(roost, caller, key, body.fingerprint("cart"), query, body.items[0])
     made = await planned.hold(roost, caller, body, attempt)
     return replies.Batch(items=await _replies(roost, made, out))
 
@@ -115,13 +115,21 @@ async def create_upgrade(
 
 
 async def _prepare(
-    roost: Services, caller: Caller, key: str | None, fingerprint: str, query: FreshQuery
+    roost: Services,
+    caller: Caller,
+    key: str | None,
+    fingerprint: str,
+    query: FreshQuery,
+    sale: NewReservation | None = None,
 ) -> Attempt | None:
     """Wait for a poll if one was asked for, and return what identifies a repeat of the request."""
     attempt = Attempt(caller.client, key, fingerprint) if key else None
-    # A repeat must be answered even while the panel is out.
-    fresh = query.fresh and not await roost.reservations.has_answered(attempt)
-    await wait_for_poll(roost, caller, fresh=fresh)
+    if query.fresh:
+        location, memory = (sale.location, sale.memory) if sale else (None, None)
+        async with roost.reservations.counting_refusal(location, memory):
+            # A repeat must be answered even while the panel is out.
+            fresh = not await roost.reservations.has_answered(attempt)
+            await wait_for_poll(roost, caller, fresh=fresh)
     return attempt
 
 

@@ -1,1 +1,1 @@
-"""One module for each page. They read; `actions` changes things."""
+"""One module for each page. A page's own forms post to it, too."""

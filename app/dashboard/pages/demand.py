@@ -20,11 +20,13 @@ class PageQuery(Form):
 @router.get("/demand")
 async def demand_page(visit: Visitor) -> Response:
     choices = PageQuery.read(visit.fields)
-    figures = await statistics(visit.services.database, PERIODS[choices.period], choices.location)
+    location_id = await visit.location_id(choices.location)
+    figures = await statistics(visit.services.database, PERIODS[choices.period], location_id)
     top, drawn = columns(figures.series)
     return await visit.page(
         "demand.html",
         choices=choices,
+        location_id=location_id,
         figures=figures,
         by_plan=PlanDemand.of(figures.by_plan, await visit.services.plans.catalogue()),
         top=top,

@@ -13,7 +13,7 @@ from app.monitoring.setup import left_to_set_up
 from app.monitoring.statistics import PERIODS, statistics
 from app.placement.wording import count
 
-MOST_LISTED_SINGLY = 3  # alerts of one type; more are folded into one row
+MOST_LISTED_SINGLY = 5  # alerts of one type; more are folded into one row
 MOST_IN_A_ROW = 200  # that it lists when unfolded, and that one press acknowledges
 
 router = page_router()

@@ -1,18 +1,22 @@
-"""Searching reservations, and one reservation's history."""
+"""Searching and exporting reservations."""
 
-from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated
 
 from fastapi import Response
+from pydantic import Field
 
-from app.api.queries import Cursor, ReservationPath
+from app.api.queries import Cursor
 from app.api.requests import LocationName
-from app.api.routes.admin import LONGEST_HISTORY
-from app.dashboard.context import Visitor, names_of, page_router
+from app.api.routes.admin import exported
+from app.dashboard.context import Visit, Visitor, names_of, page_router
 from app.dashboard.forms import Form, ShortText
+from app.dashboard.names import Names
 from app.db.paging import cursor_for, position_in
-from app.reservations.location_view import LocationView
-from app.reservations.model import Status
+from app.errors import InvalidRequest
+from app.reservations.model import Reservation, Status
 from app.reservations.search import TEXT_REACH, Filters
+from app.reservations.sold_servers import servers_of
 from app.values import Id
 
 PAGE_SIZE = 50
@@ -26,52 +30,64 @@ class PageQuery(Form):
     location: LocationName | None = None
     node: Id | None = None
     at_risk: bool = False
+    shortfall: bool = False
+    first_day: date | None = None
+    last_day: Annotated[date, Field(lt=date.max)] | None = None
     cursor: Cursor | None = None
 
 
 @router.get("/reservations")
 async def reservations_page(visit: Visitor) -> Response:
-    choices, views = PageQuery.read(visit.fields), await visit.views()
-    filters = Filters(
-        status=choices.status,
-        location_id=choices.location,
-        node_id=choices.node,
-        at_risk=choices.at_risk or None,
-        text=choices.q or None,
-    )
-    before = position_in("reservations", choices.cursor, field="cursor") if choices.cursor else None
-    found = await visit.services.search.page(filters, before=before, limit=PAGE_SIZE)
+    filters, refusal = Filters(), None
+    holds: list[Reservation] = []
+    exact: list[Reservation] = []
+    older = None
+    try:
+        choices = PageQuery.read(visit.fields)
+        filters, search = await _filters(visit, choices), visit.services.search
+        before = choices.cursor and position_in("reservations", choices.cursor, field="cursor")
+    except InvalidRequest as invalid:
+        refusal = invalid
+    else:
+        exact = await search.exact(filters, limit=PAGE_SIZE)
+        found = await search.page(filters, before=before or None, limit=PAGE_SIZE)
+        listed_first = {hold.id for hold in exact}
+        holds = [hold for hold in found.reservations if hold.id not in listed_first]
+        exact = [] if before else exact
+        older = found.resume_before and cursor_for("reservations", found.resume_before)
     return await visit.page(
         "reservations.html",
-        choices=choices,
-        filtered=filters != Filters(),
+        refusal=refusal,
+        typed=visit.fields,
+        filters=filters,
+        filtered=filters != Filters() or refusal is not None,
         statuses=list(Status),
         text_reach=TEXT_REACH,
-        holds=found.reservations,
-        older=found.resume_before and cursor_for("reservations", found.resume_before),
-        names=names_of(views),
-        node_name=_node_namer(views),
+        exact=exact,
+        holds=holds,
+        servers=await servers_of(visit.services.database, [*exact, *holds]),
+        older=older,
+        locations=names_of(await visit.views()),
+        names=await Names.of(visit),
     )
 
 
-@router.get("/reservations/{id}")
-async def reservation_page(held: ReservationPath, visit: Visitor) -> Response:
-    services, views = visit.services, await visit.views()
-    hold = await services.search.one(held, visit.caller)
-    history = await services.feed.read(reservation_id=hold.id, limit=LONGEST_HISTORY)
-    return await visit.page(
-        "reservation.html",
-        hold=hold,
-        history=history.events,
-        decision=await services.search.decision(hold.id),
-        names=names_of(views),
-        node_name=_node_namer(views),
+@router.get("/reservations.csv")
+async def export(visit: Visitor) -> Response:
+    return await exported(visit.services, await _filters(visit, PageQuery.read(visit.fields)))
+
+
+async def _filters(visit: Visit, choices: PageQuery) -> Filters:
+    first, last = choices.first_day, choices.last_day
+    if first and last and last < first:
+        raise InvalidRequest({"last_day": "must not be before the first day"})
+    return Filters(
+        status=choices.status,
+        location_id=await visit.location_id(choices.location),
+        node_id=choices.node,
+        at_risk=choices.at_risk or None,
+        shortfall=choices.shortfall or None,
+        since=datetime.combine(first, time(), UTC) if first else None,
+        until=datetime.combine(last + timedelta(days=1), time(), UTC) if last else None,
+        text=choices.q or None,
     )
-
-
-def _node_namer(views: Sequence[LocationView]) -> Callable[[int], str]:
-    def name(node_id: int) -> str:
-        known = (node.mirrored.name for view in views if (node := view.node(node_id)))
-        return next(known, f"node {node_id}")
-
-    return name

@@ -94,5 +94,9 @@ document.addEventListener("submit", (event) => {
   else sentAt = performance.now();
 });
 document.addEventListener("click", (event) => event.target.closest("[data-dismiss]")?.parentNode.remove());
+document.addEventListener("change", ({ target }) => {
+  if (!target.dataset.ticks) return;
+  for (const box of target.form.querySelectorAll(`[name="${target.dataset.ticks}"]`)) box.checked = target.checked;
+});
 document.addEventListener("visibilitychange", refresh);
 setInterval(refresh, EVERY_MS);

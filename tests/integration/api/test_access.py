@@ -98,7 +98,7 @@ def test_reservations_belong_to_the_client_not_the_key(make_key, start):
         assert refusal(answer) == (404, "reservation_not_found")
 
     ok(api.admin.post(f"{url}/cancel"))
-    assert [event["actor"] for event in api.events()] == ["shop", "admin"]
+    assert [each["actor"] for each in api.events() if each["reservation_id"]] == ["shop", "admin"]
 
 
 def test_rate_limits_apply_to_public_keys_and_when_set_to_others(make_key, start):

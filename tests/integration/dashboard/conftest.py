@@ -2,6 +2,7 @@ import pytest
 
 from app.keys.keyring import Keyring
 from app.settings import Settings
+from tests.support.browser import Host, browser
 from tests.support.client import ADMIN_KEY
 from tests.support.database import with_database
 from tests.support.visitor import Visitor
@@ -38,3 +39,10 @@ def keyring(database):
     return lambda method, *arguments: with_database(
         database, lambda engine: getattr(Keyring(engine, Settings()), method)(*arguments)
     )
+
+
+@pytest.fixture
+def host(api):
+    """An admin who has signed in with a real browser."""
+    with browser() as context:
+        yield Host(context, api.url).signed_in(ADMIN_KEY)

@@ -3,18 +3,26 @@
 from app.keys.roles import Role
 from tests.support.client import ADMIN_KEY, STORE_KEY, ok
 
-PAGES = ["/", "/locations/eu", "/reservations", "/demand", "/explain?location=eu&memory=1"]
+PAGES = [
+    *("/", "/locations/eu", "/reservations", "/demand", "/explain?location=eu&memory=1"),
+    *("/activity", "/settings?node=1&cpu_threads=4&preview=1", "/settings/keys"),
+    *("/settings/policy", "/settings/policy/0"),
+]
 MARKUP = '"><img src=x>'
 
 
 def actions(hold):
-    paths = [f"/reservations/{hold['id']}/{verb}" for verb in ("extend", "move", "cancel")]
-    return [*paths, "/nodes/1/drain", "/sync"]
+    verbs = "extend", "move", "cancel", "confirm", "rename", "ports"
+    return [
+        *(f"/reservations/{hold['id']}/{verb}" for verb in verbs),
+        *("/nodes/1/drain", "/sync", "/alerts/acknowledge", "/settings/apply"),
+        *("/settings/policy/0/restore", "/settings/keys", "/settings/keys/1/revoke"),
+    ]
 
 
 def test_a_key_is_traded_for_a_cookie(api, visitor, database):
     guest = visitor(api, key=None)
-    for path in PAGES:
+    for path in [*PAGES, "/reservations.csv"]:
         assert guest.http.get(path).headers["location"].startswith("/dashboard/sign-in")
     for key, status in (("wrong", 401), ("", 401), (STORE_KEY, 403)):
         answer = guest.sign_in(key)
@@ -24,7 +32,7 @@ def test_a_key_is_traded_for_a_cookie(api, visitor, database):
     answer = guest.sign_in(ADMIN_KEY, back="/dashboard/demand?period=7d")
     cookie, *flags = answer.headers["set-cookie"].lower().split("; ")
     assert answer.headers["location"] == "/dashboard/demand?period=7d"
-    assert {"httponly", "samesite=strict", "path=/dashboard"} <= set(flags)
+    assert {"httponly", "samesite=lax", "path=/dashboard"} <= set(flags)
     assert "secure" not in flags
     assert ADMIN_KEY not in cookie
     assert guest.http.cookies["roost_session"] not in database.everything()
@@ -96,6 +104,8 @@ def test_names_and_metadata_are_text(panel, start, visitor):
         f"/reservations?q={MARKUP}",
         f"/reservations/{hold['id']}",
         "/demand",
+        "/activity",
+        f"/settings?location={place.id}&node=1&add_labels={MARKUP}&preview=1",
         f"/explain?location={place.id}&memory=1&labels={MARKUP}",
     ):
         answer = admin.http.get(path)
@@ -108,12 +118,17 @@ def test_bad_input_gets_a_readable_page(api, visitor):
     admin, hold = visitor(api), api.hold()
     held, huge = f"/reservations/{hold['id']}", "9" * 40
     expected = {
-        404: ["/nowhere", "/locations/%00", "/reservations/%00%ff", "/explain?location=x&memory=1"],
+        404: [
+            *("/nowhere", "/locations/%00", "/reservations/%00%ff", "/explain?location=x&memory=1"),
+            *("/demand?location=x", "/settings?location=x", "/settings/policy/7"),
+        ],
         422: [
             *(f"/locations/eu?{q}" for q in ("page=0", f"page={huge}", "sort=x", "period=1y")),
             *(f"/reservations?{q}" for q in ("q=%00", "status=x", "cursor=x", f"node={huge}")),
             *(f"/explain?location=eu&memory={q}" for q in ("", "0", "nan", huge, "1&ports=x")),
-            "/demand?location=%00",
+            *("/demand?location=%00", "/activity?actor=%00", f"/activity?before={huge}"),
+            *("/reservations?last_day=9999-12-31", f"/settings/policy/{huge}"),
+            *(f"/settings?preview=1&node=1&{q}" for q in ("", "cpu_threads=0", "reserve_cpu=nan")),
         ],
     }
     answers = [
@@ -123,6 +138,10 @@ def test_bad_input_gets_a_readable_page(api, visitor):
         (admin.act(f"{held}/extend", ttl_seconds="soon"), 422),
         (admin.act(f"{held}/cancel", reason="\0"), 422),
         (admin.act("/nodes/x/drain"), 422),
+        (admin.act("/alerts/acknowledge", alert="\0"), 422),
+        (admin.act("/settings/keys", role="store", client="gateway", nonce="a" * 32), 422),
+        (admin.act("/settings/keys/9/revoke"), 422),
+        (admin.act("/settings/apply", node=1, cpu_threads=4), 422),
         (admin.act("/nodes/99/drain", location="eu", drain="true", version=0), 404),
         (admin.http.post("/sync", content=b"\xff"), 400),
         (admin.http.post("/sign-in", content=b"a=b&" * 2001), 400),
@@ -130,3 +149,11 @@ def test_bad_input_gets_a_readable_page(api, visitor):
     for answer, status in answers:
         assert answer.status_code == status, answer.url
         assert 'role="alert"' in answer.text
+
+
+def test_only_roost_can_write_a_notice(api, visitor):
+    admin, other = visitor(api), visitor(api)
+    address = admin.act("/sync").headers["location"].removeprefix("/dashboard")
+
+    assert "The panel was read" in admin.page(address)
+    assert 'id="notice"' not in other.page(address) + admin.page(address.replace("read", "lost"))

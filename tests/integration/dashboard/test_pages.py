@@ -79,26 +79,21 @@ def test_search_finds_part_of_any_name(api, visitor):
     assert found(at_risk="true") == found(q="nothing") == []
 
 
-def test_a_drain_edits_only_its_own_key_and_never_a_newer_policy(api, visitor):
+def test_a_drain_edits_only_its_own_key_and_is_safe_to_repeat(api, visitor):
     admin = visitor(api)
 
-    def drain(node, drain, version):
-        return admin.act(f"/nodes/{node}/drain", location="eu", drain=drain, version=version)
+    def drain(node, drain):
+        assert admin.act(f"/nodes/{node}/drain", location="eu", drain=drain).status_code == 303
+        return [node["sellable"] for node in api.nodes()]
 
-    def policy():
-        return ok(api.admin.get("/v1/admin/policy"))
-
-    api.policy(nodes={"1": {"weight": 5}})
-    before = policy()
-    assert drain(1, "true", 0).status_code == 412
-    assert drain(1, "true", 1).status_code == 303
-    assert [node["sellable"] for node in api.nodes()] == [False, True, True]
-    drain(1, "false", 2)
-    assert policy() == before
+    before = api.policy(nodes={"1": {"weight": 5}})
+    assert drain(1, "true") == drain(1, "true") == [False, True, True]
+    assert len(api.events(type="policy.changed")) == 2
+    drain(1, "false")
+    assert ok(api.admin.get("/v1/admin/policy")) == before
 
     api.policy(locations={"eu": {"drain": True}})
-    drain(2, "false", 4)
-    assert [node["sellable"] for node in api.nodes()] == [False, True, False]
+    assert drain(2, "false") == [False, True, False]
 
 
 @pytest.mark.parametrize("flavour", ["pelican"])
@@ -132,7 +127,8 @@ def test_refusals_and_outages_are_explained(api, visitor, panel, nodes, database
     path = f"/reservations/{upgrade['id']}"
 
     assert "An upgrade stays" in admin.page(path)
-    refused = admin.act(f"{path}/move", back=f"/dashboard{path}")
+    shown = {"shown.status": "pending", "shown.paid": False, "from_node_id": nodes[0].id}
+    refused = admin.act(f"{path}/move", back=f"/dashboard{path}", **shown)
     assert refused.status_code == 409
     assert "An upgrade stays on its server&#39;s node." in refused.text
     assert f'data-address="/dashboard{path}"' in refused.text

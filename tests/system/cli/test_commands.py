@@ -6,7 +6,7 @@ import re
 import pytest
 
 from app.demo.panel import SECRET_MARKER, SimulatedPanel
-from app.errors import SetupError
+from app.errors import InvalidRequest
 from app.keys.keyring import Keyring
 from app.keys.roles import GATEWAY, Role
 from app.settings import Settings
@@ -86,7 +86,7 @@ def test_only_some_commands_fill_an_empty_database(commands, empty, tmp_path):
 
 @pytest.mark.parametrize("client", [" ", "a" * 101, "two\nlines", f" {GATEWAY}"])
 def test_a_key_needs_a_client_of_its_own(database, client):
-    with pytest.raises(SetupError, match="client"):
+    with pytest.raises(InvalidRequest, match="client"):
         with_database(database, lambda db: Keyring(db, Settings()).create(Role.STORE, client))
 
     assert database.sql("SELECT FROM api_keys") == []
