@@ -7,6 +7,7 @@ from sqlalchemy import delete, exists, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import CLOCK, among
+from app.db.prepared import Prepared, among_given
 from app.db.tables import node_checks, node_failures, node_loads, nodes
 from app.inventory.node_checks import Verdict
 from app.placement.health import Health
@@ -16,18 +17,22 @@ WITNESSED_KEPT = 100  # for each node, however old
 
 _failure = node_failures.c
 _ITS_OWN = _failure.node_id == nodes.c.id
-_HEALTH = select(
-    nodes.c.id,
-    node_loads.c.figures,
-    node_loads.c.reported_at,
-    select(func.array_agg(_failure.at)).where(_ITS_OWN, ~_failure.witnessed).scalar_subquery(),
-    select(func.count()).where(_ITS_OWN, _failure.witnessed).scalar_subquery(),
-    exists().where(node_checks.c.node_id == nodes.c.id, node_checks.c.verdict == Verdict.DOWN),
-).outerjoin(node_loads, node_loads.c.node_id == nodes.c.id)
+_HEALTH = Prepared(
+    select(
+        nodes.c.id,
+        node_loads.c.figures,
+        node_loads.c.reported_at,
+        select(func.array_agg(_failure.at)).where(_ITS_OWN, ~_failure.witnessed).scalar_subquery(),
+        select(func.count()).where(_ITS_OWN, _failure.witnessed).scalar_subquery(),
+        exists().where(node_checks.c.node_id == nodes.c.id, node_checks.c.verdict == Verdict.DOWN),
+    )
+    .outerjoin(node_loads, node_loads.c.node_id == nodes.c.id)
+    .where(among_given(nodes.c.id, "ids"))
+)
 
 
 async def read_health(connection: AsyncConnection, node_ids: Collection[int]) -> dict[int, Health]:
-    rows = await connection.execute(_HEALTH.where(among(nodes.c.id, node_ids)))
+    rows = await _HEALTH.fetch(connection, ids=list(node_ids))
     return {
         node_id: Health(load or {}, at, tuple(reported or ()), witnessed, is_down)
         for node_id, load, at, reported, witnessed, is_down in rows

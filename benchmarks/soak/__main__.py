@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from app.demo.panel.model import Flavour
 from benchmarks.soak.report import Plan
 from benchmarks.soak.run import soak
 from benchmarks.soak.without import Protection
@@ -14,11 +15,12 @@ def main(
     faults: Annotated[int, typer.Option(min=0, help="Times that each fault fires.")] = Plan.faults,
     seed: Annotated[int, typer.Option(help="Fixes the choices, not the timing.")] = Plan.seed,
     without: Annotated[Protection | None, typer.Option(help="Take it out, and fail.")] = None,
+    panel: Annotated[Flavour, typer.Option(help="The one to simulate.")] = Plan.panel,
 ) -> None:
     """Check Roost's promises under buyers and faults. Exits with 1 if the run fails."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the replicas are ended
     sys.setswitchinterval(0.0005)  # or the panel's threads would hold up the database's relays
-    report = soak(Plan(operations, faults, seed, without))
+    report = soak(Plan(operations, faults, seed, without, panel))
     print(report)
     raise typer.Exit(bool(report.failures))
 

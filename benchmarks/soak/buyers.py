@@ -8,13 +8,16 @@ from itertools import count
 from random import Random
 from typing import Any
 
+from benchmarks.soak.billing import Billing
 from benchmarks.soak.host import Host, Tenant, some_size
 from benchmarks.soak.ledger.messages import Document
-from benchmarks.soak.ledger.sales import Sale
+from benchmarks.soak.ledger.room import Room
+from benchmarks.soak.ledger.sales import SIZE, Sale
 from benchmarks.soak.shop import Abandoned, Shop
 
 AT_ONCE = 64
 OPERATIONS_A_VISIT = 3  # roughly
+VISITS = {"hold": 74, "cart": 9, "order": 6, "upgrade": 5, "resize": 3, "transfer": 3}  # in 100
 SHORT_TTL = 1
 LONG_TTL = 600
 DAWDLE_SECONDS = 4  # long enough to be caught holding by a fault
@@ -23,8 +26,9 @@ UNBUILT = 4  # paid holds that wait for a server, so that every checkpoint has s
 
 
 class Buyers:
-    def __init__(self, shop: Shop, host: Host, locations: list[str], seed: int) -> None:
-        self._shop, self._host, self._locations, self._seed = shop, host, locations, seed
+    def __init__(self, shop: Shop, billing: Billing, host: Host, room: Room, seed: int) -> None:
+        self._shop, self._billing, self._host, self._seed = shop, billing, host, seed
+        self._nodes, self._locations = room.nodes, room.locations
         self._door = asyncio.Lock()
         self._places = asyncio.Semaphore(AT_ONCE)
         self._tasks = asyncio.TaskGroup()
@@ -80,7 +84,8 @@ class Buyers:
 
     async def _visit(self, key: str) -> None:
         random, shop = Random(key), self._shop
-        match random.choices(("hold", "cart", "upgrade"), (84, 10, 6))[0]:
+        settled = self._host.settled
+        match random.choices(list(VISITS), list(VISITS.values()))[0]:
             case "hold":
                 order = self._order(random, key)
                 if random.random() < 0.4:
@@ -93,8 +98,18 @@ class Buyers:
                 orders = [self._order(random, f"{key}-{n}") for n in range(random.randint(2, 4))]
                 for sale in await shop.hold_cart(key, orders):
                     await self._check_out(random, sale)
-            case "upgrade" if settled := self._host.settled:
-                await self._upgrade(random, key, settled.pop(random.randrange(len(settled))))
+            case "order":  # from a billing system that holds nothing first
+                order = self._order(random, key)
+                order["external_id"] = f"billed-{key}" if random.random() < 0.8 else None
+                self._start(self._order_through_gateway(random, key, order))
+            case errand if settled:
+                tenant = settled.pop(random.randrange(len(settled)))
+                of_tenants = {
+                    "upgrade": self._upgrade,
+                    "resize": self._resize,
+                    "transfer": self._transfer,
+                }
+                self._start(of_tenants[errand](random, key, tenant))
 
     def _order(self, random: Random, key: str) -> Document:
         return {
@@ -129,9 +144,14 @@ class Buyers:
         await asyncio.sleep(seconds)
         if not await self._shop.confirm(sale, f"order-{sale.told['customer']}"):
             await self._shop.look(sale)
-        elif (whim := random.random()) < 0.3:
+        elif (whim := random.random()) < 0.2:
             self._start(self._install(random, sale))
-        elif whim < 0.4:
+        elif whim < 0.45:
+            order = sale.told | {"location": sale.told["location_id"]}
+            if random.random() < 0.3:  # The module orders something else than the shop held.
+                order |= some_size(random)
+            self._start(self._order_through_gateway(random, sale.id, order, sale))
+        elif whim < 0.55:
             self._unbuilt.append(sale)
             if len(self._unbuilt) > UNBUILT:
                 await self._shop.cancel(self._unbuilt.pop(0))
@@ -158,13 +178,67 @@ class Buyers:
         await self._move_in(tenant, sale)
         shop.tally["servers built"] += 1
 
+    async def _order_through_gateway(
+        self, random: Random, name: str, order: Document, sale: Sale | None = None
+    ) -> None:
+        host, shop = self._host, self._shop
+        tenant = await self._billing.create(random, name, order, sale)
+        is_open = sale is not None and sale.told["status"] != "cancelled"
+        if tenant:
+            tenant.server.status = None
+            await host.settled_call(order["external_id"] or "")
+            if sale and is_open:
+                made = {each: order[each] for each in SIZE} | {"server_id": tenant.server.id}
+                await shop.look(sale, reseated=True, status="fulfilled", **made)
+            host.settled.append(tenant)
+        elif sale and is_open:
+            await host.seen()
+            await host.seen()  # The first read may have begun before the panel took a server back.
+            await shop.look(sale)  # It is exactly as it was.
+            await shop.cancel(sale)
+
+    async def _resize(self, random: Random, key: str, tenant: Tenant) -> None:
+        """To any size, or twice at once: to nearly what it has, slowly, and then to much less."""
+        had = tenant.size._asdict()
+        sizes = [{each: max(1, had[each] * part // 10) for each in SIZE} for part in (9, 2)]
+        sizes = sizes if random.random() < 0.4 else [some_size(random)]
+        await self._billing.resize(random, key, tenant, sizes, None)
+        await self._host.settled_call(str(tenant.server.id))
+        self._host.settled.append(tenant)
+
+    async def _transfer(self, random: Random, key: str, tenant: Tenant) -> None:
+        """Staff hold room to be sure of it, and let that go once Roost can see the transfer."""
+        host, shop, server = self._host, self._shop, tenant.server
+        order = {
+            "location": self._nodes[server.node_id].location,
+            **{each: getattr(server, each) for each in SIZE},
+            "ports": {"count": len(host.panel.allocations_of(server))},
+            "ttl_seconds": LONG_TTL,
+        }
+        sale = await shop.hold(key, order)
+        if sale and sale.told["node_id"] != server.node_id:
+            await host.shift(random)
+            arriving = host.begin_transfer(tenant, sale)
+            await host.seen()
+            await shop.cancel(sale)
+            arriving.sure_from = time.time()
+            await host.seen()
+            await host.shift(random)
+            host.end_transfer(tenant, arriving, succeeds=random.random() < 0.7)
+            await host.seen()
+            shop.tally["transfers"] += 1
+        elif sale:
+            await shop.cancel(sale)
+        host.settled.append(tenant)
+
     async def _upgrade(self, random: Random, key: str, tenant: Tenant) -> None:
         had, added, server = tenant.size, some_size(random), tenant.server
         totals = {name: getattr(had, name) + amount // 2 for name, amount in added.items()}
         order = {"server_id": server.id, **totals, "ttl_seconds": LONG_TTL}
         if upgrade := await self._shop.upgrade(key, order, server.node_id, had):
             if random.random() < 0.4 and await self._shop.confirm(upgrade, str(server.external_id)):
-                self._start(self._grow(random, tenant, upgrade))
+                grow = random.choice([self._grow, self._grow_through_gateway])
+                await grow(random, tenant, upgrade)
                 return
             await self._shop.cancel(upgrade)
         self._host.settled.append(tenant)
@@ -174,6 +248,16 @@ class Buyers:
         self._host.resize(tenant, upgrade)
         await self._move_in(tenant, upgrade)
         self._shop.tally["servers upgraded"] += 1
+
+    async def _grow_through_gateway(self, random: Random, tenant: Tenant, upgrade: Sale) -> None:
+        totals = {each: upgrade.told[each] for each in SIZE}
+        has_grown = await self._billing.resize(random, upgrade.id, tenant, [totals], upgrade)
+        await self._host.settled_call(str(tenant.server.id))
+        if has_grown:
+            await self._shop.look(upgrade, status="fulfilled", server_id=tenant.server.id)
+        else:
+            await self._shop.cancel(upgrade)
+        self._host.settled.append(tenant)
 
     async def _move_in(self, tenant: Tenant, sale: Sale) -> None:
         """From here on, the room is the server's."""

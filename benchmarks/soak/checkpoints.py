@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from app.demo.panel import SECRET_MARKER
@@ -31,13 +33,19 @@ class Checkpoints:
             await self._rush_for_the_last_room()
 
     async def between_rounds(self) -> None:
-        async with self.buyers.kept_out(), self.host.at_rest():
+        async with self._at_rest():
             await self._compare(from_the_start=False)
 
     async def last(self) -> None:
-        async with self.buyers.kept_out(), self.host.at_rest():
+        async with self._at_rest():
             await self._compare(from_the_start=True)
             await self._search_what_was_kept()
+
+    @asynccontextmanager
+    async def _at_rest(self) -> AsyncIterator[None]:
+        with self.host.calls.hurried():
+            async with self.buyers.kept_out(), self.host.at_rest():
+                yield
 
     async def _rush_for_the_last_room(self) -> None:
         room = self.room

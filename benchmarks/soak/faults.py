@@ -1,4 +1,4 @@
-"""The faults, one at a time. Each returns whether it is known to have taken effect."""
+"""The faults. Each returns whether it is known to have taken effect."""
 
 import asyncio
 import signal
@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import cycle
+from random import Random
 
 from app.demo.panel import Call, Reply
 from benchmarks.soak import garbage
@@ -50,7 +51,7 @@ class Faults:
         sales: Sales,
         findings: Findings,
     ) -> None:
-        self._stage, self._host, self._panel = stage, host, host.panel
+        self._stage, self._host = stage, host
         self._shop, self._courier, self._sales, self._findings = shop, courier, sales, findings
         self._kills_the_leader = cycle((False, True))
         self.by_name: dict[str, Callable[[], Awaitable[bool]]] = {
@@ -65,6 +66,15 @@ class Faults:
             "Panel garbage": self._garble,
             "Panel stalls": self._stall,
         }
+
+    def round(self, random: Random) -> list[tuple[str, ...]]:
+        """Every fault once, with each of the panel's troubles at the same time as another fault."""
+        *others, outage, throttling, garbling, stall = self.by_name
+        kill, crash, hang_up, cut, *alone = others
+        partners = random.sample([kill, crash, cut], 3)
+        steps: list[tuple[str, ...]] = [*zip((outage, throttling, garbling), partners, strict=True)]
+        steps += [(stall, hang_up), *((name,) for name in alone)]
+        return random.sample(steps, len(steps))
 
     async def _kill_a_replica(self) -> bool:
         leader = self._stage.leader
@@ -189,11 +199,11 @@ class Faults:
             return instead
 
         with self._host.panel_in_trouble():
-            self._panel.interceptor = intercept
+            self._host.writes.spoil_reads = intercept
             try:
                 yield spoilt
             finally:
-                self._panel.interceptor = None
+                self._host.writes.spoil_reads = None
 
     @asynccontextmanager
     async def _reply_held_back(self, is_wanted: Callable[[Call], bool]) -> AsyncIterator[bool]:

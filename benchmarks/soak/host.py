@@ -14,12 +14,24 @@ from random import Random
 
 from app.demo import panel as simulated
 from benchmarks.soak.courier import Courier
+from benchmarks.soak.gateway_calls import GatewayCalls
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Document, Request
-from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Node, Room, Span, Stay, total
+from benchmarks.soak.ledger.room import (
+    NEVER,
+    NOTHING,
+    Amounts,
+    Node,
+    Room,
+    Span,
+    Stay,
+    taken_by,
+    total,
+)
 from benchmarks.soak.ledger.sales import Sale
+from benchmarks.soak.panel_writes import PanelWrites
 from benchmarks.soak.shop import Abandoned
-from benchmarks.soak.stage import MAX_STALENESS, SYNC_INTERVAL
+from benchmarks.soak.stage import MAX_STALENESS, SYNC_INTERVAL, Postgres
 
 LOCATIONS = ("eu", "us")
 NODES_IN_EACH = 6
@@ -53,7 +65,7 @@ def add_nodes(panel: simulated.SimulatedPanel, random: Random) -> Iterator[Node]
             memory, ports = random.choice((49152, 65536)), random.choice((36, 48))
             node = panel.add_node(memory, memory * 10, location, ports)
             limit = Amounts(memory, NODE_THREADS * 100, node.disk, ports)
-            yield Node(node.id, str(location.id), limit)
+            yield Node(node.id, name if panel.is_pelican else str(location.id), limit)
 
 
 @dataclass(eq=False)
@@ -67,12 +79,18 @@ class Tenant:
     def size(self) -> Amounts:
         return Amounts(self.server.memory, self.server.cpu, self.server.disk)
 
+    @property
+    def held(self) -> Amounts:
+        """Its size and ports, as far as the ledger has been told."""
+        return taken_by(self.stays)
+
 
 class Host:
     def __init__(
         self, panel: simulated.SimulatedPanel, room: Room, findings: Findings, random: Random
     ) -> None:
-        self.panel = panel
+        self.panel, self.writes = panel, PanelWrites(panel)
+        self.calls = GatewayCalls(room)
         self.settled: list[Tenant] = []  # Roost has seen them installed, and no buyer is at them.
         self.fault_ends_at = 0.0
         self._room, self._findings, self._random = room, findings, random
@@ -81,15 +99,17 @@ class Host:
         self._on_shift, self._seen = asyncio.Event(), asyncio.Event()
         self._pause = asyncio.Lock()
         self._maintenance: Stay | None = None
+        self._dead: simulated.Node | None = None
         for node in room.nodes.values():
             self._fill(node)
 
-    async def work(self, courier: Courier) -> None:
+    async def work(self, courier: Courier, postgres: Postgres) -> None:
         patience = READ_PATIENCE
         while True:
             async with self._pause:
                 await self._work_a_shift()
                 await asyncio.sleep(POLLS_SECONDS)
+                self._unseen += await self.calls.newly_settled(postgres)
                 is_seen = await self._have_it_read(courier, patience)
             patience = READ_PATIENCE if is_seen else patience + 1
             if is_seen:
@@ -107,12 +127,17 @@ class Host:
         """Wait until Roost has surely read every change so far."""
         await self._seen.wait()
 
+    async def settled_call(self, key: str) -> None:
+        """Wait until Roost has settled a gateway call, and has read what came of it."""
+        while self.calls.is_unsettled(key):
+            await self.seen()
+
     @asynccontextmanager
     async def at_rest(self) -> AsyncIterator[None]:
         """Roost has read every change, and no shift begins."""
         while True:
             async with self._pause:
-                if not self._unseen:
+                if not self._unseen and self.calls.quiet_since < NEVER:
                     yield
                     return
             await self.seen()
@@ -122,7 +147,7 @@ class Host:
         """While nothing changes in the panel, it should hear nothing else, whoever is buying."""
         began, since = time.time(), time.monotonic()
         yield
-        if self.fault_ends_at < began:
+        if max(self.fault_ends_at, self.calls.quiet_since) < began and not self._is_moving():
             calls = sum(call.at >= since for call in self.panel.requests)
             polls = (time.monotonic() - since) // SYNC_INTERVAL + 2
             left_over = len(self._room.nodes)  # re-reads that were queued before the full read
@@ -172,6 +197,29 @@ class Host:
         with self.panel.lock:
             server.memory, server.cpu, server.disk = told["memory"], told["cpu"], told["disk"]
 
+    def begin_transfer(self, tenant: Tenant, onto: Sale) -> Stay:
+        """Start moving a server to the node and ports that have been held for it."""
+        node = self.panel.nodes[onto.told["node_id"]]
+        self.panel.begin_transfer(tenant.server, node, onto.port_ids)
+        stay = Stay(node.id, onto.amounts, time.time(), port_ids=frozenset(onto.port_ids))
+        stay.owner = f"#{tenant.server.id}"
+        return self._room.add(stay)
+
+    def end_transfer(self, tenant: Tenant, arriving: Stay, *, succeeds: bool) -> None:
+        ending, tenant.stays = (
+            (tenant.stays, [arriving]) if succeeds else ([arriving], tenant.stays)
+        )
+        for stay in ending:
+            stay.end(Span(time.time(), NEVER))
+        twice = self._room.add(Stay(arriving.node_id, arriving.amounts, time.time()))
+        self._unseen += [*ending, twice]
+        (self.panel.finish_transfer if succeeds else self.panel.fail_transfer)(tenant.server)
+
+    def _is_moving(self) -> bool:
+        """Roost reads a node more often while a server is on its way there."""
+        with self.panel.lock:
+            return any(server.transfer for server in self.panel.servers.values())
+
     @contextmanager
     def panel_in_trouble(self) -> Iterator[None]:
         """Roost may stop selling any node, until it has had a clean read."""
@@ -201,6 +249,7 @@ class Host:
         for node_id in self._room.nodes:  # A node that stays unread for this long is not sold.
             self._may_be_closed(node_id, time.time() + MAX_STALENESS)
         self._do_maintenance()
+        self._break_or_repair_a_node()
         self._on_shift.set()
         self._let_customers_leave(few=2)
         await asyncio.sleep(SHIFT_SECONDS)
@@ -220,6 +269,15 @@ class Host:
             node.maintenance_mode = True
         if self.settled:  # A suspended server still counts.
             self._random.choice(self.settled).server.status = "suspended"
+
+    def _break_or_repair_a_node(self) -> None:
+        """The emptiest node's Wings dies, so the panel takes back each server made there."""
+        if self._dead is None:
+            emptiest = max(self._room.nodes, key=lambda n: self._room.memory_left(n, time.time()))
+            self._dead = self.panel.nodes[emptiest]
+            self._dead.wings = simulated.Wings(delay=0.2, unreachable=True)
+        elif self._random.random() < 0.3:
+            self._dead.wings, self._dead = simulated.Wings(), None
 
     def _let_customers_leave(self, few: int = 0) -> None:
         self._random.shuffle(self.settled)

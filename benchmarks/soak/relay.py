@@ -19,9 +19,9 @@ _BACKEND_PID = re.compile(rb"K\0\0\0\x0c(.{4}).{4}Z", re.DOTALL)
 
 
 class Relay:
-    def __init__(self, address: Address, target: Address) -> None:
-        self.address, self._target = address, target
-        self.used_at = 0.0
+    def __init__(self, address: Address, target: Address, mark: bytes = b"") -> None:
+        self.address, self._target, self._mark = address, target, mark
+        self.marked_at = 0.0  # when it last carried the mark out
         self._server: asyncio.Server | None = None
         self._clients: set[asyncio.StreamWriter] = set()
 
@@ -43,7 +43,8 @@ class Relay:
         return len(self._clients)
 
     def _lets_out(self, data: bytes) -> bool:
-        self.used_at = time.time()
+        if self._mark in data:
+            self.marked_at = time.time()
         return True
 
     def _lets_back(self, data: bytes) -> bool:

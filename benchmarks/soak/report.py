@@ -4,10 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from app.demo.panel.model import Flavour
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.without import Protection
 
 EXAMPLES = 3
+MUST_HAPPEN = (
+    "servers made through the gateway",
+    "servers resized through the gateway",
+    "slow writes",
+    "cancels in flight",
+    "transfers",
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +24,7 @@ class Plan:
     faults: int = 10  # times that each must fire
     seed: int = 1
     without: Protection | None = None
+    panel: Flavour = "pterodactyl"
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,9 @@ class Report:
         for name, times in self.fired.items():
             if times < plan.faults:
                 yield f"{name}: fired only {times} times."
+        for work in MUST_HAPPEN if plan.faults else ():
+            if not tally[work]:
+                yield f"There were no {work}."
         for promise in Promise:
             if plan.faults and not self.findings.checks[promise]:
                 yield f"{promise}: never put to the test."
@@ -52,10 +64,11 @@ class Report:
     def __str__(self) -> str:
         checks, breaches = self.findings.checks, self.findings.breaches
         without = f", --without {self.plan.without}" if self.plan.without else ""
+        title = f"{self.plan.panel.capitalize()}, seed {self.plan.seed}{without}"
         verdicts = [f"FAILED. {failure}" for failure in self.failures] or ["Passed."]
         return "\n\n".join(
             [
-                f"Seed {self.plan.seed}{without}, {self.seconds:.0f} seconds.",
+                f"{title}, {self.seconds:.0f} seconds.",
                 _table(("Work", "Count"), sorted(self.tally.items(), key=lambda row: -row[1])),
                 _table(("Fault", "Fired"), self.fired.items()),
                 _table(

@@ -9,6 +9,7 @@ from random import Random
 import uvloop
 
 from app.demo.panel import SimulatedPanel
+from benchmarks.soak.billing import Billing
 from benchmarks.soak.buyers import Buyers
 from benchmarks.soak.checkpoints import Checkpoints
 from benchmarks.soak.courier import Courier
@@ -31,7 +32,7 @@ STANDSTILL_SECONDS = 120
 def soak(plan: Plan) -> Report:
     async def run() -> Report:
         random, findings = Random(plan.seed), Findings()
-        with SimulatedPanel() as panel:
+        with SimulatedPanel(plan.panel) as panel:
             panel.rate_limit = None
             room = Room(add_nodes(panel, random), findings)
             host = Host(panel, room, findings, random)
@@ -50,13 +51,15 @@ class Soak:
         self._sales = sales = Sales(room, findings, MAX_STALENESS)
         self._courier = courier = Courier(stage.replicas, sales.hear)
         self._shop = shop = Shop(courier, sales, room, findings)
-        self._buyers = Buyers(shop, host, room.locations, plan.seed)
+        self._buyers = Buyers(
+            shop, Billing(courier, host, shop, room, findings), host, room, plan.seed
+        )
         self._inspector = Inspector(courier.ask, sales, room, findings)
         self._checkpoints = Checkpoints(
             stage, host, self._buyers, self._inspector, sales, room, findings
         )
-        self._faults = Faults(stage, host, shop, courier, sales, findings).by_name
-        self._fired = Counter(dict.fromkeys(self._faults, 0))
+        self._faults = Faults(stage, host, shop, courier, sales, findings)
+        self._fired = Counter(dict.fromkeys(self._faults.by_name, 0))
         self._began = time.monotonic()
 
     async def run(self) -> Report:
@@ -68,7 +71,7 @@ class Soak:
                 self._conduct(),
                 self._watch_for_trouble(),
                 self._buyers.arrive(pace),
-                self._host.work(self._courier),
+                self._host.work(self._courier, self._stage.postgres),
                 self._inspector.keep_watch(),
             ]
             tasks = list(map(group.create_task, jobs))
@@ -83,24 +86,30 @@ class Soak:
 
     async def _conduct(self) -> None:
         plan, random = self._plan, Random(self._plan.seed)
-        gap = plan.operations / (plan.faults * len(self._faults) + 1)
+        rounds = [self._faults.round(random) for _ in range(plan.faults)]
+        gap = plan.operations / (sum(map(len, rounds)) + 1)
         due = 0.0
         await self._checkpoints.first()
-        for round_number in range(plan.faults):
+        for round_number, steps in enumerate(rounds):
             if round_number:
                 self._announce("Checkpoint")
                 await self._checkpoints.between_rounds()
-            for name in random.sample(list(self._faults), len(self._faults)):
+            for names in steps:
                 await self._sell_until(due := due + gap)
-                await self._fire(name)
+                await self._fire(names)
         await self._sell_until(plan.operations)
         self._announce("Last checkpoint")
         await self._checkpoints.last()
 
-    async def _fire(self, name: str) -> None:
-        self._announce(name)
+    async def _fire(self, names: tuple[str, ...]) -> None:
+        async def fire(name: str, after: float) -> None:
+            await asyncio.sleep(after)
+            took_effect = await self._faults.by_name[name]()
+            self._fired[name] += took_effect
+
+        self._announce(" + ".join(names))
         self._host.fault_ends_at = NEVER
-        self._fired[name] += await self._faults[name]()
+        await asyncio.gather(*(fire(name, after) for after, name in enumerate(names)))
         self._host.fault_ends_at = time.time()
 
     def _announce(self, step: str) -> None:

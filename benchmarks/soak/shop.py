@@ -105,21 +105,13 @@ class Shop:
                 await self._refund_shortfall(sale, began)
         return bool(sale.told["status"] == "confirmed")
 
-    async def _refund_shortfall(self, sale: Sale, paid_from: float) -> None:
-        """Until it is cancelled, the line may give it room on any node."""
-        location = sale.told["location_id"]
-        request = Request("POST", f"{_path(sale)}/cancel", served_until=NEVER)
-        answer = await self._ask(request, location)
-        for node_id in self._room.nodes_in(location):
-            self._room.add(Stay(node_id, sale.amounts, paid_from, answer.span.end, owner=sale.id))
-        seat = _taken_from(answer.reply.document, *SEAT)
-        self._enter(sale, answer, {"status": "cancelled", "expires_at": None, **seat})
-
-    async def cancel(self, sale: Sale) -> None:
+    async def cancel(self, sale: Sale, *, maybe_built: bool = False) -> None:
         request = Request("POST", f"{_path(sale)}/cancel", served_until=NEVER)
         with self._operation(sale):
             answer = await self._ask(request, sale.told["location_id"])
-            self._enter(sale, answer, {"status": "cancelled", "expires_at": None})
+            built = _taken_from(answer.reply.document, "server_id", *SEAT, *SIZE)
+            changes = {"status": "cancelled", "expires_at": None}
+            self._enter(sale, answer, changes | built if maybe_built else changes)
 
     async def _create(self, request: Request, location: str) -> Answer:
         answer = await self._ask(request, location, "no_capacity")

@@ -35,6 +35,7 @@ SETTINGS = {
     "full_sync_interval": 3600,  # The soak asks for its own, so as to know what Roost has seen.
     "panel_budget": 100_000,
     "sweep_interval": 0,
+    "gateway": "enforce",
 }
 
 
@@ -85,14 +86,14 @@ class Replica:
         folder.mkdir()
         self.log = folder / "log"
         self.in_service = False  # as a load balancer's health check would have it
-        self.wire = Wire(free_port(), keys["store_key"], keys["admin_key"])
+        self.wire = Wire(free_port(), keys)
         self.to_postgres = PostgresRelay(folder / SOCKET, postgres.socket)
-        self.to_panel = Relay(free_port(), panel.port)
+        self.to_panel = Relay(free_port(), panel.port, mark=keys["panel_key"].encode())
         program = (sys.executable, "-m", "benchmarks.soak.without", without) if without else ROOST
         self._command = [*program, "serve", "--port", str(self.wire.port)]
         settings = {
             **SETTINGS,
-            **keys,
+            **{name: key for name, key in keys.items() if name != "billing_key"},
             "database_url": database_url(folder),
             "panel_url": f"http://{HOST}:{self.to_panel.address}",
         }
@@ -130,8 +131,8 @@ class Stage:
 
     @property
     def leader(self) -> Replica:
-        """The replica that called the panel last."""
-        return max(self.replicas, key=lambda replica: replica.to_panel.used_at)
+        """The replica that called the panel with Roost's own key last."""
+        return max(self.replicas, key=lambda replica: replica.to_panel.marked_at)
 
     def other_than(self, replica: Replica) -> Replica:
         return next(each for each in self.replicas if each is not replica)
@@ -140,7 +141,7 @@ class Stage:
 @asynccontextmanager
 async def staged(panel: SimulatedPanel, without: Protection | None) -> AsyncIterator[Stage]:
     keys = {name: secrets.token_hex(16) for name in ("admin_key", "store_key")}
-    keys["panel_key"] = panel.add_key()
+    keys |= {"panel_key": panel.add_key(), "billing_key": panel.add_key(write=["servers"])}
     async with AsyncExitStack() as stack:
         postgres = Postgres(stack.enter_context(throwaway_cluster(durable=True)))
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="roost-soak-")))

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+from collections.abc import Mapping
 from enum import Enum, auto
 
 from benchmarks.client import HOST
@@ -24,9 +25,8 @@ class HungUp(ConnectionError):
 
 
 class Wire:
-    def __init__(self, port: int, store_key: str, admin_key: str) -> None:
-        self.port = port
-        self._store_key, self._admin_key = store_key, admin_key
+    def __init__(self, port: int, keys: Mapping[str, str]) -> None:
+        self.port, self._keys = port, keys
         self._idle: list[Streams] = []
 
     async def send(self, request: Request, hang_up: HangUp | None = None) -> Reply:
@@ -65,10 +65,13 @@ class Wire:
 
     def _encoded(self, request: Request) -> bytes:
         body = "" if request.body is None else json.dumps(request.body)
+        key = "admin_key" if request.admin else "billing_key" if request.gateway else "store_key"
         lines = [
             f"{request} HTTP/1.1",
             f"Host: {HOST}",
-            f"Authorization: Bearer {self._admin_key if request.admin else self._store_key}",
+            f"Authorization: Bearer {self._keys[key]}",
+            "Accept: application/json",
+            "Content-Type: application/json",
             f"Content-Length: {len(body)}",
             *([f"Idempotency-Key: {request.key}"] if request.key else []),
         ]

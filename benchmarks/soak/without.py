@@ -16,6 +16,7 @@ class Protection(StrEnum):
     LOCK = "lock"
     HAND_OVER = "hand-over"
     IDEMPOTENCY = "idempotency"
+    IN_FLIGHT_CHARGE = "in-flight-charge"
 
     @property
     def promise(self) -> Promise:
@@ -36,6 +37,10 @@ def _remember_nothing(*arguments: Any) -> None:
     pass
 
 
+def _store_no_size(work: Any, claim: Any) -> None:
+    work._replace_claim(claim.owner, claim._replace(size=None) if claim.call else claim)
+
+
 _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
     Protection.LOCK: (Promise.NO_OVERSELL, "app.reservations.writer.lock_locations", _lock_nothing),
     Protection.HAND_OVER: (
@@ -47,6 +52,11 @@ _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
         Promise.STORED,
         "app.reservations.unit_of_work.UnitOfWork.remember",
         _remember_nothing,
+    ),
+    Protection.IN_FLIGHT_CHARGE: (
+        Promise.NO_OVERSELL,
+        "app.reservations.unit_of_work.UnitOfWork.put_claim",
+        _store_no_size,
     ),
 }
 

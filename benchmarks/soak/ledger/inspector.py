@@ -84,11 +84,13 @@ class Inspector:
 
     def _compare_events(self, sale: Sale) -> None:
         events, status = self._events[sale.id], sale.told["status"]
+        made = sale.told["kind"] == "create" or status == "fulfilled"
         expected = {
             "created": 1,
             "confirmed": int(sale.told["confirmed_at"] is not None),
             "cancelled": int(status == "cancelled"),
-            "fulfilled": events["reservation.reverted"] + (status == "fulfilled"),
+            "fulfilled": events["reservation.reverted"]
+            + (sale.told["server_id"] is not None and made),
         }
         found = {name: events[f"reservation.{name}"] for name in expected}
         complaint = f"{sale.id} has the events {found}, not {expected}"
@@ -105,7 +107,7 @@ class Inspector:
                 self._events[event["reservation_id"]][event["type"]] += 1
 
     async def _newest_first(self) -> AsyncIterator[tuple[Document, Reply]]:
-        path = first = f"/v1/admin/reservations?limit={PAGE}"
+        path = first = f"/v1/admin/reservations?client=store&limit={PAGE}"
         while True:
             reply = await self._get(path)
             for stored in reply.document["items"]:

@@ -15,6 +15,7 @@ class Request:
     body: Document | None = None
     key: str | None = None  # the Idempotency-Key
     admin: bool = False
+    gateway: bool = False  # It is sent with a panel key.
     needs_panel: bool = False  # It must be refused while the panel's figures are stale.
     served_until: float = 0  # Until its hold's deadline, it must not be.
 
@@ -33,6 +34,11 @@ class Reply:
     @property
     def code(self) -> str | None:
         return self.document.get("code")
+
+    @property
+    def panel_code(self) -> str | None:
+        """Of an error in the panel's shape."""
+        return next((error["code"] for error in self.document.get("errors", ())), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,10 +59,19 @@ class Stay:
     port_ids: frozenset[int] = frozenset()
     owner: str = ""
     closes_node: bool = False  # as maintenance does
+    subject: str = ""  # Stays that have the same one are for one server, and overlap.
 
     def end(self, during: Span) -> None:
         self.sure_until = min(self.sure_until, during.start)
         self.maybe_until = min(self.maybe_until, during.end)
+
+
+def taken_by(stays: Iterable[Stay]) -> Amounts:
+    largest: dict[object, Amounts] = {}
+    for stay in stays:
+        key = stay.subject or stay
+        largest[key] = Amounts(*map(max, largest.get(key, NOTHING), stay.amounts))
+    return total(largest.values())
 
 
 class Room:
@@ -80,6 +89,8 @@ class Room:
         return [node.id for node in self.nodes.values() if node.location == location]
 
     def add(self, stay: Stay) -> Stay:
+        if stay in self._stays[stay.node_id]:
+            return stay
         self._stays[stay.node_id].append(stay)
         if stay.sure_from < stay.sure_until:
             self._file(Span(stay.sure_from, stay.sure_from), lambda: self._judge_grant(stay))
@@ -100,7 +111,7 @@ class Room:
 
     def memory_left(self, node_id: int, at: float) -> int:
         stays = self._sure(node_id, Span(at, at))
-        return self.nodes[node_id].limit.memory - sum(stay.amounts.memory for stay in stays)
+        return self.nodes[node_id].limit.memory - taken_by(stays).memory
 
     def fullness(self, location: str, at: float) -> float:
         node_ids = self.nodes_in(location)
@@ -139,8 +150,9 @@ class Room:
     def _judge_grant(self, stay: Stay) -> None:
         node = self.nodes[stay.node_id]
         stays = self._sure(node.id, Span(stay.sure_from, stay.sure_from))
-        taken = total(each.amounts for each in stays)._replace(ports=0)
-        rivals = [s.owner for s in stays if s is not stay and s.port_ids & stay.port_ids]
+        taken = taken_by(stays)._replace(ports=0)
+        others = (s for s in stays if (s.subject or s) != (stay.subject or stay))
+        rivals = [other.owner for other in others if other.port_ids & stay.port_ids]
         self._findings.check(
             Promise.NO_OVERSELL,
             taken.within(node.limit) and not rivals,
@@ -154,18 +166,18 @@ class Room:
     ) -> None:
         open_nodes, roomy = 0, []
         for node_id in node_ids:
-            others = [stay for stay in self._possible(node_id, span) if stay.owner != owner]
+            others = [stay for stay in self._possible(node_id, span) if stay.subject != owner]
             if not any(stay.closes_node for stay in others):
                 open_nodes += 1
-                if total([wanted, *(s.amounts for s in others)]).within(self.nodes[node_id].limit):
+                if total([wanted, taken_by(others)]).within(self.nodes[node_id].limit):
                     roomy.append(node_id)
         if open_nodes:
             complaint = f"{owner} was refused {wanted}, which fitted on nodes {roomy} throughout"
             self._findings.check(Promise.NO_FALSE_REFUSAL, not roomy, complaint)
 
     def _judge_report(self, node_id: int, taken: Amounts, span: Span) -> None:
-        least = total(stay.amounts for stay in self._sure(node_id, span))._replace(ports=0)
-        most = total(stay.amounts for stay in self._possible(node_id, span))
+        least = taken_by(self._sure(node_id, span))._replace(ports=0)
+        most = taken_by(self._possible(node_id, span))
         self._findings.check(
             Promise.COUNTED_ONCE,
             least.within(taken) and taken.within(most),

@@ -23,6 +23,14 @@ class Sale:
     told: Document
     present: Amounts = NOTHING  # An upgrade takes only what it adds to its server's size.
     stay: Stay | None = None
+    is_handed_over: bool = False  # Its room is in the ledger as its server's.
+
+    def hand_over(self, at: float, unsettled: list[Stay]) -> None:
+        """From this moment its room is surely a server's, and may be its own for a while too."""
+        if self.stay:
+            self.stay.end(Span(at, NEVER))
+            unsettled.append(self.stay)
+        self.stay, self.is_handed_over = None, True
 
     @property
     def id(self) -> str:
@@ -55,6 +63,8 @@ class Sales:
 
     def hear(self, request: Request, reply: Reply) -> None:
         """Check what holds for every attempt, whether or not it is the last."""
+        if request.gateway:  # Its answers are the panel's, which `Billing` judges.
+            return
         check, said = self._findings.check, f"{request} answered {reply.status} {reply.code}"
         check(Promise.NO_ERROR, reply.status < 500 or reply.status == 503, said)
         too_late = reply.span.start > self.panel_lost_at + self._max_staleness
@@ -104,6 +114,7 @@ class Sales:
         sale.told, stay = told, sale.stay
         seat = told["node_id"], sale.amounts, frozenset(sale.port_ids)
         takes_room = told["status"] != "cancelled" and span.start < sale.deadline
+        takes_room &= not sale.is_handed_over
         if stay:
             unmoved = seat == (stay.node_id, stay.amounts, stay.port_ids)
             if takes_room and unmoved and span.end < stay.sure_until:
@@ -122,5 +133,6 @@ class Sales:
                     sure_until=sale.deadline,
                     port_ids=frozenset(sale.port_ids),
                     owner=sale.id,
+                    subject=sale.id,
                 )
             )
