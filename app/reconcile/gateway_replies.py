@@ -1,5 +1,6 @@
 """What the gateway has seen in the panel's replies. It enters the mirror at once."""
 
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -11,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import CLOCK, among, now
 from app.db.prepared import Prepared
 from app.db.tables import gone_servers, nodes, panel_state, servers
+from app.errors import Busy
 from app.inventory.change import Edit, MirrorChange, Port
 from app.inventory.queries import locate_servers
 from app.inventory.rows import Server, are_different, read_nodes
@@ -18,7 +20,7 @@ from app.panel.records import PanelServer
 from app.placement.ports import Allocation
 from app.placement.sizes import Size
 from app.reconcile.apply import apply_change, write_mirror
-from app.reservations.writer import Command, Transaction, Writer
+from app.reservations.writer import LONGEST_WAIT, Command, Transaction, Writer
 
 _CLOCK_AND_SERVER = Prepared(
     select(CLOCK, servers).select_from(
@@ -38,12 +40,20 @@ async def note(
     then: Command[Any] | None = None,
     location_ids: Collection[str] = (),
 ) -> None:
-    """Put an observation in the mirror, and run a command on these locations in the same commit."""
+    """Put an observation in the mirror, and run a command on these locations in the same commit.
+
+    Only one mirror transaction runs at a time. So a process's observations wait their turn here,
+    where they hold no connection, and where the leader's next write does not queue behind them all.
+    """
 
     async def write(transaction: Transaction) -> None:
         await apply_change(transaction, await seen.compare(transaction.connection), then=then)
 
-    await write_mirror(writer, write, location_ids)
+    queued_at = time.monotonic()
+    async with writer.observations_turn:
+        if time.monotonic() - queued_at > LONGEST_WAIT:
+            raise Busy("The queue is too long. Nothing was done.")
+        await write_mirror(writer, write, location_ids)
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,6 +88,7 @@ class Writer:
         self._queues: dict[frozenset[str], deque[_Queued]] = {}
         self._workers: set[asyncio.Task[None]] = set()
         self.refusals = OtherRefusals(database)
+        self.observations_turn = asyncio.Lock()  # see `reconcile.gateway_replies.note`
         self.on_commit: Callable[[UnitOfWork], None] = lambda work: None
 
     @asynccontextmanager
