@@ -13,7 +13,7 @@ _HTML = {"Content-Type": "text/html"}
 
 
 def reads_contents(call: Call) -> bool:
-    return "include" in call.query
+    return "servers" in call.query.get("include", "").split(",")
 
 
 def is_poll(call: Call) -> bool:

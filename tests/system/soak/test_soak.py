@@ -19,7 +19,7 @@ def soak(options):
 
 
 def test_the_promises_hold_through_every_fault():
-    done = soak("--operations 1000 --faults 1")
+    done = soak("--operations 1000 --faults 1 --panel pelican")
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.endswith("Passed.\n")
@@ -31,6 +31,7 @@ def test_the_promises_hold_through_every_fault():
         ("lock", "No oversell"),
         ("hand-over", "Counted once"),
         ("idempotency", "Answered means stored"),
+        ("in-flight-charge", "No oversell"),
     ],
 )
 def test_a_missing_protection_is_caught_by_the_promise_that_it_breaks(protection, promise):
