@@ -1,5 +1,6 @@
 """The shop's calls. Each is one operation, and enters what it was told in the ledger."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +12,10 @@ from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Answer, Document, Request
 from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Room, Span, Stay
 from benchmarks.soak.ledger.sales import SEAT, SIZE, Sale, Sales
+
+LINE_SECONDS = 3  # before a shortfall is refunded
+ALERT_SECONDS = 90
+LINE_CHECK_SECONDS = 0.4
 
 
 class Abandoned(Exception):
@@ -102,8 +107,41 @@ class Shop:
                 self._enter(sale, answer, changes)
             else:  # A shortfall keeps the id that its payment brought.
                 sale.told = sale.told | {"external_id": external_id}
-                await self._refund_shortfall(sale, began)
+                await self._wait_in_line(sale, began)
         return bool(sale.told["status"] == "confirmed")
+
+    async def _wait_in_line(self, sale: Sale, paid_from: float) -> None:
+        """Watch a shortfall until it has room, or is refunded. Some wait for their alert first."""
+        self.tally["shortfalls"] += 1
+        expects_alert = self.tally["shortfalls"] % 4 == 1
+        joined_by = still_waiting_at = time.time()
+        gives_up_at = joined_by + (ALERT_SECONDS if expects_alert else LINE_SECONDS)
+        while (answer := await self._read(sale)).reply.document["status"] != "confirmed":
+            paid_from = still_waiting_at = answer.reply.span.start
+            self._sales.compare(sale, answer.reply.document, answer.reply.span, {})
+            is_named = expects_alert and await self._alert_names(sale)
+            if is_named or time.time() > gives_up_at:
+                complaint = f"no alert named {sale.id} in {ALERT_SECONDS} seconds"
+                self._findings.check(
+                    Promise.NO_ORDER_LOST, is_named or not expects_alert, complaint
+                )
+                refund = Request("POST", f"{_path(sale)}/cancel", served_until=NEVER)
+                answer = await self._ask(refund, sale.told["location_id"])
+                break
+            await asyncio.sleep(LINE_CHECK_SECONDS)
+
+        told, span = answer.reply.document, Span(paid_from, answer.span.end)
+        nodes = self._room.nodes_in(told["location_id"])
+        self._room.waited(sale.amounts, nodes, sale.id, Span(joined_by, still_waiting_at))
+        self._sales.compare(sale, told, span, _taken_from(told, "status", "expires_at", *SEAT))
+        self._sales.enter(sale, told, span)
+        if told["confirmed_at"]:  # It had its turn, if only a moment before its refund.
+            self.tally["shortfalls served from the line"] += 1
+            self._room.add(Stay(told["node_id"], sale.amounts, *span, subject=sale.id))
+
+    async def _alert_names(self, sale: Sale) -> bool:
+        reply = (await self._courier.ask(Request("GET", "/v1/admin/alerts", admin=True))).reply
+        return any(alert.get("reservation_id") == sale.id for alert in reply.document["items"])
 
     async def cancel(self, sale: Sale, *, maybe_built: bool = False) -> None:
         request = Request("POST", f"{_path(sale)}/cancel", served_until=NEVER)

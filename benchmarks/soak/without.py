@@ -17,6 +17,7 @@ class Protection(StrEnum):
     HAND_OVER = "hand-over"
     IDEMPOTENCY = "idempotency"
     IN_FLIGHT_CHARGE = "in-flight-charge"
+    LINE = "line"
 
     @property
     def promise(self) -> Promise:
@@ -41,6 +42,10 @@ def _store_no_size(work: Any, claim: Any) -> None:
     work._replace_claim(claim.owner, claim._replace(size=None) if claim.call else claim)
 
 
+async def _serve_nobody(*arguments: Any, **options: Any) -> None:
+    pass
+
+
 _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
     Protection.LOCK: (Promise.NO_OVERSELL, "app.reservations.writer.lock_locations", _lock_nothing),
     Protection.HAND_OVER: (
@@ -54,10 +59,11 @@ _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
         _remember_nothing,
     ),
     Protection.IN_FLIGHT_CHARGE: (
-        Promise.NO_OVERSELL,
+        Promise.COUNTED_ONCE,
         "app.reservations.unit_of_work.UnitOfWork.put_claim",
         _store_no_size,
     ),
+    Protection.LINE: (Promise.NO_ORDER_LOST, "app.reservations.writer.serve_lines", _serve_nobody),
 }
 
 if __name__ == "__main__":

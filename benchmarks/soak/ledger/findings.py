@@ -14,6 +14,7 @@ class Promise(StrEnum):
     NO_CALL_UNDER_LOCK = "No panel call under a lock"
     NO_CALL_FOR_CUSTOMERS = "No panel call for a customer"
     NO_SECRET = "Nothing secret is kept"
+    NO_ORDER_LOST = "No paid order is lost"
     NO_ERROR = "No 500 or stray answer"
 
 

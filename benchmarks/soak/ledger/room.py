@@ -59,6 +59,7 @@ class Stay:
     port_ids: frozenset[int] = frozenset()
     owner: str = ""
     closes_node: bool = False  # as maintenance does
+    is_new_hold: bool = False
     subject: str = ""  # Stays that have the same one are for one server, and overlap.
 
     def end(self, during: Span) -> None:
@@ -98,6 +99,10 @@ class Room:
 
     def refused(self, wanted: Amounts, node_ids: Collection[int], owner: str, span: Span) -> None:
         self._file(span, lambda: self._judge_refusal(wanted, node_ids, owner, span))
+
+    def waited(self, wanted: Amounts, node_ids: Collection[int], owner: str, span: Span) -> None:
+        """A paid order was surely in line throughout this span."""
+        self._file(span, lambda: self._judge_wait(wanted, node_ids, owner, span))
 
     def reported(self, node_id: int, taken: Amounts, span: Span) -> None:
         """Roost said that servers and holds together take this much. Ports are left out."""
@@ -164,16 +169,32 @@ class Room:
     def _judge_refusal(
         self, wanted: Amounts, node_ids: Collection[int], owner: str, span: Span
     ) -> None:
-        open_nodes, roomy = 0, []
-        for node_id in node_ids:
-            others = [stay for stay in self._possible(node_id, span) if stay.subject != owner]
-            if not any(stay.closes_node for stay in others):
-                open_nodes += 1
-                if total([wanted, taken_by(others)]).within(self.nodes[node_id].limit):
-                    roomy.append(node_id)
-        if open_nodes:
+        verdicts = {
+            node_id: self._surely_fits(wanted, node_id, span, owner) for node_id in node_ids
+        }
+        if any(fits is not None for fits in verdicts.values()):
+            roomy = [node_id for node_id, fits in verdicts.items() if fits]
             complaint = f"{owner} was refused {wanted}, which fitted on nodes {roomy} throughout"
             self._findings.check(Promise.NO_FALSE_REFUSAL, not roomy, complaint)
+
+    def _judge_wait(
+        self, wanted: Amounts, node_ids: Collection[int], owner: str, span: Span
+    ) -> None:
+        """No new hold may have been given room that would have done for the order."""
+        for node_id in node_ids:
+            for hold in self._stays[node_id]:
+                granted = Span(hold.maybe_from, hold.sure_from)
+                if hold.is_new_hold and span.start < granted.start and granted.end < span.end:
+                    fitted = self._surely_fits(wanted, node_id, granted, owner, hold.subject)
+                    complaint = f"{hold.owner} took room on node {node_id} that fitted {owner}"
+                    self._findings.check(Promise.NO_ORDER_LOST, not fitted, complaint)
+
+    def _surely_fits(self, wanted: Amounts, node_id: int, span: Span, *but: str) -> bool | None:
+        """Whether it fitted beside all that may have been there. None if the node may be closed."""
+        others = [stay for stay in self._possible(node_id, span) if stay.subject not in but]
+        if any(stay.closes_node for stay in others):
+            return None
+        return total([wanted, taken_by(others)]).within(self.nodes[node_id].limit)
 
     def _judge_report(self, node_id: int, taken: Amounts, span: Span) -> None:
         least = taken_by(self._sure(node_id, span))._replace(ports=0)

@@ -82,6 +82,8 @@ class Sales:
         self.compare(sale, told, span, asked | {"status": "pending"})
         self.check_term(told, span, ordered["ttl_seconds"])
         self.enter(sale, told, span)
+        if sale.stay:
+            sale.stay.is_new_hold = True
         return sale
 
     def compare(self, sale: Sale, told: Document, span: Span, changes: Document) -> None:
@@ -94,6 +96,10 @@ class Sales:
             self._findings.check(Promise.DEADLINES, on_time, complaint)
             del expected["status"]
         wrong = {name: (told[name], want) for name, want in expected.items() if told[name] != want}
+        if told["paid_at"] and told["status"] not in ("fulfilled", "cancelled"):
+            is_kept = told["status"] == "confirmed" or bool(told["in_line_since"])
+            complaint = f"{sale.id} is paid for, and has neither room nor a place in line"
+            self._findings.check(Promise.NO_ORDER_LOST, is_kept, complaint)
         handed_over = "server_id" in changes
         self._findings.check(
             Promise.COUNTED_ONCE if handed_over else Promise.STORED,

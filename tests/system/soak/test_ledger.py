@@ -111,3 +111,25 @@ def test_a_run_that_was_too_easy_fails(findings):
         "Crash: fired only 1 times.",
         "Fail closed: never put to the test.",
     ]
+
+
+@pytest.mark.parametrize(("subject", "verdict"), [("a", set()), ("b", {Promise.NO_OVERSELL})])
+def test_a_hold_and_the_call_for_its_server_take_their_room_once(room, broken, subject, verdict):
+    room.add(granted(MOST, 1, 2, subject="a", port_ids=frozenset([1])))
+    room.add(granted(MOST, 3, 4, subject=subject, port_ids=frozenset([1])))
+
+    assert broken() == verdict
+
+
+@pytest.mark.parametrize(
+    ("wanted", "asked", "verdict"),
+    [(HALF, 5, {Promise.NO_ORDER_LOST}), (MOST, 5, set()), (HALF, 2, set())],
+    ids=["overtaken", "too large", "asked before it joined"],
+)
+def test_no_new_hold_may_take_room_that_fits_a_paid_order(room, broken, wanted, asked, verdict):
+    room.add(granted(HALF, 0, 1, subject="old"))
+    room.add(granted(Amounts(memory=10), asked, 6, subject="visitor", is_new_hold=True))
+
+    room.waited(wanted, [1], "paid", Span(3, 9))
+
+    assert broken() == verdict

@@ -31,7 +31,7 @@ def test_the_promises_hold_through_every_fault():
         ("lock", "No oversell"),
         ("hand-over", "Counted once"),
         ("idempotency", "Answered means stored"),
-        ("in-flight-charge", "No oversell"),
+        ("in-flight-charge", "Counted once"),
     ],
 )
 def test_a_missing_protection_is_caught_by_the_promise_that_it_breaks(protection, promise):
