@@ -162,6 +162,7 @@ class Faults:
     async def _garble(self) -> bool:
         """First only the nodes' contents, which could pass for free room, and then everything."""
         with self._answering(garbage.spoiling_contents()) as spoilt:
+            self._host.allow_false_sums()
             has_spoilt = await comes_true(lambda: len(spoilt) >= 2 * len(garbage.CONTENT_SPOILERS))
         with self._answering(garbage.spoiling_everything()) as spoilt:
             return await self._sales_stop() and has_spoilt and bool(spoilt)

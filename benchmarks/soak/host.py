@@ -231,6 +231,11 @@ class Host:
         finally:
             self._trouble_ends_at = time.time()
 
+    def allow_false_sums(self) -> None:
+        """A reply that leaves servers out of its sums makes the true sums look like growth."""
+        for node in self._room.nodes.values():
+            self._unseen.append(self._room.add(Stay(node.id, node.limit, time.time())))
+
     def _fill(self, node: Node) -> None:
         stays: list[Stay] = []
         while (taken := total(s.amounts for s in stays)).memory < FULL * node.limit.memory:

@@ -8,7 +8,7 @@ from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Reply, Request
 from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Node, Room, Span, Stay
 from benchmarks.soak.ledger.sales import Sales
-from benchmarks.soak.report import Plan, Report
+from benchmarks.soak.report import MUST_HAPPEN, Plan, Report
 
 HALF, MOST = Amounts(memory=50), Amounts(memory=60)
 
@@ -109,6 +109,7 @@ def test_a_run_that_was_too_easy_fails(findings):
         "Only 100 operations were done.",
         "Under half of the operations were writes on a nearly full fleet.",
         "Crash: fired only 1 times.",
+        *(f"There were no {work}." for work in MUST_HAPPEN),
         "Fail closed: never put to the test.",
     ]
 
