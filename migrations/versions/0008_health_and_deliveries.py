@@ -1,4 +1,4 @@
-"""Problems that a process shares with the others, receivers that are failing, and a faster index."""
+"""Health that processes share, and receivers that fail."""
 
 import sqlalchemy as sa
 from alembic import op
