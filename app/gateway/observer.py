@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ from app.services import Services
 from app.web.bodies import LARGEST_BODY
 
 LONGEST_DELAY = 0.75  # seconds, before a call and again after it; WHMCS allows five in all
+LONGEST_OVERLAP = 10  # seconds, by when a poll has found the servers of slower calls
 
 T = TypeVar("T")
 
@@ -148,14 +150,14 @@ class Observer:
         finally:
             noted.set()
             self._unnoted.discard(noted)
-        if reply.status not in (401, 403) or reply.blames_wings:  # It is no order if it may not be.
+        may_not_write = reply.status in (401, 403) and not reply.blames_wings
+        if not may_not_write:
             await self._record(verdict, reply)
 
     async def _record(self, verdict: Verdict, reply: Reply) -> None:
         server, oversold = reply.server, False
         if server and verdict.would != "pass":
-            for other in list(self._unnoted):  # The panel may have made its server first.
-                await other.wait()
+            await self._let_overlapping_calls_end()
             oversold = await was_oversold(self._roost, server, resized_from=verdict.resized_from)
         is_the_panels_to_refuse = reply.is_refusal and verdict.is_about_a_field
         data = describe(verdict.call, verdict.external_id, verdict.size) | {
@@ -170,6 +172,13 @@ class Observer:
             "oversold": oversold,
         }
         await record_event(self._roost.database, "observed", data)
+
+    async def _let_overlapping_calls_end(self) -> None:
+        """The panel may have made their servers first, so those must be in the mirror."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_OVERLAP):
+                for noted in list(self._unnoted):
+                    await noted.wait()
 
 
 def _form(call: Call) -> Form:

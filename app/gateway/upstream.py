@@ -110,9 +110,11 @@ class Upstream:
         )
 
     def _headers_for(self, call: Call) -> dict[str, str]:
+        """Of a repeated header the first is sent, which is the one that Roost has read."""
         headers = {
             name.decode("latin-1"): value.decode("latin-1")
-            for name, value in call.headers
+            for name, value in reversed(call.headers)
             if name not in _NOT_SENT and not name.startswith((b"x-forwarded-", b"proxy-"))
+            if b"_" not in name  # PHP would take it for a hyphen.
         }
         return headers | self._own_headers | {"x-forwarded-for": call.caller}
