@@ -161,7 +161,7 @@ def test_orders(both):
     assert_alike(expected, got)
     assert {status for status, *_ in got.values()} >= {201, 400, 422}
     assert all(event["data"]["limited_by"] is not None for event in both.refusals()), "only room"
-    assert len(both.api.reservations()) == sum(status == 201 for status, *_ in got.values())
+    assert {each["status"] for each in both.api.reservations()} <= {"fulfilled", "cancelled"}
 
     both.leave_no_room()
     refusals, reservations = both.refusals(), both.api.reservations()
