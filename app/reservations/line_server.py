@@ -7,7 +7,8 @@ replica it reaches. Where nothing is being written, each process's background jo
 
 A search names candidates from memory. Only those that then pass the placement filter have their
 rules and rivals read from the database: one at first, then ever more at a time, since the room is
-usually gone after the first.
+usually gone after the first. When a new node makes room for thousands, they are served over many
+short transactions, and the commands that arrive meanwhile wait behind them.
 """
 
 from collections.abc import Iterator
@@ -27,12 +28,17 @@ from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 
 MOST_AT_A_TIME = 128
+MOST_IN_A_TRANSACTION = 500
+
+
+class LineUnfinished(Exception):
+    """This transaction has served as many as it may, and there is room for more of the line."""
 
 
 async def serve_lines(
     connection: AsyncConnection, work: UnitOfWork, *, paid_only: bool = False
 ) -> None:
-    """Raises `NeedsLocation` if somebody's turn needs another lock, and leaves that line due."""
+    """Serve all who fit. After `NeedsLocation` or `LineUnfinished`, the rest are still due."""
     if work.freshness.stale:  # What has been freed meanwhile is remembered.
         return
     for view in work.views.values():
@@ -46,6 +52,8 @@ async def _serve(
     held_back: set[str] = set()
     count = 1
     while turn := list(islice(_with_room(view, held_back, paid_only), count)):
+        if work.turns_taken >= MOST_IN_A_TRANSACTION:
+            raise LineUnfinished
         # Their ids are stored already, so a server that brings one waits for this location.
         await work.prefetched.fetch(connection, _needs_of(turn), lock_ids=False)
         for hold in turn:
@@ -75,6 +83,7 @@ def _took_turn(work: UnitOfWork, hold: Reservation) -> bool:
         take_turn(work, hold)
     except Refusal:
         return False
+    work.turns_taken += 1
     return True
 
 

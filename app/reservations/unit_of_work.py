@@ -45,6 +45,7 @@ class UnitOfWork:
         self.prefetched = Prefetched(self.now)
         self.random = _CHANCE
         self.sold: Counter[str] = Counter()  # by location, for the metrics
+        self.turns_taken = 0  # by those in line
         # Still to be written:
         self._new: set[str] = set()
         self._decisions: dict[str, dict[str, Any]] = {}

@@ -35,7 +35,7 @@ from app.db.tables import IS_OPEN, reservations
 from app.errors import Busy, Refusal, TryLater
 from app.inventory.locations import lock_locations, read_locations
 from app.reservations.commands.base import ForPaidOrder
-from app.reservations.line_server import serve_lines
+from app.reservations.line_server import LineUnfinished, serve_lines
 from app.reservations.prefetch import Declaring, Needs, NeedsLocation
 from app.reservations.refusal_counts import OtherRefusals
 from app.reservations.unit_of_work import UnitOfWork
@@ -98,7 +98,7 @@ class Writer:
             transaction = Transaction(connection, self._views)
             yield transaction
             if transaction.work:
-                with suppress(NeedsLocation):  # The next command here will bring that lock.
+                with suppress(NeedsLocation, LineUnfinished):  # The next transaction goes on.
                     await serve_lines(connection, transaction.work)
                 await transaction.work.write(connection)
         if transaction.work:
@@ -141,6 +141,8 @@ class Writer:
                 if missing.location_id in locations:
                     raise
                 locations |= {missing.location_id}
+            except LineUnfinished:
+                continue
             else:
                 return result
 
@@ -212,6 +214,6 @@ class Writer:
                     is_paid = isinstance(queued.command, ForPaidOrder)
                     await serve_lines(transaction.connection, work, paid_only=is_paid)
                     outcomes.append(queued.command.apply(work))
-                except (Refusal, NeedsLocation) as refusal:
+                except (Refusal, NeedsLocation, LineUnfinished) as refusal:
                     outcomes.append(refusal)
         return outcomes

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from app.reservations import line, line_watch
+from app.reservations import line, line_server, line_watch
 from app.reservations.commands import turn
 from tests.support import seams
 from tests.support.client import at_once, invalid_fields, limited_by, ok, refusal
@@ -260,6 +260,18 @@ def test_a_cap_or_a_rule_holds_somebody_back_only_while_it_applies(api, panel, n
 
     assert not api.reserve().is_success
     assert api.get(ruled)["status"] == "pending"
+
+
+def test_a_visitor_waits_behind_a_line_that_takes_several_transactions(api, monkeypatch):
+    monkeypatch.setattr(line_server, "MOST_IN_A_TRANSACTION", 1)
+    filler = api.hold(memory=4096)
+    holds = [api.waiting() for _ in range(4)]
+
+    ok(api.release(filler))
+    assert statuses(api, *holds) == ["pending", "waiting", "waiting", "waiting"]
+
+    assert limited_by(api.reserve()) == ["memory"]
+    assert statuses(api, *holds) == ["pending"] * 4
 
 
 def test_a_sale_never_searches_the_line(api, start, monkeypatch):
