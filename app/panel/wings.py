@@ -7,12 +7,11 @@ not Docker, the disk or the panel's token.
 
 import asyncio
 import json
-import socket
 from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import TypeVar
 
-import httpx
+import aiohttp
 
 from app.proxies import tls_context, tls_reason
 
@@ -26,10 +25,7 @@ Key = TypeVar("Key")
 
 class WingsClient:
     def __init__(self) -> None:
-        # A bare transport follows no redirect, keeps no cookie and takes no proxy. It keeps no
-        # connection either, so that each check shows that a new one can be made.
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-        self._transport = httpx.AsyncHTTPTransport(verify=tls_context(), limits=limits)
+        self._tls = tls_context()
 
     async def check_all(self, urls: Mapping[Key, str], interval: float) -> dict[Key, str | None]:
         """Check each Wings once, within `interval` seconds unless hundreds of them hang.
@@ -42,45 +38,50 @@ class WingsClient:
         async def in_turn(nth: int, url: str) -> str | None:
             await asyncio.sleep(nth * gap)
             async with slots:
-                return await self.check(url, seconds)
+                return await self.check(http, url, seconds)
 
-        problems = await asyncio.gather(*(in_turn(*each) for each in enumerate(urls.values())))
+        # No proxy and no cookie. No connection is kept, so each check shows that one can be made.
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self._tls, limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={
+                "Accept": "application/json",
+                "Accept-Encoding": "identity",
+                "User-Agent": "Roost",
+            },
+            auto_decompress=False,
+        ) as http:
+            problems = await asyncio.gather(*(in_turn(*each) for each in enumerate(urls.values())))
         return dict(zip(urls, problems, strict=True))
 
-    async def check(self, url: str, seconds: float) -> str | None:
+    async def check(self, http: aiohttp.ClientSession, url: str, seconds: float) -> str | None:
         """Return what is wrong, in a few words that quote no reply, or None if Wings answers."""
         try:
-            async with asyncio.timeout(seconds):
-                return await self._ask(url)
+            async with (
+                asyncio.timeout(seconds),
+                http.get(f"{url}/api/system", allow_redirects=False) as reply,
+            ):
+                if await _is_from_wings(reply):
+                    return None
+                return f"something other than Wings answered {reply.status}"
         except TimeoutError:
-            return f"no answer in {seconds:g} seconds"
-        except (httpx.InvalidURL, UnicodeError):
-            return "its address in the panel is not valid"
+            return f"no answer in {seconds:g} s"
+        except aiohttp.ClientConnectorDNSError:
+            return "its host name does not resolve"
         except Exception as error:  # No address and no reply may stop the reading of the panel.
-            if reason := tls_reason(error):
+            if reason := tls_reason(error.__cause__ or error):
                 return f"TLS failed: {reason}"
-            if _is_unknown_host(error):
-                return "its host name does not resolve"
-            is_refused = isinstance(error, httpx.ConnectError)
-            return "no connection can be made" if is_refused else "the connection broke off"
-
-    async def _ask(self, url: str) -> str | None:
-        headers = {"Accept": "application/json", "User-Agent": "Roost"}
-        request = httpx.Request("GET", f"{url}/api/system", headers=headers)
-        async with aclosing(await self._transport.handle_async_request(request)) as response:
-            challenge = response.headers.get("WWW-Authenticate", "").lower()
-            if response.status_code == 401 and challenge.startswith("bearer"):
-                body = b""
-                async for chunk in response.aiter_raw():
-                    if len(body := body + chunk) > LARGEST_REPLY:
-                        break
-                with suppress(ValueError, RecursionError, LookupError, TypeError):
-                    if json.loads(body[:LARGEST_REPLY])["error"]:
-                        return None
-            return f"something other than Wings answered {response.status_code}"
+            is_refused = isinstance(error, aiohttp.ClientConnectorError)
+            return "no connection can be made" if is_refused else "it gives no valid answer"
 
 
-def _is_unknown_host(error: BaseException | None) -> bool:
-    while error is not None and not isinstance(error, socket.gaierror):
-        error = error.__cause__ or error.__context__
-    return error is not None
+async def _is_from_wings(reply: aiohttp.ClientResponse) -> bool:
+    challenge = reply.headers.get("WWW-Authenticate", "").lower()
+    if reply.status != 401 or not challenge.startswith("bearer"):
+        return False
+    body = b""
+    while chunk := await reply.content.read(LARGEST_REPLY - len(body)):
+        body += chunk
+    with suppress(ValueError, RecursionError, LookupError, TypeError):
+        return bool(json.loads(body)["error"])
+    return False

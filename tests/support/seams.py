@@ -101,9 +101,9 @@ def keep_checks_on_loopback(patch):
     """Stop any check of a Wings that is not on loopback. Returns the list of those stopped."""
     check, stopped = WingsClient.check, []
 
-    async def check_only_loopback(client, url, seconds):
+    async def check_only_loopback(client, http, url, seconds):
         if kind_of(urlsplit(url).hostname).is_in([ip_network("127.0.0.0/8"), ip_network("::1")]):
-            return await check(client, url, seconds)
+            return await check(client, http, url, seconds)
         stopped.append(url)
         return "it is not on loopback"
 

@@ -34,11 +34,12 @@ def test_only_wings_own_refusal_passes_and_no_redirect_is_followed(panel):
     urls = {
         node.id: url_of(node) for node in [healthy, *(panel.add_node(wings=w) for w in failing)]
     }
-    urls["tls"] = url_of(healthy).replace("http", "https")
+    urls["tls"] = panel.url.replace("http", "https")
 
     problems = asyncio.run(WingsClient().check_all(urls, interval=3))
 
     assert [key for key, problem in problems.items() if problem is None] == [healthy.id]
+    assert problems["tls"].startswith("TLS failed")
     [call] = [call for call in daemons.calls if call.node_id == healthy.id]
     assert call.head.startswith("GET /api/system ")
     assert "authorization" not in call.head.lower()
@@ -47,7 +48,7 @@ def test_only_wings_own_refusal_passes_and_no_redirect_is_followed(panel):
 def test_a_hundred_nodes_that_hang_are_waited_for_together(monkeypatch):
     waiting, all_there = set(), asyncio.Event()
 
-    async def hang(client, url, seconds):
+    async def hang(client, http, url, seconds):
         waiting.add(url)
         if len(waiting) == 100:
             all_there.set()
@@ -99,7 +100,7 @@ def test_the_simulated_panel_leads_checks_to_loopback_alone():
 def test_a_test_that_would_check_another_address_is_stopped(monkeypatch):
     called = []
 
-    async def record(client, url, seconds):
+    async def record(client, http, url, seconds):
         called.append(url)
 
     monkeypatch.setattr(WingsClient, "check", record)
