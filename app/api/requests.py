@@ -24,7 +24,7 @@ from app.placement.rules import RuleKind
 from app.placement.sizes import RESOURCES, Size
 from app.plans.model import Plan
 from app.reservations.commands.create import CreateHolds, Order
-from app.reservations.commands.edit_move import Edit
+from app.reservations.commands.edit import Edit
 from app.reservations.commands.upgrade import ServerReference, Upgrade
 from app.reservations.model import DEFAULT_TTL, LONGEST_LIFE, Colocation
 from app.values import (

@@ -14,8 +14,9 @@ from app.dashboard.forms import Fields, Form, ShortText, require_shown
 from app.dashboard.names import Names
 from app.reservations.commands.base import ChangeCommand
 from app.reservations.commands.confirm import Confirm
-from app.reservations.commands.edit_move import Edit, Move
+from app.reservations.commands.edit import Edit
 from app.reservations.commands.extend_cancel import Cancel, Extend
+from app.reservations.commands.move import Move
 from app.reservations.commands.new_ports import ReplaceLostPorts
 from app.reservations.model import Reservation, Risk, Status
 from app.reservations.prefetch import Needs

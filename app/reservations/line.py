@@ -19,7 +19,6 @@ import numpy as np
 from rpds import HashTrieMap, HashTrieSet
 
 from app.placement.fleet import Fleet, Mask
-from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.request import PlacementRequest
 from app.placement.sizes import NOTHING
@@ -115,6 +114,8 @@ class _Index:
         self._variants = [
             PlacementRequest(NOTHING, ports, labels, egg=egg) for ports, labels, egg in variants
         ]
+        self._least = np.full((len(variants), 3), np.inf)  # of each resource, in each variant
+        np.minimum.at(self._least, self._variant_of, self._sizes.T)
         # These have room of their own to count on, so their sizes do not tell.
         self._partly_placed = [
             row
@@ -128,8 +129,9 @@ class _Index:
         fits = np.zeros(len(self.holds), bool)
         for column in map(fleet.column_of, node_ids):
             if column is not None and fleet.sellable[column] and fleet.free_slots[column] >= 1:
-                small_enough = self._small_enough(fleet, column) & ~fits
-                fits |= self._suited(fleet.nodes[column], small_enough)
+                suited = self._suited_variants(fleet, column)
+                if suited.any():
+                    fits |= suited[self._variant_of] & self._small_enough(fleet, column)
         if most_unpaid_memory < np.inf:
             fits &= ~self._unpaid | (self._sizes[0] <= most_unpaid_memory)
         for row in self._partly_placed:
@@ -144,13 +146,12 @@ class _Index:
         small_enough: Mask = np.logical_and.reduce(charges <= fleet.available[:, [column]])
         return small_enough
 
-    def _suited(self, node: Node, rows: Mask) -> Mask:
-        """Those of the rows for which the node has the labels, the tags and the ports."""
-        wanted = np.zeros(len(self._variants), bool)
-        wanted[self._variant_of[rows]] = True
-        for number in np.flatnonzero(wanted):
+    def _suited_variants(self, fleet: Fleet, column: int) -> Mask:
+        """Those for which a node has the labels, the tags, the ports and at least some room."""
+        node = fleet.nodes[column]
+        suited: Mask = np.logical_and.reduce(self._least <= fleet.available[:, column], axis=1)
+        for number in np.flatnonzero(suited).tolist():
             variant = self._variants[number]
             is_allowed = node.suits(variant.labels) and node.tags_allow(variant)
-            wanted[number] = is_allowed and node.ports.pick(variant.ports) is not None
-        suited: Mask = rows & wanted[self._variant_of]
+            suited[number] = is_allowed and node.ports.pick(variant.ports) is not None
         return suited

@@ -13,7 +13,7 @@ from app.placement.sizes import Limits
 from app.reservations import storage
 from app.reservations.commands.base import ChangeCommand
 from app.reservations.commands.create import CreateHolds
-from app.reservations.commands.edit_move import Edit
+from app.reservations.commands.edit import Edit
 from app.reservations.commands.upgrade import (
     ServerReference,
     Upgrade,

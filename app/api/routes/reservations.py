@@ -25,8 +25,8 @@ from app.api.requests import (
 )
 from app.keys.roles import Caller
 from app.reservations.commands.confirm import Confirm
-from app.reservations.commands.edit_move import Move
 from app.reservations.commands.extend_cancel import Cancel, Extend
+from app.reservations.commands.move import Move
 from app.reservations.commands.release import Release
 from app.reservations.idempotency import Attempt
 from app.reservations.model import Reservation, Status

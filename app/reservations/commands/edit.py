@@ -1,4 +1,4 @@
-"""Changing what a live hold is for, or where it is."""
+"""Changing what a live or waiting hold is for."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from app.db.bulk import as_json
-from app.errors import InvalidRequest, InvalidState, NoCapacity, PanelUnavailable, TooManyHolds
+from app.errors import InvalidRequest, NoCapacity, PanelUnavailable, TooManyHolds
 from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
 from app.placement.request import RequestedServer
@@ -20,7 +20,7 @@ from app.reservations.commands.turn import at_the_back, take_turn
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import fulfil, fulfil_if_grown
 from app.reservations.matching import match
-from app.reservations.model import UNPLACED, Asked, Kind, Reservation, Risk, Shortfall, Status
+from app.reservations.model import Asked, Kind, Reservation, Risk, Shortfall, Status
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
@@ -194,37 +194,3 @@ def _needs_no_more_ports(before: PortRequest, after: PortRequest) -> bool:
 def _takes_no_more(work: UnitOfWork, hold: Reservation, edited: Reservation) -> bool:
     policy = work.view(hold.location_id).policy_for(hold.node_id)
     return edited.charge(policy).within(hold.charge(policy))
-
-
-@dataclass(frozen=True)
-class Move(ChangeCommand):
-    failed: bool = False
-    from_node_id: int | None = None  # With it, a repeat changes nothing.
-
-    def change(self, work: UnitOfWork, hold: Reservation) -> Reservation:
-        if hold.kind is Kind.UPGRADE:
-            require_live(hold)
-            raise InvalidState("An upgrade stays on its server's node.")
-        if hold.node_id != UNPLACED and self.from_node_id not in (None, hold.node_id):
-            return hold
-        require_live(hold)
-        is_repeat = self.from_node_id in hold.failed_node_ids  # of a move that found no room
-        if failed := self.failed and not hold.node_is_gone and not is_repeat:
-            hold = replace(hold, failed_node_ids=hold.failed_node_ids | {hold.node_id})
-        try:
-            moved, decision = placed_again(work, hold, elsewhere=True)
-        except NoCapacity:
-            if failed:  # whether or not another has room
-                work.count_failure(hold)
-                work.save(hold, None, self.caller.client)
-            raise
-        if failed:
-            work.count_failure(hold)
-        return work.save(
-            moved,
-            "moved",
-            self.caller.client,
-            decision=decision,
-            from_node_id=hold.node_id,
-            failed=self.failed,
-        )
