@@ -27,7 +27,8 @@ def make_key(panel, database):
 
 def roles_that_may(method, path):
     if path.startswith("/v1/admin/"):
-        return {"viewer", "admin"} if method == "get" or "explain" in path else {"admin"}
+        only_looks = method == "get" or path.endswith(("explain", "move-plans"))  # as a dry run
+        return {"viewer", "admin"} if only_looks else {"admin"}
     if path.startswith(("/v1/locations", "/v1/quotes", "/v1/stock")) or (
         path.startswith("/v1/plans") and method == "get"
     ):

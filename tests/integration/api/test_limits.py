@@ -117,6 +117,7 @@ SIZED = {
     ],
     "A cancellation's `reason`": [lambda api, n: api.cancel(api.hold(), reason="r" * n)],
     "`ttl_seconds`": [lambda api, n: api.reserve(ttl_seconds=n)],
+    "`wait_seconds`": [lambda api, n: api.reserve(wait_seconds=n)],
     "Ports in a hold": [lambda api, n: api.reserve(ports={"count": n})],
     "Port ranges in a hold": [lambda api, n: api.reserve(ports={"ranges": ["1-65535"] * n})],
     "A port's number": [lambda api, n: api.reserve(ports={"ranges": [f"1-{n}"]})],
@@ -143,9 +144,10 @@ WITH_A_TEST_OF_THEIR_OWN = {
     "Plans in a quote, times their locations",
     "Plans of one client",
     "`adjacent` and `per_range` ports in a client's plans",
+    "A location's line",
     "Nodes of a rule",
     "A policy's `filters`",
-    "Pending holds of one `customer` in a location",
+    "Pending and waiting holds of one `customer` in a location",
     "Requests on a `public` key",
     "Requests in progress",
     "Bodies of the requests in progress",
@@ -189,7 +191,7 @@ def test_lists_of_things_that_must_exist_are_measured_before_they_are_looked_up(
 
 
 def test_a_customer_can_hold_only_so_much(api):
-    most, code = STATED["Pending holds of one `customer` in a location"]
+    most, code = STATED["Pending and waiting holds of one `customer` in a location"]
 
     for _ in range(most):
         api.hold(customer="c-77")

@@ -17,6 +17,7 @@ from schemathesis.specs.openapi import checks
 
 from tests.support.client import ADMIN_KEY, bearer, ok
 from tests.support.fuzzing import fuzz
+from tests.support.replica import eventually
 
 CHECKS = [
     not_a_server_error,
@@ -38,6 +39,10 @@ class Shop:
         self.api = start()
         self.api.store.headers.update(bearer(ADMIN_KEY))
         self.api.reserve(location="us", memory=4096)
+        self.api.confirm(ok(self.api.cancel(self.api.hold())), external_id="paid")  # for an alert
+        room = {"make_room": {"location": "us", "memory": 1, "disk": 1}}
+        self.moves = ok(self.api.admin.post("/v1/admin/move-plans", json=room), 201)
+        self.alert = eventually(lambda: ok(self.api.admin.get("/v1/admin/alerts"))["items"])[0]
         self.session = requests.Session()
         self.session.trust_env = False
         self.clear()
@@ -45,6 +50,8 @@ class Shop:
     def clear(self):
         """So that what one route was sent does not shut the next one out."""
         self.api.policy()
+        for plan in ok(self.api.admin.get("/v1/admin/move-plans"))["items"]:
+            self.api.admin.post(f"/v1/admin/move-plans/{plan['id']}/cancel")
         for rule in ok(self.api.admin.get("/v1/admin/rules"))["items"]:
             self.api.admin.delete(f"/v1/admin/rules/{quote(rule['id'], safe='')}")
         for status in ("pending", "confirmed"):
@@ -56,7 +63,7 @@ class Shop:
 
     def make_real(self, case, location):
         by_path = {"reservations": self.hold["id"], "nodes": self.node.id, "rules": "rule"}
-        by_path["/v1/plans"] = "iron"
+        by_path |= {"/v1/plans": "iron", "alerts": self.alert["id"], "move-plans": self.moves["id"]}
         real = {
             "id": next((each for noun, each in by_path.items() if noun in case.path), None),
             "location": location,
@@ -96,7 +103,8 @@ def with_real(value, real):
 
 
 @pytest.fixture
-def shop(panel, start):
+def shop(panel, start, monkeypatch):
+    monkeypatch.setattr("app.monitoring.alerts.REVIEW_SECONDS", 1)
     shop = Shop(panel, start)
     with shop.session:
         yield shop
