@@ -19,6 +19,13 @@ class Effect(NamedTuple):
     before: ForSale
     after: ForSale
 
+    @property
+    def stop_selling(self) -> list[str]:
+        still = {offer.node.id for offer in self.after.selling}
+        return [
+            offer.node.mirrored.name for offer in self.before.selling if offer.node.id not in still
+        ]
+
 
 @dataclass(frozen=True, slots=True)
 class Outlook:

@@ -29,6 +29,7 @@ class AlertKind:
 OPEN_ORDER = Cure("page", "Open the order", "reservations/{reservation_id}")
 OPEN_LOCATION = Cure("page", "Open the location", "locations/{location_id}")
 OPEN_NODE = Cure("page", "Open the node", "locations/{location_id}?node={node_id}")
+LOCATION_SETTINGS = Cure("page", "Its settings", "settings?location={location_id}")
 SYNC_NOW = Cure("button", "Read the panel again", "sync")
 PANEL_NODES = Cure("panel", "Nodes in the panel", "nodes")
 PANEL_NODE = Cure("panel", "Node in the panel", "node/{node_id}")
@@ -100,7 +101,7 @@ ALERT_KINDS = {
         "critical",
         "Nearly full",
         "Add a node or ports now, or sales here will be refused.",
-        (OPEN_LOCATION, PANEL_NODES),
+        (OPEN_LOCATION, LOCATION_SETTINGS, PANEL_NODES),
     ),
     "at_risk": AlertKind(
         "warning",
@@ -116,7 +117,7 @@ ALERT_KINDS = {
     ),
     "plan_sold_out": AlertKind(
         "warning",
-        "Sold out",
+        "Plans sold out",
         "Add a node or ports, make room, or stop selling those plans here.",
         (Cure("page", "See what ran out", "stock?location={location_id}"), PANEL_NODES),
     ),
@@ -124,6 +125,6 @@ ALERT_KINDS = {
         "warning",
         "Filling up",
         "Plan another node, or more ports, for this location.",
-        (OPEN_LOCATION, PANEL_NODES),
+        (OPEN_LOCATION, LOCATION_SETTINGS, PANEL_NODES),
     ),
 }

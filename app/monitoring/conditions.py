@@ -13,7 +13,7 @@ from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.queries import locate_servers
 from app.inventory.rows import Server, read_nodes
 from app.monitoring.node_health import troubled_nodes
-from app.monitoring.obstacles import cure_for_sold_out, how_full
+from app.monitoring.obstacles import cure_for, how_full
 from app.monitoring.sold_out_plans import sold_out_plans
 from app.monitoring.troubled_orders import troubled_orders
 from app.placement.for_sale import for_sale
@@ -74,8 +74,8 @@ def capacity_conditions(view: LocationView, open_already: Collection[Key]) -> It
                     "percent": round(percent, 1),
                     "sold_out": stock.is_sold_out and measure in stock.bottlenecks,
                 }
-                if data["sold_out"]:
-                    data["advice"] = cure_for_sold_out(stock)
+                if data["sold_out"] or level == "capacity_critical":
+                    data["advice"] = cure_for(stock, measure)
                 message = f"In {place.name}, {how_full(stock, measure)}"
                 yield Condition(level, subject, place.id, message, data)
 

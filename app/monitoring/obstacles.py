@@ -69,10 +69,12 @@ def why_not_selling(stock: ForSale) -> str:
     return listed(clauses) if clauses else ""
 
 
-def cure_for_sold_out(stock: ForSale) -> str:
-    """Return the cure for what stops most of a location's nodes. Private ones are meant so."""
-    stop = next(stop for stop, _ in stock.stops.most_common() if stop != Unsellable.PRIVATE)
-    return f"For each node: {stop.cure}" if isinstance(stop, Unsellable) else _SHORTAGES[stop][1]
+def cure_for(stock: ForSale, measure: str) -> str:
+    """Say how to get more of a measure, or else how to open most of a location's closed nodes."""
+    if measure in _SHORTAGES:
+        return _SHORTAGES[measure][1]
+    reasons = (stop for stop, _ in stock.stops.most_common() if isinstance(stop, Unsellable))
+    return "For each node: " + next(each for each in reasons if each != Unsellable.PRIVATE).cure
 
 
 def how_full(stock: ForSale, measure: str) -> str:

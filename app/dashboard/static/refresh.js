@@ -60,10 +60,11 @@ function keepingFocus(change) {
 }
 
 const live = document.getElementById("live");
+const isDrawnOnce = live.querySelector("[data-once]") !== null; // It shows a preview, or a new key.
 let refreshing = false;
 
 async function refresh() {
-  if (document.hidden || refreshing || live.querySelector("[data-once]")) return;
+  if (document.hidden || refreshing || isDrawnOnce) return;
   refreshing = true;
   let fresh = null;
   try {
@@ -98,5 +99,7 @@ document.addEventListener("change", ({ target }) => {
   if (!target.dataset.ticks) return;
   for (const box of target.form.querySelectorAll(`[name="${target.dataset.ticks}"]`)) box.checked = target.checked;
 });
+// A preview is of the form as it was sent, so an edit must not leave its Save button on show.
+document.addEventListener("input", ({ target }) => document.getElementById(target.form?.dataset.previewedIn)?.remove());
 document.addEventListener("visibilitychange", refresh);
 setInterval(refresh, EVERY_MS);
