@@ -100,7 +100,7 @@ class _Teller:
             case "at_risk" if data.get("at_risk") in RISKS:
                 yield f"It {RISKS[data['at_risk']].news}."
             case "shortfall" if data.get("reason") in SHORTFALLS:
-                lacking = [title(each).lower() for each in data.get("limited_by", ())]
+                lacking = list(map(title, data.get("causes", data.get("limited_by", ()))))
                 yield f"It {SHORTFALLS[data['reason']].news}."
                 if lacking:
                     yield f"In the way: {listed(lacking)}."
@@ -213,6 +213,14 @@ def _label(name: str) -> str:
     return _FIELDS.get(name) or title(name)
 
 
+def _goal(goal: Data, event: Event, names: Names) -> str:
+    if node_id := goal.get("empty_node"):
+        return f"empty {names.node(node_id, event.at)}"
+    if upgrade := goal.get("upgrade"):
+        return f"make room for server {upgrade['server_id']} to grow"
+    return f"make room in {names.location(event.data['location_id'])}"
+
+
 def _about_the_setup(event: Event, names: Names) -> Iterator[str]:
     data = event.data
     match event.type.partition(".")[0]:
@@ -227,8 +235,10 @@ def _about_the_setup(event: Event, names: Names) -> Iterator[str]:
             yield f"The plan {data['plan_id']} of {data['client']} was {verb}."
         case "node":
             yield f"{names.node(data['node_id'], event.at)} is no longer a last resort."
+        case "move_plan":
+            yield f"A plan to {_goal(data['goal'], event, names)}. {data['reason'] or ''}".strip()
         case "key":
             yield f"The {data['role']} key of {data['key_client']}, number {data['key_id']}."
         case "gateway":
             order = f"Order {data['external_id']}." if data.get("external_id") else "An order."
-            yield f"{order} {data.get('detail') or ''}".strip()
+            yield f"{order} {str(data.get('detail') or '').removeprefix('Roost: ')}".strip()

@@ -113,7 +113,7 @@ async def _refused_orders(connection: AsyncConnection, now: datetime) -> list[Co
             name = f"order {refused['external_id']}" if refused["external_id"] else "an order"
             what = f"to resize server {refused.get('server_id')}, for {name}"
             what = what if refused["call"] == "build" else name
-            message = f"The gateway refused {what}. {refused['detail']}"
+            message = f"The gateway refused {what}. {refused['detail'].removeprefix('Roost: ')}"
             data = {key: refused.get(key) for key in ("external_id", "server_id", "limited_by")}
             found.append(Condition("gateway_refused", subject, None, message, data))
     return found

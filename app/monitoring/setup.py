@@ -62,7 +62,7 @@ def gaps_in_nodes(views: Sequence[LocationView]) -> Iterator[Gap]:
         detail = f"The panel gives no size of memory or disk for {names}, so it cannot be counted."
         yield Gap("size", detail, "Enter each node's memory and disk in the panel.", (PANEL_NODES,))
     if names := named(lambda node: node.size.cpu is None):
-        detail = f"CPU is not checked on {names}, for want of a thread count."
+        detail = f"CPU is not checked on {names}, since no thread count is set."
         cure = "Enter it in the node settings, or set cpu_threads in the policy."
         yield Gap("threads", detail, cure, (_NODE_SETTINGS,))
     if names := named(lambda node: not count_sellable({node.id: node.ports})):

@@ -91,7 +91,7 @@ def no_capacity(*results: FilterResult) -> NoCapacity:
 def refusal(limited_by: list[str], asked: Size, largest: Limits) -> NoCapacity:
     """Give the unit and the largest amount that fits, since a slip of units is a common cause."""
     shortages = {
-        resource: f"{resource} {amount or 'unlimited'} was asked for, and the most that fits "
+        resource: f"{_exactly(amount, resource)} was asked for, and the most that fits "
         f"with the rest of the request is {'unlimited' if most is None else most} {UNITS[resource]}"
         for resource, amount, most in zip(RESOURCES, asked, largest, strict=True)
     }
@@ -101,3 +101,7 @@ def refusal(limited_by: list[str], asked: Size, largest: Limits) -> NoCapacity:
     )
     detail = f"There is no room: {'; '.join(clauses)}."
     return NoCapacity(detail, limited_by=limited_by, **largest.as_maxima())
+
+
+def _exactly(amount: int, resource: str) -> str:
+    return f"{amount} {UNITS[resource]} of {resource}" if amount else f"unlimited {resource}"

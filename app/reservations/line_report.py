@@ -12,11 +12,12 @@ from app.reservations.commands.upgrade import require_room_on
 from app.reservations.line import place_in_line
 from app.reservations.location_view import LocationView
 from app.reservations.model import Kind, Reservation
+from app.reservations.refusal_counts import causes_of
 
 
 @dataclass(frozen=True, slots=True)
 class Lack:
-    limited_by: list[str]  # as in `no_capacity`; empty if room is not what it lacks
+    limited_by: list[str]  # what would let it fit; empty if room is not what it lacks
     detail: str  # a sentence
 
 
@@ -54,7 +55,7 @@ def lack_of(view: LocationView, hold: Reservation) -> Lack:
         elif not (filtered := FilterResult(view.fleet_without(hold.id), hold.request)).fits:
             raise no_capacity(filtered)
     except (NoCapacity, PanelUnavailable) as refusal:
-        return Lack(refusal.members.get("limited_by", []), refusal.detail)
+        return Lack(causes_of(refusal), refusal.detail)
     return Lack(
         [],
         "There is room. It gets it within seconds, unless the panel's figures are stale, or a "

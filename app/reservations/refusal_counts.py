@@ -12,13 +12,20 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database, now
 from app.db.tables import refusals
-from app.errors import NoCapacity, PanelUnavailable, TooManyHolds, TryLater
+from app.errors import NoCapacity, PanelUnavailable, Refusal, TooManyHolds, TryLater
 from app.plans.refusals import RefusedPlan
 from app.reservations.model import Reservation
 from app.times import hour_of
 
 NO_SELLABLE_NODE = "no_sellable_node"  # the cause of a refusal that is stored with none
 UNKNOWN_LOCATION = ""  # of a sale that was refused before its location could be looked up
+
+
+def causes_of(refusal: Refusal) -> list[str]:
+    """Return what would have saved a sale that found no room; nothing for another refusal."""
+    if isinstance(refusal, NoCapacity) and refusal.causes is not None:
+        return refusal.causes
+    return list(refusal.members.get("limited_by", ()))  # An upgrade has only one node to blame.
 
 
 class Refused(NamedTuple):
@@ -36,7 +43,7 @@ class Refused(NamedTuple):
         """The location and the memory are the sale's, for a refusal that does not give its own."""
         return cls.of(
             refusal.members.get("location_id", location_id),
-            refusal.members["limited_by"] if refusal.causes is None else refusal.causes,
+            causes_of(refusal),
             memory if refusal.memory is None else refusal.memory,
         )
 

@@ -19,6 +19,7 @@ TYPES = {
     "rule.changed": "Rules",
     "key.created": "Keys made",
     "key.revoked": "Keys revoked",
+    "move_plan.created": "Plans to move servers",
     "alert.raised": "Alerts raised",
     "alert.acknowledged": "Alerts acknowledged",
     "reservation.confirmed": "Payments",

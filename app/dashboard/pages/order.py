@@ -49,22 +49,23 @@ async def order_page(held: ReservationPath, visit: Visitor) -> Response:
     ]
     views = {view.location.id: view for view in await visit.views()}
     view = views.get(hold.ordered_location_id)
+    can_move = view is not None and _another_node_fits(view, hold)
     servers = await servers_of(services.database, [hold])
     return await visit.page(
         "reservation.html",
         hold=hold,
         server=servers.get(hold.present_server_id or 0),
         ports_asked=describe_ports(hold.ports),
-        problems=list(_problems(hold, alerts)),
+        problems=list(_problems(hold, alerts, can_move)),
         standing=standing_of(views[hold.location_id], hold) if hold.location_id in views else None,
-        can_move=view is not None and _another_node_fits(view, hold),
+        can_move=can_move,
         steps=history(events.events, names),
         decision=await services.search.decision(hold.id),
         names=names,
     )
 
 
-def _problems(hold: Reservation, alerts: list[Alert]) -> Iterator[Problem]:
+def _problems(hold: Reservation, alerts: list[Alert], can_move: bool) -> Iterator[Problem]:
     """Yield what is wrong. What the reservation itself records is shown before its alert is."""
     if hold.shortfall:
         title, news, advice = of_shortfall(hold, hold.shortfall)
@@ -79,6 +80,9 @@ def _problems(hold: Reservation, alerts: list[Alert]) -> Iterator[Problem]:
     if hold.is_live and hold.at_risk:
         title, news, advice = of_risk(hold, hold.at_risk)
         cures = {"ports"} if hold.at_risk is Risk.PORTS_LOST else set()
+        if hold.kind is Kind.CREATE and not can_move and not cures:
+            advice = f"No other node has room for it now, so a move must wait for one. {advice}"
+            cures.add("full")
         cures |= set() if hold.node_is_gone else {"node"}
         yield Problem(title, f"It {news}.", advice, cures, hold.present_server_id)
     for alert in alerts:

@@ -29,6 +29,7 @@ from app.reservations.handover import following, fulfil, fulfil_if_grown
 from app.reservations.matching import match
 from app.reservations.model import Kind, Reservation, Risk, Shortfall, Status
 from app.reservations.prefetch import Needs
+from app.reservations.refusal_counts import causes_of
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
 
@@ -139,7 +140,8 @@ class Confirm(ChangeCommand, ForPaidOrder):
         why = refusal.why if isinstance(refusal, _Unconfirmable) else Shortfall(refusal.code)
         if (short := paid.falling_short(why, work.now)) != hold:
             limited_by = refusal.members.get("limited_by", [])
-            work.save(short, "shortfall", self.caller.client, reason=why, limited_by=limited_by)
+            details = {"reason": why, "limited_by": limited_by, "causes": causes_of(refusal)}
+            work.save(short, "shortfall", self.caller.client, decision=None, **details)
 
 
 def _names_another_order(work: UnitOfWork, hold: Reservation, paid: Reservation) -> bool:

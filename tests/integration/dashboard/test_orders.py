@@ -79,7 +79,7 @@ def test_each_problem_has_its_cure_at_hand(host, api, panel, nodes, database):
     api.sync()
     limited_by(api.confirm(late, external_id="742"))
     host.order(late).sees("Paid, no room", "Open eu", within="#problems")
-    host.sees("number 1 of 1 in line in eu", "memory 8192 was asked for")
+    host.sees("number 1 of 1 in line in eu", "8192 MiB of memory was asked for")
     for number in range(3):
         api.hold(memory=1, external_id=f"1742{number}", customer="Zoë Ray")
 

@@ -1,6 +1,7 @@
 """Setting up without writing TOML: node settings, versions of the policy, keys, and the audit."""
 
 import uuid
+from importlib.metadata import version
 
 from playwright.sync_api import expect
 
@@ -26,6 +27,8 @@ def test_an_admin_sets_up_in_the_browser(host, api):
         "It affects alder and birch", "36.3 GiB → 24 GiB", "1 hold at risk", within="#preview"
     )
     assert (policy(api), api.get(hold)["at_risk"]) == ({}, None)
+    host.sees("In eu, alder would stop selling").fill("Threads", "32 ").does_not_see("Save this")
+    host.press("Preview")
     api.policy(max_pending_per_customer=5)
     host.press("Save this change").sees("The policy is now at version 1", within="#rejection")
     host.press("Save this change").sees("The settings of alder and birch are saved, in version 2")
@@ -62,8 +65,8 @@ def test_an_edit_keeps_the_rest_of_the_policy(api, visitor, panel, nodes):
     admin = visitor(api)
 
     def save(**fields):
-        version = api.admin.get("/v1/admin/policy").headers["ETag"].strip('"')
-        assert admin.act("/settings/apply", version=version, **fields).status_code == 303
+        current = api.admin.get("/v1/admin/policy").headers["ETag"].strip('"')
+        assert admin.act("/settings/apply", version=current, **fields).status_code == 303
         return policy(api)
 
     defaults = {"labels": ["ssd", "old"], "reserve": "auto"}
@@ -97,6 +100,7 @@ def test_earlier_policies_are_listed_shown_and_restored(api, roost, panel, nodes
     assert newest["changed"] == ["locations.eu.max_servers", "nodes.1.cpu_threads"]
     assert ok(call("GET", "/1")) == first
     assert "max_servers = 7" in roost.output("policy", "show", "--version", 1)
+    assert roost.output("--version") == f"roost {version('roost')}\n"
     assert refusal(call("GET", "/3")) == (404, "policy_version_not_found")
 
     next(iter(panel.locations.values())).short = "europe"
