@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from app.dashboard.formatting import asked, size_in_words, stamp, title
 from app.dashboard.names import Names
+from app.dashboard.other_events import sentences
 from app.events.feed import Event
 from app.monitoring.order_wording import RISKS, SHORTFALLS
 from app.placement.sizes import RESOURCES, Size
@@ -54,25 +55,29 @@ def history(events: Sequence[Event], names: Names) -> list[Step]:
 
 
 def tell(event: Event, names: Names, earlier: Event | None = None) -> Step:
-    heading = _TITLES.get(event.type) or title(
-        event.type.removeprefix("reservation.").replace(".", "_")
-    )
+    """Tell one event. `earlier` is the one before it in its reservation's history."""
     if not event.reservation_id:
-        return Step(event, heading, list(_about_the_setup(event, names)))
-    teller, data = _Teller(event, names, earlier), event.data
-    if data.get("released"):
-        heading = "Released"
-    elif data.get("no_longer_at_risk"):
-        heading = "No longer at risk"
-    elif data.get("resolved"):
-        heading = "Settled"
-    elif event.type == "reservation.created" and data.get("status") == "waiting":
-        heading = "Joined the line"
-    elif event.type == "reservation.confirmed" and event.actor == SYSTEM:
-        heading = "Confirmed, in its turn"
-    elif event.type == "reservation.confirmed" and earlier and earlier.type.endswith("shortfall"):
-        heading = "Confirmed"
-    return Step(event, heading, [*teller.what_happened(), *teller.what_changed(), *teller.why()])
+        return Step(event, _heading(event, None), list(sentences(event, names)))
+    teller = _Teller(event, names, earlier)
+    lines = [*teller.what_happened(), *teller.what_changed(), *teller.why()]
+    return Step(event, _heading(event, earlier), lines)
+
+
+def _heading(event: Event, earlier: Event | None) -> str:
+    what, data = event.type.removeprefix("reservation."), event.data
+    if what == "expired" and data.get("released"):
+        return "Released"
+    if what == "changed" and data.get("no_longer_at_risk"):
+        return "No longer at risk"
+    if what == "changed" and data.get("resolved"):
+        return "Settled"
+    if what == "created" and data.get("status") == "waiting":
+        return "Joined the line"
+    if what == "confirmed" and event.actor == SYSTEM:
+        return "Confirmed, in its turn"
+    if what == "confirmed" and earlier and earlier.type == "reservation.shortfall":
+        return "Confirmed"
+    return _TITLES.get(event.type) or title(what.replace(".", "_"))
 
 
 class _Teller:
@@ -120,9 +125,8 @@ class _Teller:
                 yield f"{_label(name)} was replaced."
             elif name != "expires_at" or (change["to"] and self._what != "expired"):
                 old, new = self._pair(name, change["from"], change["to"])
-                yield f"{_label(name)}: " + (
-                    f"from {old} to {new}." if change["from"] not in (None, []) else f"{new}."
-                )
+                shift = new if change["from"] in (None, []) else f"from {old} to {new}"
+                yield f"{_label(name)}: {shift}."
 
     def why(self) -> Iterator[str]:
         data = self._data
@@ -211,34 +215,3 @@ class _Teller:
 
 def _label(name: str) -> str:
     return _FIELDS.get(name) or title(name)
-
-
-def _goal(goal: Data, event: Event, names: Names) -> str:
-    if node_id := goal.get("empty_node"):
-        return f"empty {names.node(node_id, event.at)}"
-    if upgrade := goal.get("upgrade"):
-        return f"make room for server {upgrade['server_id']} to grow"
-    return f"make room in {names.location(event.data['location_id'])}"
-
-
-def _about_the_setup(event: Event, names: Names) -> Iterator[str]:
-    data = event.data
-    match event.type.partition(".")[0]:
-        case "alert":
-            yield f"{data.get('title') or title(data['type'])}: {data['message']}"
-        case "policy" if data.get("changed"):
-            yield f"Changed {listed(data['changed'])}."
-        case "rule":
-            yield f"The rule {data['rule_id']} was {'saved' if data['rule'] else 'deleted'}."
-        case "plan":
-            verb = "saved" if data["plan"] else "deleted"
-            yield f"The plan {data['plan_id']} of {data['client']} was {verb}."
-        case "node":
-            yield f"{names.node(data['node_id'], event.at)} is no longer a last resort."
-        case "move_plan":
-            yield f"A plan to {_goal(data['goal'], event, names)}. {data['reason'] or ''}".strip()
-        case "key":
-            yield f"The {data['role']} key of {data['key_client']}, number {data['key_id']}."
-        case "gateway":
-            order = f"Order {data['external_id']}." if data.get("external_id") else "An order."
-            yield f"{order} {str(data.get('detail') or '').removeprefix('Roost: ')}".strip()

@@ -156,9 +156,13 @@ class Reservation:
 
     @property
     def is_sold(self) -> bool:
-        """Whether it has been confirmed, or has had a server, whatever became of it."""
+        """Whether a shop has confirmed it, or it has had a server, whatever became of it.
+
+        The gateway's own hold is confirmed from the start, before the panel has taken the order.
+        """
         has_server = self.kind is Kind.CREATE and self.server_id is not None
-        return self.confirmed_at is not None or has_server or self.status is Status.FULFILLED
+        is_confirmed = self.confirmed_at is not None and self.client != GATEWAY
+        return is_confirmed or has_server or self.status is Status.FULFILLED
 
     @property
     def occupies(self) -> bool:

@@ -69,9 +69,9 @@ async function refresh() {
   let fresh = null;
   try {
     const reply = await fetch(live.dataset.address, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    // The session has ended, or what the page is about has been deleted.
-    if (reply.redirected || reply.status === 404) return location.reload();
     fresh = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("live");
+    // The session has ended, or what the page is about has been deleted.
+    if (!fresh && (reply.redirected || reply.status === 404)) return location.reload();
   } catch {
     // The banner below says so.
   } finally {

@@ -9,6 +9,7 @@ from app.dashboard.formatting import portion
 from app.monitoring.alerts import review_alerts
 from app.placement.wording import amount
 from app.reservations.view_cache import ViewCache
+from tests.support.billing import Billing
 from tests.support.client import ok
 from tests.support.database import with_database
 
@@ -150,3 +151,30 @@ def test_the_search_finds_accented_metadata_before_and_after_a_change(panel, sta
 
     ok(api.extend(hold, ttl_seconds=2000))
     assert hold["id"] in admin.page("/reservations", q="Münster")
+
+
+def test_the_audit_trail_words_every_kind_of_event(panel, nodes, start, visitor, database):
+    api = start(gateway="enforce")
+    admin, billing = visitor(api), Billing(api.url, panel.key)
+    server = panel.servers[billing.created("made", memory=16_000)["id"]]
+    billing.create("too-large", memory=20_000)
+    ok(api.store.put("/v1/plans/iron", json={"name": "Iron", "memory": 1, "disk": 1}))
+    ok(api.admin.put("/v1/admin/rules/r", json={"kind": "separate", "members": ["a", "b"]}))
+    ok(api.admin.post("/v1/admin/move-plans", json={"empty_node": server.node_id}), 201)
+    ok(api.release(api.waiting(memory=20_000)))
+    server.memory = 8192
+    api.sync()
+    billing.http.close()
+
+    page = admin.page("/activity")
+    for words in (
+        "Order too-large. There is no room: 20000 MiB of memory was asked for",
+        "The plan iron of store was saved.",
+        "The rule r was saved.",
+        "A plan to empty alder.",
+        "Joined the line",
+        "Released",
+        "Server 1 was resized: Memory from 15.6 GiB to 8 GiB.",
+    ):
+        assert words in page
+    assert 'roost_sales_total{location="1"} 1.0' in api.admin.get("/metrics").text
