@@ -15,11 +15,10 @@ from app.inventory.rows import Server, read_nodes
 from app.monitoring.node_health import troubled_nodes
 from app.monitoring.obstacles import cure_for, how_full
 from app.monitoring.sold_out_plans import sold_out_plans
-from app.monitoring.troubled_orders import troubled_orders
+from app.monitoring.troubled_orders import Trouble, troubled_orders
 from app.placement.for_sale import for_sale
 from app.placement.sizes import RESOURCES
 from app.reservations.location_view import LocationView
-from app.reservations.model import Reservation
 from app.values import external_key
 
 HYSTERESIS = 5  # percentage points below its threshold at which a capacity alert clears
@@ -49,7 +48,7 @@ async def conditions(
 ) -> list[Condition]:
     return [
         *(found for view in views for found in capacity_conditions(view, open_already)),
-        *(_about(*trouble) for trouble in await troubled_orders(connection, freshness.now)),
+        *(_about(trouble, views) for trouble in await troubled_orders(connection, freshness.now)),
         *await _refused_orders(connection, freshness.now),
         *await _panel(connection, freshness),
         *await _unreadable_nodes(connection, views),
@@ -80,14 +79,19 @@ def capacity_conditions(view: LocationView, open_already: Collection[Key]) -> It
                 yield Condition(level, subject, place.id, message, data)
 
 
-def _about(hold: Reservation, alert: str, news: str, details: dict[str, Any]) -> Condition:
+def _about(trouble: Trouble, views: Sequence[LocationView]) -> Condition:
+    hold, alert, news, details = trouble
     name = f"Order {hold.external_id} ({hold.id})" if hold.external_id else f"Hold {hold.id}"
+    message = f"{name} {news}."
+    if hold.is_live and not hold.node_is_gone:
+        here = (view.node(hold.node_id) for view in views if view.location.id == hold.location_id)
+        message += "".join(f" It is held on {node.mirrored.name}." for node in here if node)
     data = {
         "reservation_id": hold.id,
         "external_id": hold.external_id,
         "node_id": hold.node_id or None,
     }
-    return Condition(alert, hold.id, hold.ordered_location_id, f"{name} {news}.", data | details)
+    return Condition(alert, hold.id, hold.ordered_location_id, message, data | details)
 
 
 async def _refused_orders(connection: AsyncConnection, now: datetime) -> list[Condition]:

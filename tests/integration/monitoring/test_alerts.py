@@ -98,7 +98,9 @@ def test_buyers_who_have_paid_and_have_no_server(watch, panel, node, database):
 
     node.maintenance_mode = True
     api.sync()
-    assert "node_in_maintenance" in watch.settles_on("stuck", "at_risk")["at_risk"]["message"]
+    at_risk = watch.settles_on("stuck", "at_risk")["at_risk"]
+    assert at_risk["reason"] == "node_in_maintenance"
+    assert at_risk["message"].endswith("is in maintenance. It is held on node-1.")
     node.maintenance_mode = False
     panel.add_server(node, memory=2000, external_id="paid")
     api.sync()

@@ -30,6 +30,7 @@ KEYS = {
     "cpu_threads": [1, 4],
     "memory_overallocate": [-1, 0, 50],
     "reserve": [{"memory": 1000}, {"disk": 4000}],
+    "keep_for_upgrades": [{"memory": 100}, {"cpu": 100}],
     "max_servers": [0, 2, 3, 9],
     "drain": [True, False],
     "sell_private": [True],
