@@ -38,7 +38,7 @@ def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel
     yield Job("alerts", partial(alerts.review_alerts, database, views), alerts.REVIEW_SECONDS)
     track = partial(sold_out.track_sold_out, database, services.stock)
     yield Job("sold-out", track, sold_out.CHECK_SECONDS)
-    yield Job("calls", services.provisioning.renew_calls, calls.RENEW_SECONDS)
+    yield Job("calls", services.provisioning.open_calls.renew, calls.RENEW_SECONDS)
     yield Job(
         "lines", partial(line_watch.watch_lines, database, views, writer), line_watch.CHECK_SECONDS
     )
@@ -69,7 +69,7 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
             async with channels(settings) as found, running(_jobs(services, settings, found)):
                 yield
         finally:
-            await services.provisioning.close()
+            await services.provisioning.open_calls.close()
             if upstream:
                 await upstream.close()
             await database.close()

@@ -124,7 +124,7 @@ class Enforcer:
         # No poll shows ports, so staff may have added some since the last full read.
         outdated = {node.id for node in candidates.values() if listed.has_new_ports(node)}
         if outdated := outdated.union(search.lacking_only_ports(candidates.values())):
-            await self._roost.provisioning.reread_ports(outdated)
+            await self._roost.provisioning.look_ups.reread_ports(outdated)
             views, freshness = await self._roost.views.all()
         nodes = search.best_first(views, freshness, candidates.keys() | listed.entries.keys())
         failure = await listed.add(nodes, search.size, self._upstream)

@@ -1,6 +1,7 @@
 """Calls and replies in the panel's protocol. They carry secrets, so none is stored or logged."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
@@ -12,6 +13,7 @@ from app.panel import parsing
 from app.panel.parsing import Garbled
 from app.panel.records import PanelServer
 from app.panel.transport import LOOP_CODE
+from app.placement.ports import Allocation
 from app.provisioning.calls import AFTER_SILENCE
 from app.values import scrubbed
 
@@ -95,11 +97,20 @@ class Reply:
     @property
     def refuses_a_port(self) -> bool:
         """Whether the ports are all that the panel has against the order."""
+        return {name.partition(".")[0] for name in self._invalid_fields} == {"allocation"}
+
+    def refused_among(self, sent: Sequence[Allocation]) -> list[Allocation]:
+        """Those of an order's ports, the primary one first, that the panel objects to."""
+        names = ["allocation.default", *(f"allocation.additional.{n}" for n in range(len(sent)))]
+        refused = self._invalid_fields
+        return [port for port, name in zip(sent, names, strict=False) if name in refused]
+
+    @property
+    def _invalid_fields(self) -> set[str]:
         try:
-            fields = [error["meta"]["source_field"] for error in self.document["errors"]]
+            return {str(error["meta"]["source_field"]) for error in self.document["errors"]}
         except (LookupError, TypeError):
-            return False
-        return {str(name).partition(".")[0] for name in fields} == {"allocation"}
+            return set()
 
     @cached_property
     def server(self) -> PanelServer | None:

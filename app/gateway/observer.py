@@ -118,7 +118,7 @@ class Observer:
     async def _judge_build(self, call: Call, server_id: int) -> Verdict:
         verdict = Verdict("build")
         try:
-            if found := await self._roost.provisioning.locate(server_id):
+            if found := await self._roost.provisioning.look_ups.locate(server_id):
                 server = found.server
                 verdict.external_id, verdict.resized_from = server.external_id, server.size
                 order = read_resize(_form(call), server.size, server.overhead_memory)

@@ -17,8 +17,8 @@ from app.db.engine import CLOCK, Database, among
 from app.db.tables import claims
 from app.errors import Busy
 from app.provisioning.swaps import Swap, undo_swap
-from app.reservations.calls import end_call
-from app.reservations.claims import Call, Claim, PresentSize
+from app.reservations.calls import end_create, end_resize
+from app.reservations.claims import Call, Claim
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 
@@ -70,22 +70,18 @@ async def renew(database: Database, owners: Collection[str]) -> None:
 
 @dataclass(frozen=True, slots=True)
 class EndCall:
-    """Record what came of a call. Any server that it made or changed is already in the mirror."""
+    """Record the panel's answer. Any server that it shows is already in the mirror."""
 
-    claim: Claim  # as it was when the call, or the look-up, began
+    claim: Claim  # as it was when the call began
     look_up_in: timedelta | None = None  # None: its outcome is known
     node_failed: bool = False
     swap: Swap = ()
-    made_server_id: int | None = None
+    server_id: int | None = None  # that it made or resized, if the panel accepted it
 
     def declare(self, needs: Needs) -> None:
-        needs.claims = True
-        needs.claim_owners.add(self.claim.owner)
+        _declare_call(self.claim, needs)
         needs.reservation_ids.update(before.id for before, _ in self.swap)
-        needs.server_ids.update(filter(None, [self.made_server_id]))
-        if call := self.claim.call:  # for the other calls of the same order
-            needs.external_keys.update(filter(None, [call.external_key]))
-            needs.server_ids.update(filter(None, [self.claim.server_id]))
+        needs.server_ids.update(filter(None, [self.server_id]))
 
     def apply(self, work: UnitOfWork) -> None:
         work.view(self.claim.location_id)
@@ -93,20 +89,40 @@ class EndCall:
             if self.look_up_in is not None:
                 call = claim.call._replace(awaited_until=None, settle_at=work.now + self.look_up_in)
                 work.put_claim(claim._replace(call=call))
-            else:
-                claim = self._with_its_server(work, claim)
-                end_call(work, claim)
-                if claim.server_id is None:
-                    undo_swap(work, self.swap)
+            elif not claim.call.creates:
+                end_resize(work, claim, self.claim.grows_from if self.server_id else None)
+            elif not end_create(work, claim, self.server_id):
+                undo_swap(work, self.swap)
         if self.node_failed:
             work.count_failure(self.claim)
-        elif self.made_server_id:
+        elif self.server_id and self.claim.call and self.claim.call.creates:
             work.note_working(self.claim.node_id)
 
-    def _with_its_server(self, work: UnitOfWork, claim: Claim) -> Claim:
-        """Only the answer names a server that has neither an external id nor a port."""
-        if found := work.prefetched.server(self.made_server_id):
-            return claim._replace(
-                server_id=found.server.id, grows_from=PresentSize.of(found.server)
-            )
-        return claim
+
+@dataclass(frozen=True, slots=True)
+class SettleCall:
+    """End a call that no answer has settled, now that a read has shown what it did."""
+
+    claim: Claim  # as it was before that read began
+
+    def declare(self, needs: Needs) -> None:
+        _declare_call(self.claim, needs)
+
+    def apply(self, work: UnitOfWork) -> None:
+        claim = work.prefetched.claims.get(self.claim.owner)
+        # If its sender has been heard from since, it was only cut off from the database.
+        if claim and claim.call and claim.call == self.claim.call:
+            work.view(claim.location_id)
+            if claim.call.creates:
+                end_create(work, claim)
+            else:
+                end_resize(work, claim)
+
+
+def _declare_call(claim: Claim, needs: Needs) -> None:
+    """Its claim, and those of any other calls for the same server."""
+    assert claim.call is not None
+    needs.claims = True
+    needs.claim_owners.add(claim.owner)
+    needs.external_keys.update(filter(None, [claim.call.external_key]))
+    needs.server_ids.update(filter(None, [claim.server_id]))

@@ -12,7 +12,7 @@ from app.placement.request import RequestedServer
 from app.placement.sizes import Size
 from app.provisioning.calls import Begun, CallUnderWay, new_call, new_owner
 from app.provisioning.deploy import Deploy, place_deployed
-from app.provisioning.find_node import LacksPorts, Placed
+from app.provisioning.find_node import LacksPorts, Placed, nowhere
 from app.provisioning.named_ports import NamedPorts, place_on_named_ports
 from app.provisioning.orders import CreateOrder
 from app.provisioning.swaps import make_swap
@@ -139,7 +139,7 @@ class CreateServer(ForPaidOrder):
         location_id = held.location_id if held else next(iter(self.target.location_ids), None)
         if location_id is None:
             work.freshness.require_fresh()
-            raise NoCapacity("The order names no location that has a node.", limited_by=[])
+            raise nowhere()
         labels = self.target.labels if isinstance(self.target, Deploy) else ()
         requested = RequestedServer(self.room, ports, labels, egg=self.order.egg)
         request = requested.under(work.view(location_id).policy)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from app.errors import NoCapacity, PanelUnavailable
 from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
-from app.provisioning.find_node import Placed, best_of, covers
+from app.provisioning.find_node import Placed, best_of
+from app.provisioning.held_room import covers, fits_on_held_node
 from app.provisioning.named_ports import PortsTaken
 from app.reservations.model import Reservation
 from app.reservations.unit_of_work import UnitOfWork
@@ -52,14 +53,15 @@ def place_deployed(
     if to.additional:
         return _with_additional_ports(work, order, held, to, avoid)
     on_held = prefer = None
+    is_covered = held is not None and covers(work, held, order)
     if held and held.node_id not in avoid and not held.node_is_gone:
         fleet = work.view(held.location_id).fleet
         node = fleet.get(held.node_id)
         if node and not node.health.is_down:
             on_held = _on_held_node(work, order, held, to)
-            closed = node.policy.drain or node.mirrored.maintenance_mode
+            closed = node.policy.drain or node.mirrored.maintenance_mode or node.closures > 0
             prefer = None if closed or fleet.is_failing(node.id) else node.id
-    if on_held and prefer and work.prefetched.constraints_for(order).permits(prefer):
+    if on_held and is_covered and prefer and work.prefetched.constraints_for(order).permits(prefer):
         return on_held
     try:
         return _anywhere(work, order, to, avoid, prefer)
@@ -82,8 +84,8 @@ def _ways(order: Reservation, to: Deploy) -> Iterator[_Way]:
 def _on_held_node(
     work: UnitOfWork, order: Reservation, held: Reservation, to: Deploy
 ) -> Placed | None:
-    """This needs no fresh figures and no node that is on sale, since the room is the hold's."""
-    if held.location_id not in to.location_ids or not covers(work, held, order):
+    """The node need not be on sale, and an order that the hold covers needs no fresh figures."""
+    if held.location_id not in to.location_ids or not fits_on_held_node(work, held, order):
         return None
     view = work.view(held.location_id)
     node = view.fleet_without(held.id).get(held.node_id)

@@ -28,18 +28,6 @@ class LacksPorts(NoCapacity):
     node_ids: Collection[int] = ()
 
 
-def covers(work: UnitOfWork, held: Reservation, order: Reservation) -> bool:
-    """Whether what is already held is enough for the order, on the node where it is held."""
-    view = work.view(held.location_id)
-    node = view.node(held.node_id)
-    if node is None or held.node_is_gone:
-        return False
-    if not order.charge(node.policy).within(held.charge(node.policy)):
-        return False
-    suits = order.labels <= held.labels | node.labels
-    return suits and (work.freshness.stale or not node.overfull_in(view.usage_of(held).size))
-
-
 def best_of(
     work: UnitOfWork,
     order: Reservation,
@@ -78,7 +66,13 @@ def best_of(
     return Placed(order.on(location_id, best.node_id, best.allocations), best.decision)
 
 
+def nowhere() -> NoCapacity:
+    return NoCapacity("The order names no location that has a node.", limited_by=[])
+
+
 def _no_room(results: Collection[FilterResult]) -> NoCapacity:
+    if not results:
+        return nowhere()
     refusal = no_capacity(*results)
     if node_ids := [node_id for each in results for node_id in each.lacking_only_ports()]:
         refusal = LacksPorts(refusal.detail, **refusal.members)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from app.errors import NoCapacity, Refusal
 from app.placement.ports import Allocation, PortRequest
-from app.provisioning.find_node import Placed, best_of, covers
+from app.provisioning.find_node import Placed, best_of
+from app.provisioning.held_room import covers, fits_on_held_node
 from app.provisioning.swaps import NO_PORTS, like_holds, trade_nodes
 from app.reservations.model import Reservation
 from app.reservations.unit_of_work import UnitOfWork
@@ -50,12 +51,15 @@ def place_on_named_ports(
             where = to.location_ids
             decision = best_of(work, portless, where, only=[to.node_id], private=True).decision
         except NoCapacity:
-            if not held or not may_swap or stays or held.node_is_gone:
+            traded = None
+            if held and may_swap and not stays and not held.node_is_gone:
+                traded = trade_nodes(
+                    work, order, held, to.node_id, to.allocations, to.neighbour_ids
+                )
+            if traded:
+                displaced.append(traded)
+            elif not (held and stays and fits_on_held_node(work, held, order)):
                 raise
-            traded = trade_nodes(work, order, held, to.node_id, to.allocations, to.neighbour_ids)
-            if traded is None:
-                raise
-            displaced.append(traded)
 
     node = view.fleet_without(order.id, *(other.id for other in displaced)).get(to.node_id)
     assert node is not None, "it has just been found to have room"

@@ -7,11 +7,13 @@ from app.keys.roles import GATEWAY
 from app.placement.ports import Allocation
 from app.placement.sizes import NOTHING, Size
 from app.provisioning.calls import Begun, CallUnderWay, new_call, new_owner
+from app.provisioning.held_room import fits_before_other_holds
 from app.provisioning.named_ports import PortsTaken
 from app.provisioning.orders import ResizeOrder
 from app.reservations.claims import Claim, subject_of_server
 from app.reservations.commands.base import ForPaidOrder
 from app.reservations.commands.upgrade import ServerReference, Upgrade, make_room_for
+from app.reservations.model import Reservation
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 
@@ -48,12 +50,11 @@ class Resize(ForPaidOrder):
             server_id=self.server_id,
             overhead_memory=self.order.overhead_memory,
         )
-        increase, promised = _charge(work, claim), _charge(work, held.claim) if held else NOTHING
-        if not increase.within(promised):
+        is_held = held is not None and _is_covered(work, claim, held)
+        if not is_held and _charge(work, claim) != NOTHING:
             with work.counting_refusal(claim.location_id, self.order.size.memory):
                 make_room_for(work, claim)
 
-        is_held = held is not None and increase.within(promised)
         in_line = (
             each for each in work.prefetched.reservations_of(self.server_id) if each.in_line_since
         )
@@ -81,6 +82,17 @@ class Resize(ForPaidOrder):
             refusal.field = "add_allocations"
             raise refusal
         return tuple(port for port in ports if node and node.ports.offers([port]))
+
+
+def _is_covered(work: UnitOfWork, claim: Claim, upgrade: Reservation) -> bool:
+    """Whether the upgrade holds all of the increase, and its node still has that room to give."""
+    view, increase = work.view(claim.location_id), _charge(work, claim)
+    if not increase.within(_charge(work, upgrade.claim)):
+        return False
+    node = view.node(claim.node_id)
+    if node is None or work.freshness.stale or not node.overfull_in(increase):
+        return True
+    return fits_before_other_holds(view, upgrade.claim, increase)
 
 
 def _charge(work: UnitOfWork, claim: Claim) -> Size:

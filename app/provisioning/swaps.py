@@ -12,6 +12,7 @@ from app.keys.roles import GATEWAY
 from app.placement.choice import place
 from app.placement.filtering import FilterResult
 from app.placement.ports import Allocation, PortRequest
+from app.placement.sizes import Size
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, oldest_first
 from app.reservations.unit_of_work import UnitOfWork
@@ -25,11 +26,8 @@ def like_holds(view: LocationView, held: Reservation, node_id: int) -> list[Rese
     """The other holds on a node that `deployable` could have meant instead of this one."""
     return oldest_first(
         other
-        for other in view.holds.values()
-        if other.node_id == node_id
-        and other.id != held.id
-        and other.is_waiting_for(held.size)
-        and not view.has_call(other)
+        for other in view.holds_on(node_id)
+        if other.id != held.id and other.is_waiting_for(held.size) and not view.has_call(other)
     )
 
 
@@ -45,7 +43,7 @@ def trade_nodes(
     view = work.view(held.location_id)
     others = [other for other in like_holds(view, held, node_id) if other.id in among]
     # Whichever of the two is larger must fit, since the hold goes there as well as the order.
-    request = replace(order.request, size=order.size._make(map(max, order.size, held.size)))
+    request = replace(order.request, size=Size(*map(max, order.size, held.size)))
     for other in sorted(others, key=lambda other: set(other.allocations).isdisjoint(ports)):
         fleet = view.fleet_without(held.id, other.id)
         rules = work.prefetched.rule_context([order, other])

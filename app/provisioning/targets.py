@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from heapq import nsmallest
 
 from app.db.engine import Database
 from app.inventory.freshness import Freshness, read_panel_state
@@ -19,6 +20,8 @@ from app.provisioning.orders import CreateOrder, Deployment, ResizeOrder
 from app.provisioning.resize import Resize
 from app.reservations.location_view import LocationView
 from app.reservations.view_cache import ViewCache
+
+MOST_NEIGHBOURS = 20  # that one order may try to swap with
 
 
 class UnknownPort(PortsTaken):
@@ -148,5 +151,7 @@ async def _with_neighbours(views: ViewCache, named: NamedPorts, size: Size) -> N
     node = view.node(named.node_id)
     if node is None or (node.free_slots and not node.short_of(node.policy.charge(size))):
         return named
-    alike = (h for h in view.holds.values() if h.node_id == node.id and h.is_waiting_for(size))
-    return replace(named, neighbour_ids=frozenset(hold.id for hold in alike))
+    alike = (hold for hold in view.holds_on(node.id) if hold.is_waiting_for(size))
+    ports = set(named.allocations)
+    few = nsmallest(MOST_NEIGHBOURS, alike, key=lambda h: (ports.isdisjoint(h.allocations), h.id))
+    return replace(named, neighbour_ids=frozenset(hold.id for hold in few))

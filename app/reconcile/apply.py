@@ -20,7 +20,7 @@ from app.inventory.locations import Touched, new_version
 from app.inventory.twins import follow_twins
 from app.policy.following import follow_panel
 from app.reconcile.reconciliation import Reconciliation
-from app.reconcile.steps import STEPS
+from app.reconcile.steps import STEPS, reassess_risks
 from app.reconcile.transfers import transfers_affected
 from app.reservations.external_id_locks import lock_external_ids
 from app.reservations.prefetch import Needs, NeedsLocation
@@ -111,6 +111,8 @@ async def apply_change(
     await read.move_plans.write(connection, work.now)
     if then:
         then.apply(work)
+    # Last, since a call's ports look taken twice from when its server arrives until it has ended.
+    reassess_risks(work, read)
 
 
 def _locations_to_lock(

@@ -3,7 +3,7 @@
 from app.inventory.rows import Server
 from app.placement.ports import Allocation
 from app.reconcile.reconciliation import Reconciliation
-from app.reservations.calls import end_call
+from app.reservations.calls import end_create
 from app.reservations.claims import Claim, PresentSize
 from app.reservations.unit_of_work import UnitOfWork
 
@@ -50,7 +50,10 @@ def link_calls_to_servers(work: UnitOfWork, read: Reconciliation) -> None:
 
 
 def _beside(claim: Claim, server: Server, location_id: str | None) -> Claim:
+    assert claim.call is not None
     if server.node_id != claim.node_id:
+        if claim.call.creates:  # That is not its own, and may be gone by when the panel makes this.
+            return claim._replace(server_id=server.id, grows_from=None)
         claim = claim._replace(
             location_id=location_id or claim.location_id,
             node_id=server.node_id,
@@ -64,4 +67,4 @@ def end_creates_that_worked(work: UnitOfWork, read: Reconciliation) -> None:
     """A create whose answer nobody waits for any more is settled by the sight of its server."""
     for claim in work.prefetched.calls(lambda call: call.creates and not call.is_awaited(work.now)):
         if claim.server_id:
-            end_call(work, claim)
+            end_create(work, claim)

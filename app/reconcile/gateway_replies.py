@@ -58,12 +58,17 @@ async def note(
 
 @dataclass(frozen=True, slots=True)
 class ServerSeen:
-    """The panel writes its reply before it waits on Wings, so the mirror may by now know better."""
+    """The panel writes its reply before it waits on Wings, so the mirror may by now know better.
+
+    So it replaces only the size and the node that it is known to be newer than. Where the mirror
+    has any other, the larger size is charged until the node has been read again.
+    """
 
     server: PanelServer
     resized_from: Size | None = None
     ports: Sequence[Allocation] = ()  # that the call gave it
     other_ports_changed: bool = False
+    moved_from: int | None = None
 
     async def compare(self, connection: AsyncConnection) -> MirrorChange:
         server, change = self.server, MirrorChange()
@@ -74,7 +79,8 @@ class ServerSeen:
         if known and are_different(known.uuid, seen.uuid):
             known = None  # Another server had this id.
         disputed = known is not None and (
-            known.size not in (seen.size, self.resized_from) or known.node_id != seen.node_id
+            known.size not in (seen.size, self.resized_from)
+            or known.node_id not in (seen.node_id, self.moved_from)
         )
         if known and disputed:
             size = Size(*map(max, known.size, seen.size))
@@ -86,8 +92,9 @@ class ServerSeen:
             change.servers.append(Edit(before, seen))
         change.assignments = [Port(server.node, *port, True, server.id) for port in self.ports]
         ports_are_known = known or server.allocation in (None, *(port.id for port in self.ports))
-        if disputed or self.other_ports_changed or not ports_are_known:
-            await _have_reread(connection, change, [server.node], at)
+        node_ids = {server.node, (known or seen).node_id}
+        if disputed or len(node_ids) > 1 or self.other_ports_changed or not ports_are_known:
+            await _have_reread(connection, change, node_ids, at)
         return change
 
 

@@ -35,20 +35,22 @@ class Reconciliation:
         An order may have no external id. Its server is then known by its node and primary port.
         """
         assert claim.call is not None
-        if claim.server_id and claim.server_id not in self.gone_server_ids:
-            return self._changed.get(claim.server_id)
         if not claim.call.creates:
-            return None
+            is_gone = claim.server_id in self.gone_server_ids
+            return None if is_gone else self._changed.get(claim.server_id)
         primary_id = claim.allocations[0].id if claim.allocations else None
         by_port = self._arrived.get((claim.node_id, primary_id)) if primary_id else None
-        return self._arrived.get(claim.call.external_key) if claim.call.external_key else by_port
+        new = self._arrived.get(claim.call.external_key) if claim.call.external_key else by_port
+        if new or claim.server_id in self.gone_server_ids:
+            return new
+        return self._changed.get(claim.server_id)
 
     def server_ids_to_follow(self, work: UnitOfWork) -> set[int]:
         """The servers that the steps will look up, beyond those that could be declared at first."""
         return {server.id for claim in work.prefetched.calls() if (server := self.server_of(claim))}
 
     @cached_property
-    def _changed(self) -> dict[int, Server]:
+    def _changed(self) -> dict[int | None, Server]:
         return {edit.after.id: edit.after for edit in self.change.servers if edit.after}
 
     @cached_property

@@ -39,8 +39,7 @@ from app.reservations.unit_of_work import SYSTEM, UnitOfWork
 
 
 def _holds_on(work: UnitOfWork, node_ids: Collection[int]) -> list[Reservation]:
-    views = work.views.values() if node_ids else ()
-    return oldest_first(h for view in views for h in view.holds.values() if h.node_id in node_ids)
+    return oldest_first(hold for view in work.views.values() for hold in view.holds_on(*node_ids))
 
 
 def _upgrades_in_line(work: UnitOfWork, node_ids: Collection[int]) -> list[Reservation]:
@@ -194,7 +193,6 @@ STEPS = (
     follow_move_plans,
     follow_servers,
     note_working_nodes,
-    reassess_risks,
 )
 
 

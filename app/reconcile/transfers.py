@@ -11,9 +11,9 @@ from app.db.engine import among
 from app.db.tables import servers
 from app.inventory.change import MirrorChange
 from app.inventory.rows import Server
-from app.placement.sizes import Size
 from app.reconcile.reconciliation import Reconciliation
-from app.reservations.claims import Claim, subject_of_server, transfer_owner
+from app.reservations.claims import Claim, transfer_owner
+from app.reservations.transfers import transfer_claim
 from app.reservations.unit_of_work import UnitOfWork
 
 
@@ -37,21 +37,8 @@ def follow_transfers(work: UnitOfWork, read: Reconciliation) -> None:
 
 
 def _claim_for(work: UnitOfWork, server: Server) -> Claim | None:
-    """It covers any larger size that the server has been promised, which would arrive with it."""
     target = server.moving_to
-    view = next((view for view in work.views.values() if target and view.node(target)), None)
-    if view is None or target is None or target == server.node_id:
+    if target is None or target == server.node_id:
         return None
-    policy = view.policy_for(target)
-    promised = [hold.size for hold in work.prefetched.reservations_of(server.id) if hold.is_live]
-    promised += [c.size for c in work.prefetched.calls() if c.server_id == server.id and c.size]
-    sizes = policy.charge_server(server.size, server.last_memory), *map(policy.charge, promised)
-    return Claim(
-        transfer_owner(server.id),
-        view.location.id,
-        target,
-        Size(*map(max, zip(*sizes, strict=True))),
-        subject=subject_of_server(server.id),
-        server_id=server.id,
-        overhead_memory=server.overhead_memory or None,
-    )
+    view = next((view for view in work.views.values() if view.node(target)), None)
+    return transfer_claim(work, server, view, target) if view else None

@@ -5,31 +5,69 @@ So a call that the panel refuses has nothing to undo, and nothing that the shop 
 free the room of a server that may yet appear.
 """
 
+from app.inventory.queries import LocatedServer
 from app.keys.roles import GATEWAY
-from app.reservations.claims import Call, Claim
-from app.reservations.handover import fulfil, hand_over
+from app.reservations.claims import Call, Claim, PresentSize
+from app.reservations.handover import fulfil, fulfil_if_nearly_grown, hand_over
 from app.reservations.model import Reservation, Status
+from app.reservations.transfers import refitting_transfer
 from app.reservations.unit_of_work import UnitOfWork
 
 
-def end_call(work: UnitOfWork, claim: Claim) -> None:
-    """Drop the claim of a call whose outcome the mirror now shows, and settle its reservation."""
+def end_create(work: UnitOfWork, claim: Claim, server_id: int | None = None) -> bool:
+    """Drop the claim of a create whose outcome the mirror shows. Returns whether it made a server.
+
+    `server_id` is the one that the panel answered with. A hold is adjusted to the order only if
+    this call made its server. Any other with its id is matched as if there had been no call.
+    """
     call = claim.call
     assert call is not None
     hold = work.prefetched.reservations.get(call.reservation_id or "")
-    made = work.prefetched.server(claim.server_id) if call.creates else None
-    for each in filter(None, [hold, *work.prefetched.awaiting(call.external_key)]):
-        work.view(each.location_id)  # before anything is changed
+    made = work.prefetched.server(server_id) or _server_as_ordered(work, claim)
+    holds = filter(None, [hold, *work.prefetched.awaiting(call.external_key)])
+    servers = filter(None, [made, *work.prefetched.servers_named(call.external_key)])
+    for location_id in {h.location_id for h in holds} | {s.location_id for s in servers}:
+        work.view(location_id or claim.location_id)  # before anything is changed
 
     work.drop_claim(claim.owner)
     if hold and made and _is_still_for(hold, call):
         fulfil(work, hold, made, GATEWAY, after=_change_to(hold, claim), order=claim)
-    elif hold and hold.is_live and hold.client == GATEWAY and not work.prefetched.calls_for(hold):
-        work.save(hold.cancelled(), "cancelled", GATEWAY, reason="the panel did not carry it out")
-    elif hold and hold.is_live:
-        work.reassess(work.view(hold.location_id), [hold.node_id], only=[hold.id])
-    if made and call.external_key:
+    if call.external_key:
         hand_over(work, call.external_key)
+    _settle_if_unfulfilled(work, call)
+    return made is not None
+
+
+def end_resize(work: UnitOfWork, claim: Claim, grown_from: PresentSize | None = None) -> None:
+    """Drop the claim of a resize. `grown_from` is given if the panel accepted it."""
+    call = claim.call
+    assert call is not None
+    if upgrade := work.prefetched.reservations.get(call.reservation_id or ""):
+        work.view(upgrade.location_id)
+    with refitting_transfer(work, claim.server_id):
+        work.drop_claim(claim.owner)
+        if upgrade and upgrade.is_live and grown_from:
+            fulfil_if_nearly_grown(work, upgrade, grown_from)
+        _settle_if_unfulfilled(work, call)
+
+
+def _server_as_ordered(work: UnitOfWork, claim: Claim) -> LocatedServer | None:
+    """The call's server, if it is just what was asked for: staff or a retry may have made it."""
+    found = work.prefetched.server(claim.server_id)
+    if found is None or (found.server.node_id, found.server.size) != (claim.node_id, claim.size):
+        return None
+    primary_id = claim.allocations[0].id if claim.allocations else None
+    return found if found.server.allocation_id == primary_id else None
+
+
+def _settle_if_unfulfilled(work: UnitOfWork, call: Call) -> None:
+    hold = work.prefetched.reservations.get(call.reservation_id or "")
+    if hold is None or not hold.is_live:
+        return
+    if hold.client == GATEWAY and not work.prefetched.calls_for(hold):
+        work.save(hold.cancelled(), "cancelled", GATEWAY, reason="the panel did not carry it out")
+    else:
+        work.reassess(work.view(hold.location_id), [hold.node_id], only=[hold.id])
 
 
 def _is_still_for(hold: Reservation, call: Call) -> bool:

@@ -11,7 +11,7 @@ from app.keys.roles import GATEWAY
 from app.placement.node import Node
 from app.placement.sizes import NOTHING
 from app.reservations.claims import Claim, PresentSize
-from app.reservations.matching import by_priority, differences, match
+from app.reservations.matching import TOLERANCE, by_priority, differences, match
 from app.reservations.model import Fallback, Reservation, Shortfall, Status
 from app.reservations.unit_of_work import SYSTEM, UnitOfWork
 
@@ -25,9 +25,9 @@ def hand_over(work: UnitOfWork, external_key: str) -> None:
         return
     for hold in by_priority(work.prefetched.awaiting(external_key), first.server.memory):
         hold = work.prefetched.reservations[hold.id]  # An earlier turn may have ended its risk.
-        if _waits_for_an_answer(work, hold):
-            return
         found, mismatched = match(work.prefetched, hold, has_room=hold.is_live)
+        if _waits_for_an_answer(work, hold, (found or first).server):
+            return
         if found and hold.status is Status.CANCELLED:
             why = {"resolved": hold.shortfall, "resolved_by_server_id": found.server.id}
             work.save(replace(hold, shortfall=None), "changed", SYSTEM, decision=None, **why)
@@ -38,15 +38,16 @@ def hand_over(work: UnitOfWork, external_key: str) -> None:
             work.save(noted, "changed", SYSTEM, mismatched_server_id=mismatched)
 
 
-def _waits_for_an_answer(work: UnitOfWork, hold: Reservation) -> bool:
-    """Whether the gateway is asking the panel for something other than just what the hold has.
+def _waits_for_an_answer(work: UnitOfWork, hold: Reservation, server: Server) -> bool:
+    """Whether a gateway call is for other than just what the hold has, or than this server.
 
-    The panel may yet delete that server and refuse the call, and the hold must then be as it was.
+    The panel may yet delete the server and refuse the call, and the hold must then be as it was.
     """
     held = hold.claim
     return any(
         (call.node_id, call.size, call.allocations, call.dedicated_ip)
         != (held.node_id, held.size, held.allocations, held.dedicated_ip)
+        or (call.server_id, call.node_id) != (server.id, server.node_id)
         for call in work.prefetched.calls_for(hold)
     )
 
@@ -202,7 +203,21 @@ def has_grown(work: UnitOfWork, upgrade: Reservation) -> bool:
 
 
 def fulfil_if_grown(work: UnitOfWork, upgrade: Reservation) -> Reservation:
-    if not has_grown(work, upgrade):
-        return upgrade
+    return _fulfil_upgrade(work, upgrade) if has_grown(work, upgrade) else upgrade
+
+
+def fulfil_if_nearly_grown(work: UnitOfWork, upgrade: Reservation, before: PresentSize) -> None:
+    """Fulfil an upgrade whose server has just grown to within a tenth of each of its totals.
+
+    A billing module may count 4 GB as 4000. The rest would be held for ever.
+    """
+    policy = work.view(upgrade.location_id).policy_for(upgrade.node_id)
+    lacked, lacks = replace(upgrade, grows_from=before).charge(policy), upgrade.charge(policy)
+    amounts = zip(lacked, lacks, policy.charge(upgrade.size), strict=True)
+    if all(not now or (now < then and now <= whole * TOLERANCE) for then, now, whole in amounts):
+        _fulfil_upgrade(work, upgrade)
+
+
+def _fulfil_upgrade(work: UnitOfWork, upgrade: Reservation) -> Reservation:
     grown = replace(upgrade.without_shortfall(), status=Status.FULFILLED, expires_at=None)
     return work.save(grown, "fulfilled", SYSTEM)

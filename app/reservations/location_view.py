@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 
-from rpds import HashTrieMap
+from rpds import HashTrieMap, HashTrieSet
 
 from app.inventory.locations import Location
 from app.placement.fleet import Fleet
@@ -30,6 +30,7 @@ from app.reservations.line import Line
 from app.reservations.model import Reservation, Status
 
 EARLIEST = datetime.min.replace(tzinfo=UTC)
+_NO_IDS: "HashTrieSet[str]" = HashTrieSet()
 
 
 class LocationView:
@@ -37,6 +38,7 @@ class LocationView:
         self.location = location
         self.policy = policy
         self.holds: HashTrieMap[str, Reservation] = HashTrieMap()  # in no order
+        self._hold_ids_on: HashTrieMap[int, HashTrieSet[str]] = HashTrieMap()  # by node
         # Also those on other locations' nodes that share an address with one here, for their ports.
         self.claims: HashTrieMap[str, Claim] = HashTrieMap()  # by owner
         # The owners of the claims that name a subject, by that subject.
@@ -82,6 +84,11 @@ class LocationView:
                 for usage in self._together(claims, node_id):
                     fleet = fleet.releasing(node_id, usage)
         return fleet
+
+    def holds_on(self, *node_ids: int) -> list[Reservation]:
+        """In no order. It costs nothing for the holds on other nodes."""
+        on_each = (self._hold_ids_on.get(node_id, _NO_IDS) for node_id in node_ids)
+        return [self.holds[hold_id] for hold_ids in on_each for hold_id in hold_ids]
 
     def claims_for(self, subject: str) -> list[Claim]:
         owners = subject, *self._owners_for.get(subject, ())
@@ -129,6 +136,8 @@ class LocationView:
         usage = self.add_claim(hold.claim)
         if is_here:
             self.holds = self.holds.insert(hold.id, hold)
+            ids = self._hold_ids_on.get(hold.node_id, _NO_IDS).insert(hold.id)
+            self._hold_ids_on = self._hold_ids_on.insert(hold.node_id, ids)
             if hold.at_risk:
                 self.at_risk.add(hold.id)
             self._count_pending(hold, usage, +1)
@@ -160,6 +169,8 @@ class LocationView:
         usage = self._count(claim, -1)
         if hold := self.holds.get(owner):
             self.holds = self.holds.remove(owner)
+            ids = self._hold_ids_on[hold.node_id].remove(owner)
+            self._hold_ids_on = self._hold_ids_on.insert(hold.node_id, ids)
             self.at_risk.discard(owner)
             self._count_pending(hold, usage, -1)
         return True

@@ -14,7 +14,7 @@ from app.keys.roles import GATEWAY
 from app.reservations.model import UNPLACED, Kind, Reservation, Shortfall
 from app.reservations.prefetch import Prefetched
 
-MEMORY_TOLERANCE = 0.1
+TOLERANCE = 0.1  # of a held amount: a server that is so close to it is what was sold
 
 
 class Match(NamedTuple):
@@ -58,7 +58,7 @@ def is_plainly_not_for(
 ) -> bool:
     """Whether a server of this size, in any of these locations, is too unlike a paid hold."""
     elsewhere = {hold.ordered_location_id, hold.location_id}.isdisjoint(location_ids)
-    resized = abs(memory - hold.size.memory) > hold.size.memory * MEMORY_TOLERANCE
+    resized = abs(memory - hold.size.memory) > hold.size.memory * TOLERANCE
     return elsewhere and resized and hold.paid_at is not None
 
 

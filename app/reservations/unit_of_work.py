@@ -194,8 +194,13 @@ class UnitOfWork:
         only: Collection[str] | None = None,
     ) -> None:
         """Bring `at_risk` up to date for the holds on these nodes, or on all."""
-        holds = view.holds.values() if only is None else [view.holds[each] for each in only]
-        for hold in oldest_first(h for h in holds if node_ids is None or h.node_id in node_ids):
+        holds: Iterable[Reservation]
+        if only is not None:
+            named = map(view.holds.__getitem__, only)
+            holds = (hold for hold in named if node_ids is None or hold.node_id in node_ids)
+        else:
+            holds = view.holds.values() if node_ids is None else view.holds_on(*node_ids)
+        for hold in oldest_first(holds):
             self._assess(hold, None, SYSTEM, {})
 
     def _assess(

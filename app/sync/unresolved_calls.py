@@ -9,7 +9,7 @@ from app.db.tables import claims
 from app.errors import Busy
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError
-from app.provisioning.calls import EndCall
+from app.provisioning.calls import SettleCall
 from app.reservations.claim_storage import read_claims
 from app.reservations.writer import Writer
 from app.sync.nodes import NodeReader
@@ -36,7 +36,7 @@ async def resolve_calls(
             try:
                 if await reader.read(panel, node_id):
                     for claim in (claim for claim in due if claim.node_id == node_id):
-                        await writer.submit(EndCall(claim), [claim.location_id])
+                        await writer.submit(SettleCall(claim), [claim.location_id])
                     continue
             except (PanelError, Busy):
                 pass  # The polls report it.

@@ -1,5 +1,7 @@
 """Ways for the simulated panel to misbehave."""
 
+from threading import Event
+
 from app.demo.panel import Reply
 
 HTML = {"Content-Type": "text/html"}
@@ -33,3 +35,16 @@ def rewriting(edit, when=reads_contents):
 
 def paths(panel):
     return [call.path for call in panel.requests]
+
+
+def stall_first(panel, matches):
+    """The first matching reply is rendered, and kept until `release` is set."""
+    rendered, release = Event(), Event()
+
+    def stall(call, reply):
+        if matches(call) and not rendered.is_set():
+            rendered.set()
+            release.wait(20)
+
+    panel.interceptor = stall
+    return rendered, release

@@ -10,6 +10,7 @@ from app.placement.choice import place
 from app.placement.filtering import FilterResult
 from app.reservations.model import Reservation, Shortfall
 from app.reservations.prefetch import Needs
+from app.reservations.transfers import refitting_transfer
 from app.reservations.unit_of_work import UnitOfWork
 from app.values import external_key
 
@@ -29,7 +30,9 @@ class ChangeCommand(ABC):
         needs.reservation_ids.add(self.reservation_id)
 
     def apply(self, work: UnitOfWork) -> Reservation:
-        return self.change(work, work.reservation(self.reservation_id, self.caller))
+        hold = work.reservation(self.reservation_id, self.caller)
+        with refitting_transfer(work, hold.present_server_id if hold.grows_from else None):
+            return self.change(work, hold)
 
     @abstractmethod
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation: ...

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from app.errors import ExternalIdInUse, InvalidState, ReservationExpired, TooManyHolds
+from app.errors import Busy, ExternalIdInUse, InvalidState, ReservationExpired, TooManyHolds
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, Shortfall, Status
 from app.reservations.unit_of_work import UnitOfWork
@@ -22,7 +22,12 @@ def require_live(hold: Reservation) -> None:
 
 
 def require_own_external_id(work: UnitOfWork, hold: Reservation, named: Reservation) -> None:
-    """Refuse to let `hold` become `named` while another live hold has that external id."""
+    """Refuse to let `hold` become `named` while another live hold has that external id.
+
+    Nor can it go to another order while the gateway is making a server in its room.
+    """
+    if named.external_key != hold.external_key and work.view(hold.location_id).has_call(hold):
+        raise Busy("A server is being created under the hold's present external_id. Try again.")
     has_it = hold.is_open and hold.shortfall is not Shortfall.EXTERNAL_ID_IN_USE
     if has_it and named.external_key == hold.external_key:
         return

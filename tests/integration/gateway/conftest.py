@@ -6,8 +6,8 @@ from tests.support.billing import Billing
 @pytest.fixture(autouse=True)
 def answers_wait_for_the_record(monkeypatch):
     """Or, on a busy machine, a test could see the panel's answer before Roost has recorded it."""
-    monkeypatch.setattr("app.provisioning.service.RECORDING_WAIT", 30)
-    monkeypatch.setattr("app.provisioning.service.REREAD_WAIT", 30)
+    monkeypatch.setattr("app.provisioning.open_calls.RECORDING_WAIT", 30)
+    monkeypatch.setattr("app.provisioning.look_ups.REREAD_WAIT", 30)
 
 
 @pytest.fixture

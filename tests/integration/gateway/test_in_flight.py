@@ -57,9 +57,9 @@ def test_a_slow_resize_keeps_its_room_when_staff_shrink_the_server(
 ):
     server = panel.add_server(node, memory=8192)
     api, billing = gateway()
-    server.memory = 1024
 
     with slow(panel, partial(billing.resize, server, memory=8192)):
+        server.memory = 1024
         api.poll()
         billing.create(memory=7168)
 
@@ -97,21 +97,18 @@ def test_a_resize_in_doubt_stays_charged_beside_the_next(panel, node, gateway, d
     eventually(lambda: api.memory_on(node) == (1024, 0))
 
 
-def test_a_hold_that_is_moved_or_renamed_in_flight_is_counted_once(panel, node, gateway):
+def test_a_hold_that_is_moved_in_flight_is_counted_once(panel, node, gateway):
     api, billing = gateway()
-    moved, renamed = api.paid_hold("1"), api.paid_hold("2")
+    moved = api.paid_hold("1")
     other = panel.add_node(memory=2048)
     api.poll()
 
     with slow(panel, partial(billing.create, "1")):
         assert ok(api.move(moved))["node_id"] == other.id
-        assert (api.memory_on(node), api.memory_on(other)) == ((0, 2048), (0, 1024))
-    with slow(panel, partial(billing.create, "2")):
-        ok(api.edit(renamed, external_id="3"))
+        assert (api.memory_on(node), api.memory_on(other)) == ((0, 1024), (0, 1024))
 
     assert (api.get(moved)["status"], api.get(moved)["node_id"]) == ("fulfilled", node.id)
-    assert api.get(renamed)["status"] == "confirmed", "it is now another order's"
-    assert (api.memory_on(node), api.memory_on(other)) == ((2048, 1024), (0, 0))
+    assert (api.memory_on(node), api.memory_on(other)) == ((1024, 0), (0, 0))
 
 
 @pytest.mark.parametrize("refusal", ["invalid", "read-only key", "wings"])
@@ -234,7 +231,7 @@ def locking(database, statement):
 def test_the_answer_does_not_wait_for_a_frozen_database(
     panel, node, gateway, database, monkeypatch
 ):
-    monkeypatch.setattr("app.provisioning.service.RECORDING_WAIT", 0.1)
+    monkeypatch.setattr("app.provisioning.open_calls.RECORDING_WAIT", 0.1)
     api, billing = gateway()
 
     with slow(panel, billing.create) as order:

@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
 
 import pytest
 
@@ -10,7 +9,7 @@ from app.demo.panel import Reply
 from tests.support.billing import deploy, server_order, writes
 from tests.support.calls import in_flight
 from tests.support.client import ok
-from tests.support.faults import HTML
+from tests.support.faults import HTML, stall_first
 
 
 @pytest.fixture
@@ -22,19 +21,6 @@ def lose_creates(panel):
     panel.interceptor = lambda call, reply: (
         Reply(504, b"<html></html>", HTML) if reply.status == 201 else None
     )
-
-
-def stall_first(panel, matches):
-    """The first matching reply is rendered, and kept until `release` is set."""
-    rendered, release = Event(), Event()
-
-    def stall(call, reply):
-        if matches(call) and not rendered.is_set():
-            rendered.set()
-            release.wait(20)
-
-    panel.interceptor = stall
-    return rendered, release
 
 
 def test_a_port_taken_behind_roosts_back_fails_no_order(panel, node, gateway):
