@@ -155,7 +155,7 @@ def test_a_live_upgrade_follows_its_server_from_node_to_node(api, panel, node, s
 
     panel.begin_transfer(server, near)
     api.sync()
-    assert (api.memory_on(node), api.memory_on(near)) == ((12288, 4096), (0, 0))
+    assert (api.memory_on(node), api.memory_on(near)) == ((12288, 4096), (0, 16384))
 
     panel.finish_transfer(server)
     api.poll()

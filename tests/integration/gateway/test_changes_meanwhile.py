@@ -1,4 +1,4 @@
-"""A call keeps its own room and settles its own hold, whatever else is seen in the meantime."""
+"""Calls that meet a change in the panel or the shop, made just before them or while they last."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
