@@ -7,6 +7,7 @@ SECTIONS = {
     "Reservations": link("reservations"),
     "Stock": link("stock"),
     "Waiting": link("waiting"),
+    "Moves": link("moves"),
     "Demand": link("demand"),
     "Where would this go?": link("explain"),
     "Activity": link("activity"),

@@ -404,6 +404,15 @@ move_plans = Table(
     Index("move_plans_by_end", "ended_at"),
 )
 
+refused_upgrades = Table(
+    "refused_upgrades",
+    metadata,
+    Column("server_id", BigInteger, primary_key=True, autoincrement=False),
+    *(_required(resource, BigInteger) for resource in ("memory", "cpu", "disk")),
+    _required("at", Time),
+    Index("refused_upgrades_by_age", "at"),
+)
+
 held_ports = Table(
     "held_ports",
     metadata,

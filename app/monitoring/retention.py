@@ -17,6 +17,7 @@ from app.db.tables import (
     plan_refusals,
     policies,
     refusals,
+    refused_upgrades,
     reservations,
     sold_out_periods,
     usage_samples,
@@ -26,6 +27,7 @@ from app.inventory.health import forget_old_health
 from app.inventory.locations import trim_journal
 from app.reservations.idempotency import forget_old_receipts
 from app.reservations.model import Kind, Status
+from app.reservations.refused_upgrades import REFUSED_UPGRADES_KEPT
 
 LONGEST_READ = timedelta(hours=1)
 HISTORY = timedelta(days=180)
@@ -69,6 +71,7 @@ async def prune(database: Database) -> None:
             delete(plan_refusals).where(plan_refusals.c.hour < cutoff),
             delete(sold_out_periods).where(sold_out_periods.c.ended_at < cutoff),
             delete(move_plans).where(move_plans.c.ended_at < cutoff),
+            delete(refused_upgrades).where(refused_upgrades.c.at < at - REFUSED_UPGRADES_KEPT),
             delete(policies).where(policies.c.version <= newest_policy - POLICY_VERSIONS),
             delete(dashboard_sessions).where(dashboard_sessions.c.expires_at < at),
         ):

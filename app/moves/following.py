@@ -118,7 +118,9 @@ def _followed(move: Move, resident: Resident | None) -> Move:
         return replace(move, status=MoveStatus.DROPPED)
     server = resident.server
     if server.node_id == move.to_node_id:
-        ports = resident.mover.allocations or move.allocations
+        # The owner of its additional ports may be learnt later than its new node.
+        seen = resident.mover.allocations
+        ports = move.allocations if set(seen) <= set(move.allocations) else seen
         return replace(move, status=MoveStatus.DONE, allocations=ports)
     if server.node_id != move.from_node_id:
         return replace(move, status=MoveStatus.DROPPED, went_to=server.node_id)

@@ -21,6 +21,7 @@ from app.inventory.freshness import Freshness
 from app.inventory.health import forget_witnessed_failures
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
+from app.placement.sizes import Size
 from app.plans.refusals import RefusedPlan, count_plan_refusals
 from app.reservations import claim_storage, storage
 from app.reservations.changes import changes
@@ -30,6 +31,7 @@ from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, Risk, oldest_first, risk_to
 from app.reservations.prefetch import NeedsLocation, Prefetched
 from app.reservations.refusal_counts import Refused, count_refusals, refused_plan
+from app.reservations.refused_upgrades import note_refused
 from app.times import rfc3339
 
 SYSTEM = "roost"  # the actor of what no client asked for
@@ -51,6 +53,7 @@ class UnitOfWork:
         self._decisions: dict[str, dict[str, Any]] = {}
         self._new_receipts: list[Receipt] = []
         self.refused: Counter[Refused] = Counter()
+        self.refused_upgrades: dict[int, Size] = {}  # the totals, by server
         self._refused_plans: Counter[RefusedPlan] = Counter()
         self._failures: list[dict[str, Any]] = []
         self._working_nodes: set[int] = set()
@@ -270,6 +273,7 @@ class UnitOfWork:
         await claim_storage.delete_claims(connection, self._stored_claims)
         await forget_witnessed_failures(connection, self._working_nodes)
         await count_refusals(connection, self.refused, now)
+        await note_refused(connection, self.refused_upgrades, now)
         await count_plan_refusals(connection, self._refused_plans, now)
 
         new, inserts = [hold for hold in saved if hold.id in self._new], Inserts()

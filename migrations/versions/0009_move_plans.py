@@ -1,4 +1,4 @@
-"""Move plans, and what their claims need."""
+"""Move plans, what their claims need, and the upgrades that were refused."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -35,10 +35,19 @@ def upgrade() -> None:
         postgresql_where=sa.text("status = 'open'"),
     )
     op.create_index("move_plans_by_end", "move_plans", ["ended_at"])
+    op.create_table(
+        "refused_upgrades",
+        sa.Column("server_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("memory", "cpu", "disk")),
+        sa.Column("at", Time, nullable=False),
+        sa.PrimaryKeyConstraint("server_id", name="refused_upgrades_pkey"),
+    )
+    op.create_index("refused_upgrades_by_age", "refused_upgrades", ["at"])
 
 
 def downgrade() -> None:
     op.execute("DELETE FROM claims WHERE starts_with(owner, 'mp_')")
+    op.drop_table("refused_upgrades")
     op.drop_table("move_plans")
     op.drop_column("claims", "closes")
     op.drop_column("claims", "credit")

@@ -87,6 +87,16 @@ def remove_check_of_moves(patch):
     patch.setattr("app.moves.proposals.rehearse", lambda layout, steps, goal, host_id: steps)
 
 
+def remove_room_of_moves(patch):
+    """A move plan claims its ports, and no memory, CPU or disk."""
+    usage = Claim.usage
+
+    def uncharged(claim, policy):
+        return usage(claim._replace(size=None) if claim.owner.startswith("mp_") else claim, policy)
+
+    patch.setattr(Claim, "usage", uncharged)
+
+
 # What keeps paid orders from being lost: each entry is what to patch, and with what.
 PAID_ORDER_PROTECTIONS = {
     "failed installs": ("app.reservations.handover.FAILED_INSTALL", ()),

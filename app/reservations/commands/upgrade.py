@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from app.db.bulk import as_json
-from app.errors import InvalidState, PanelUnavailable, ServerNotFound
+from app.errors import InvalidState, NoCapacity, PanelUnavailable, ServerNotFound
 from app.inventory.queries import LocatedServer
 from app.placement.choice import refusal
 from app.placement.node import Node
@@ -140,7 +140,12 @@ def _require_room(work: UnitOfWork, claim: Claim) -> None:
     view = work.view(claim.location_id)
     if claim.charge(view.policy_for(claim.node_id)) != NOTHING:
         work.freshness.require_fresh()
-        require_room_on(view, claim)
+        try:
+            require_room_on(view, claim)
+        except NoCapacity:
+            if claim.server_id and claim.size:
+                work.refused_upgrades[claim.server_id] = claim.size
+            raise
 
 
 def require_room_on(view: LocationView, claim: Claim) -> None:
