@@ -13,6 +13,7 @@ from app.reservations.location_view import LocationView
 from app.reservations.service import Created
 from app.services import Services
 from app.stock.quotes import Question
+from app.stock.visibility import require_no_node
 
 
 async def hold(
@@ -69,7 +70,9 @@ async def questions_for(
     has_plans = any(quoted.plan for quoted in body.plans)
     catalogue = await roost.plans.catalogue() if has_plans else Catalogue()
     questions = []
-    for quoted in body.plans:
+    for number, quoted in enumerate(body.plans):
+        if audience.public:
+            require_no_node(quoted.labels, f"plans.{number}.labels")
         sold_in = views
         if quoted.plan:
             plan = catalogue.one(quoted.plan, audience)

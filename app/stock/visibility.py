@@ -1,12 +1,26 @@
-"""Which locations a caller may know of."""
+"""Which locations and nodes a caller may know of."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
-from app.errors import LocationNotFound
+from app.errors import InvalidRequest, LocationNotFound
 from app.inventory.freshness import Freshness
+from app.placement.request import label_set
 from app.placement.unsellable import Unsellable
 from app.reservations.location_view import LocationView
 from app.reservations.view_cache import ViewCache
+
+_PIN = re.compile(r"node:[0-9]+")
+
+
+def names_a_node(label: str) -> bool:
+    return any(map(_PIN.fullmatch, label_set([label])))
+
+
+def require_no_node(labels: Iterable[str], field: str) -> None:
+    """For the public, who could otherwise ask for each node's room in turn."""
+    if any(map(names_a_node, labels)):
+        raise InvalidRequest({field: "must not name a node, with a public key"})
 
 
 def is_private(view: LocationView) -> bool:

@@ -15,7 +15,7 @@ from app.errors import LocationNotFound, PanelUnavailable, PlanNotFound, Reserva
 from app.placement.availability import availability, has_capacity
 from app.plans.model import Audience
 from app.stock.quotes import Answer, answer
-from app.stock.visibility import visible_location, visible_locations
+from app.stock.visibility import require_no_node, visible_location, visible_locations
 from app.web.problems import problems
 
 router = APIRouter(prefix="/v1", tags=["Availability"], route_class=JsonRoute)
@@ -54,13 +54,16 @@ async def get_availability(
     roost: Roost,
 ) -> replies.Availability:
     """What can be sold here. It names no node, so it is safe to show to buyers."""
+    requested = query.to_requested()
+    if caller.is_public:
+        require_no_node(requested.labels, "labels")
     await wait_for_poll(roost, caller, fresh=query.fresh)
     view, freshness = await visible_location(roost.views, location, public=caller.is_public)
     freshness.require_fresh()
     fleet = view.fleet
     if query.exclude:
         fleet = view.fleet_without((await roost.search.one(query.exclude, caller)).id)
-    found = availability(fleet, query.to_requested().under(view.policy))
+    found = availability(fleet, requested.under(view.policy))
     return replies.Availability(
         location_id=view.location.id,
         has_capacity=found.has_capacity,

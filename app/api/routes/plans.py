@@ -1,5 +1,8 @@
 """A shop's plans."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import filterfalse
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Body, Path, Query
@@ -14,7 +17,7 @@ from app.errors import InvalidRequest, PanelUnavailable, PlanNotFound
 from app.plans import model
 from app.plans.model import Audience, PlanDocument
 from app.services import Services
-from app.stock.visibility import is_private
+from app.stock.visibility import is_private, names_a_node
 from app.values import Name
 from app.web.problems import problems
 
@@ -44,11 +47,20 @@ class Plan(PlanDocument):
     client: Name | None = None
 
     @classmethod
-    def of(cls, plan: model.Plan, hidden: frozenset[str] = frozenset()) -> Self:
-        named = zip(plan.document.locations, plan.location_ids, strict=True)
-        locations = tuple(name for name, location_id in named if location_id not in hidden)
-        own = {"locations": locations, "id": plan.id, "client": plan.client}
-        return cls.model_validate(dict(plan.document) | own)
+    def of(cls, plan: model.Plan) -> Self:
+        return cls.model_validate(dict(plan.document) | {"id": plan.id, "client": plan.client})
+
+    @classmethod
+    def for_the_public(cls, plan: model.Plan, private_ids: frozenset[str]) -> Self:
+        """Without its private locations, or the node that it is pinned to."""
+        document = plan.document
+        named = zip(document.locations, plan.location_ids, strict=True)
+        shown = {
+            "locations": tuple(name for name, its_id in named if its_id not in private_ids),
+            "labels": tuple(filterfalse(names_a_node, document.labels)),
+            "prefer_labels": tuple(filterfalse(names_a_node, document.prefer_labels)),
+        }
+        return cls.of(plan).model_copy(update=shown)
 
 
 class Plans(BaseModel):
@@ -65,9 +77,9 @@ async def list_plans(
     after = position_in("plans", query.cursor, field="cursor") if query.cursor else 0
     plans = (await roost.plans.catalogue()).seen_by(audience)
     rest = [plan for plan in plans if plan.number > after]
-    page, hidden = rest[: query.limit], await _hidden_locations(roost, audience)
+    page, shown = rest[: query.limit], await _as_shown_to(roost, audience)
     return Plans(
-        items=[Plan.of(plan, hidden) async for plan in paced(page)],
+        items=[shown(plan) async for plan in paced(page)],
         next_cursor=cursor_for("plans", page[-1].number) if len(rest) > len(page) else None,
     )
 
@@ -76,7 +88,8 @@ async def list_plans(
 async def get_plan(plan_id: PlanId, query: Whose, caller: CanBrowse, roost: Roost) -> Plan:
     audience = Audience.of(caller, query.client)
     plan = (await roost.plans.catalogue()).one(plan_id, audience)
-    return Plan.of(plan, await _hidden_locations(roost, audience))
+    shown = await _as_shown_to(roost, audience)
+    return shown(plan)
 
 
 @router.put("/plans/{id:path}", responses=problems(PanelUnavailable))
@@ -103,8 +116,9 @@ async def delete_plan(plan_id: PlanId, query: Whose, caller: CanReserve, roost: 
     await roost.plans.delete(client, plan_id, caller.client)
 
 
-async def _hidden_locations(roost: Services, audience: Audience) -> frozenset[str]:
+async def _as_shown_to(roost: Services, audience: Audience) -> Callable[[model.Plan], Plan]:
     if not audience.public:
-        return frozenset()
+        return Plan.of
     views, _ = await roost.views.all()
-    return frozenset(view.location.id for view in views if is_private(view))
+    private_ids = frozenset(view.location.id for view in views if is_private(view))
+    return partial(Plan.for_the_public, private_ids=private_ids)

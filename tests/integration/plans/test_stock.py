@@ -3,7 +3,7 @@
 from random import Random
 
 from app.stock import levels
-from tests.support.client import ok, refusal
+from tests.support.client import invalid_fields, ok, refusal
 from tests.support.plans import IRON, put_plan, stock
 from tests.support.random_fleets import random_ports
 
@@ -147,3 +147,20 @@ def test_stock_is_what_holds_then_get(panel, start):
         assert refusal(api.reserve(location=place, **orders[plan])) == (409, "no_capacity")
     assert len(set(shown.values())) > 3
     assert set(stock(api.store).values()) == {0}
+
+
+def test_the_public_neither_reads_nor_asks_for_a_pinned_node(api, caller, nodes):
+    pin, public = f" Node:{nodes['us'].id}", caller(api, "public")
+    put_plan(api.store, labels=[pin], prefer_labels=[pin, "fast"])
+
+    [plan] = ok(public.get("/v1/plans"))["items"]
+    assert (plan["labels"], plan["prefer_labels"]) == ([], ["fast"])
+    assert ok(public.get("/v1/plans/iron")) == plan
+    assert ok(api.store.get("/v1/plans/iron"))["labels"] == [pin]
+    assert stock(public) == {("iron", "eu"): 0, ("iron", "us"): 1}
+    ok(public.post("/v1/quotes", json={"plans": [{"plan": "iron"}]}))
+
+    quote = public.post("/v1/quotes", json={"plans": [IRON | {"labels": [pin]}]})
+    assert invalid_fields(quote) == ["plans.0.labels"]
+    room = public.get("/v1/locations/us/availability", params={"labels": f"fast,{pin}"})
+    assert invalid_fields(room) == ["labels"]
