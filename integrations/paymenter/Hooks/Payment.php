@@ -58,6 +58,9 @@ final class Payment
     {
         $this->reconciler->settleUnheld();
         $this->keeper->exclusively($sales, function () use ($sales): void {
+            foreach ($sales as $sale) {
+                $this->keeper->releaseIfOutdated($sale);
+            }
             $lapsed = $this->keeper->lapsed($sales);
             $this->keeper->holdAgain($lapsed);
             $this->allowTime($lapsed, $this->settings->holdSeconds);

@@ -96,7 +96,7 @@ final class Provisioning
             return $this->settings->covers($service->product) ? Sale::for($service) : null;
         }
 
-        return Sale::where('service_id', $service->id)->where('upgrade_id', '>', 0)->where('open', true)->get()
+        return Sale::where('service_id', $service->id)->where('upgrade_id', '>', 0)->get()
             ->first(fn (Sale $sale) => $sale->stage() === Stage::Paid);
     }
 
@@ -136,8 +136,11 @@ final class Provisioning
     private function isSafeWithoutRoost(Sale $sale): bool
     {
         $hold = $sale->hold();
+        if ($sale->isUpgrade()) {
+            return $hold?->isLive() || $hold?->status === 'fulfilled';
+        }
 
-        return $hold?->isLive() && $hold->externalId !== null && ($sale->isUpgrade() || $sale->spec()->matches($hold));
+        return $hold?->isLive() && $hold->externalId !== null && $sale->spec()->matches($hold);
     }
 
     private function onHeldPorts(object $order, Sale $sale): object

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Paymenter\Extensions\Others\Roost\Hooks;
 
 use App\Events\ServiceUpgrade\Updated;
+use App\Livewire\Services\Upgrade as UpgradePage;
 use App\Models\ServiceUpgrade;
 use Illuminate\Support\Facades\Event;
 use Paymenter\Extensions\Others\Roost\Orders\Holds;
@@ -12,6 +13,8 @@ use Paymenter\Extensions\Others\Roost\Orders\Reconciler;
 use Paymenter\Extensions\Others\Roost\Orders\Sale;
 use Paymenter\Extensions\Others\Roost\Orders\Spec;
 use Paymenter\Extensions\Others\Roost\Support\Apology;
+use Paymenter\Extensions\Others\Roost\Support\Attempt;
+use Paymenter\Extensions\Others\Roost\Support\Button;
 use Paymenter\Extensions\Others\Roost\Support\Settings;
 
 /** Holds an upgrade as it is ordered, inside a transaction of Paymenter's that a refusal undoes. */
@@ -26,6 +29,10 @@ final class Upgrades
 
     public function register(): void
     {
+        // Before that transaction, whose rollback would make the shop forget these holds.
+        Button::before(UpgradePage::class, 'doUpgrade', function (): void {
+            Attempt::to('hold earlier orders', $this->reconciler->settleUnheld(...));
+        });
         Event::listen(Updated::class, fn (Updated $event) => $this->changed($event->serviceUpgrade));
     }
 

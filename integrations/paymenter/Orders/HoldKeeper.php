@@ -17,6 +17,7 @@ final class HoldKeeper
 {
     private const LOCK_SECONDS = 90;
     private const CLOCK_SLACK_SECONDS = 5;
+    private const WITH_ROOM = ['pending', 'confirmed', 'fulfilled'];
 
     public function __construct(private readonly Client $roost, private readonly Holds $holds)
     {
@@ -53,6 +54,15 @@ final class HoldKeeper
         }
     }
 
+    /** Let an unpaid hold go if staff have since changed what the module will order. */
+    public function releaseIfOutdated(Sale $sale): void
+    {
+        $hold = $sale->hold();
+        if ($hold?->status === 'pending' && !$sale->isUpgrade() && !$sale->spec()->matches($hold)) {
+            $sale->remember($this->roost->act($hold, 'release'));
+        }
+    }
+
     /**
      * Those of these sales that have neither room nor a server.
      *
@@ -61,7 +71,7 @@ final class HoldKeeper
      */
     public function lapsed(array $sales): array
     {
-        $hasRoom = fn (Sale $sale) => in_array($this->reload($sale)?->status, ['pending', 'confirmed', 'fulfilled']);
+        $hasRoom = fn (Sale $sale) => in_array($this->reload($sale)?->status, self::WITH_ROOM, true);
 
         return collect($sales)->reject($hasRoom)->values()->all();
     }
@@ -109,13 +119,13 @@ final class HoldKeeper
     public function confirm(Sale $sale): Reservation
     {
         if (!$sale->isUpgrade()) {
-            $this->fitToOrder($sale);
-        } elseif (in_array($sale->hold()?->status, [null, 'cancelled'], true)) {
+            return $this->confirmOrder($sale);
+        }
+        if (in_array($sale->hold()?->status, [null, 'cancelled'], true)) {
             $this->holdAgain([$sale]);
         }
-        $id = $sale->isUpgrade() ? [] : ['external_id' => (string) $sale->service_id];
 
-        return $sale->remember($this->roost->act($sale->hold(), 'confirm', $id));
+        return $sale->remember($this->roost->act($sale->hold(), 'confirm'));
     }
 
     /** Try to get a hold out of danger, on another node or with other ports. */
@@ -145,30 +155,62 @@ final class HoldKeeper
         }
     }
 
-    /** See that a paid order has a hold, or a place in line, for the server as it would be ordered now. */
-    private function fitToOrder(Sale $sale): void
+    private function confirmOrder(Sale $sale): Reservation
+    {
+        if ($sale->hold()?->status === 'pending') {
+            $this->reportPayment($sale); // At once, so that it keeps its room even if the next step fails.
+        }
+        if (!$this->fitToOrder($sale)) {
+            $this->getInLine($sale);
+        }
+
+        return $this->reportPayment($sale);
+    }
+
+    /** Return whether the sale has its server, or room for it as it would be ordered now. */
+    private function fitToOrder(Sale $sale): bool
     {
         [$hold, $spec] = [$sale->hold(), $sale->spec()];
         if ($hold?->isLive() && $spec->allows($hold->fields['location_id'])) {
-            if (!$spec->matches($hold)) {
-                $sale->remember($this->roost->edit($hold, $spec->request()));
-            }
-        } elseif ($hold?->status !== 'fulfilled' || $hold->isFinal()) {
-            $this->getInLine($sale, $spec);
+            return $spec->matches($hold)
+                || $this->ifGranted($sale, fn () => $this->roost->edit($hold, $spec->request()));
+        }
+
+        return $hold?->status === 'fulfilled' && !$hold->isFinal();
+    }
+
+    /**
+     * See that a paid order has a hold to confirm, which Roost then places or keeps in line.
+     *
+     * A lapsed hold will do, and is best: it keeps its place, and no cap on unpaid holds can refuse it.
+     * But a line is for one location, and the product may allow another that has room.
+     */
+    private function getInLine(Sale $sale): void
+    {
+        [$hold, $spec] = [$sale->hold(), $sale->spec()];
+        $room = $this->holds->room([$spec])[0];
+        $willDo = in_array($hold?->status, ['expired', 'waiting'], true) && $spec->matches($hold);
+        if (!$willDo || (empty($room[$hold->fields['location_id']]) && array_filter($room))) {
+            $sale->remember($this->holds->forPaidServer($spec, $room, $sale->user_id));
         }
     }
 
-    private function getInLine(Sale $sale, Spec $spec): void
+    /**
+     * Confirm the sale's hold under its service's id, and first cancel any that it replaces.
+     *
+     * Those are looked up in Roost, so none is forgotten when a call fails or a process dies midway.
+     */
+    private function reportPayment(Sale $sale): Reservation
     {
         $hold = $sale->hold();
-        $isOpen = $hold && ($hold->isLive() || $hold->paid) && !$hold->isFinal();
-        // A place in line is for one location, and the product may allow another that has room.
-        if ($isOpen && $spec->matches($hold) && !array_filter($this->holds->room([$spec])[0])) {
-            return;
+        $id = ['external_id' => (string) $sale->service_id];
+        $ofService = $id + ['customer' => $sale->user_id];
+        foreach ($hold->externalId === null ? $this->roost->all('reservations', $ofService) : [] as $fields) {
+            if (($earlier = new Reservation($fields))->isAwaitingServer()) {
+                $this->roost->act($earlier, 'cancel', ['reason' => "replaced by {$hold->id}"]);
+            }
         }
-        $sale->remember($this->holds->forPaidServer($spec, $sale->user_id));
-        if ($isOpen) {
-            $this->roost->act($hold, 'cancel', ['reason' => "replaced by {$sale->hold()->id}"]);
-        }
+
+        return $sale->remember($this->roost->act($hold, 'confirm', $id));
     }
 }

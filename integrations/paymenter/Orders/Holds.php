@@ -71,10 +71,14 @@ final class Holds
         throw new Apology(count($specs) > 1 && min($left) > 0 ? 'not_enough' : 'sold_out', $scarcest->name);
     }
 
-    /** Hold a server that has been paid for. If there is no room, it waits in Roost's line. */
-    public function forPaidServer(Spec $spec, int $customer): Reservation
+    /**
+     * Hold a server that has been paid for. If there is no room, it waits in Roost's line.
+     *
+     * @param array<int|string, int> $room its item of `room()`
+     */
+    public function forPaidServer(Spec $spec, array $room, int $customer): Reservation
     {
-        $location = $this->roomiest($spec, $this->room([$spec])[0]);
+        $location = $this->roomiest($spec, $room);
 
         return $this->create([$this->item($spec, $location, $customer) + ['wait_seconds' => self::BRIEF_SECONDS]])[0];
     }

@@ -4,13 +4,13 @@ declare(strict_types=1);
 
 namespace Paymenter\Extensions\Others\Roost\Orders;
 
-use DomainException;
 use Illuminate\Support\Facades\DB;
 use Paymenter\Extensions\Others\Roost\Support\Apology;
 use Paymenter\Extensions\Others\Roost\Support\Attempt;
 use Roost\Client\Client;
 use Roost\Client\Refused;
 use Roost\Client\Unavailable;
+use Throwable;
 
 /**
  * Brings a sale's hold into line with where the sale stands in the shop.
@@ -45,10 +45,12 @@ final class Reconciler
      */
     public function settleUnheld(): void
     {
-        foreach (Sale::unheld()->get() as $sale) {
+        foreach (Sale::unheld() as $sale) {
             try {
                 $this->settleOrThrow($sale);
-            } catch (Refused | DomainException) {
+            } catch (Unavailable $away) {
+                throw $away;
+            } catch (Throwable) {
                 continue; // It must not stop other sales. The scheduled task tries again, and logs why.
             }
         }
@@ -56,7 +58,10 @@ final class Reconciler
 
     private function settleOrThrow(Sale $sale): void
     {
-        $this->keeper->exclusively([$sale], fn () => $sale->update(['open' => $this->advance($sale)]));
+        $this->keeper->exclusively(
+            [$sale],
+            fn () => $sale->update(['open' => $this->advance($sale) || $sale->hasFailedResize()]),
+        );
     }
 
     /** Return whether there will be more to do. */

@@ -7,7 +7,7 @@ namespace Paymenter\Extensions\Others\Roost\Orders;
 use App\Models\Invoice;
 use App\Models\Service;
 use App\Models\ServiceUpgrade;
-use Illuminate\Database\Eloquent\Builder;
+use Illuminate\Database\Eloquent\Collection;
 use Illuminate\Database\Eloquent\Model;
 use Illuminate\Database\Eloquent\Relations\BelongsTo;
 use Roost\Client\Reservation;
@@ -45,10 +45,15 @@ final class Sale extends Model
         );
     }
 
-    /** The new servers that were sold while Roost was away, and that it does not know of yet. */
-    public static function unheld(): Builder
+    /**
+     * The new servers that the shop has promised and Roost does not know of, because it was away.
+     *
+     * @return Collection<int, self>
+     */
+    public static function unheld(): Collection
     {
-        return self::where('open', true)->where('upgrade_id', 0)->whereNull('reservation')->orderBy('id');
+        return self::where('open', true)->where('upgrade_id', 0)->has('service')->orderBy('id')->get()
+            ->filter(fn (self $sale) => $sale->isPromisedButNotHeld());
     }
 
     public function service(): BelongsTo
@@ -106,7 +111,23 @@ final class Sale extends Model
 
     public function awaitsRetry(): bool
     {
-        return $this->open && ($this->retry_at ?? INF) <= time() && $this->hold()?->status === 'confirmed';
+        return $this->open && ($this->retry_at ?? INF) <= time()
+            && ($this->hold()?->status === 'confirmed' || $this->hasFailedResize());
+    }
+
+    /** Roost is done with an upgrade once nothing is left to grow, but the job may have more to change. */
+    public function hasFailedResize(): bool
+    {
+        return $this->isUpgrade() && $this->retry_at !== null
+            && $this->hold()?->status === 'fulfilled' && $this->stage() === Stage::Paid;
+    }
+
+    public function isPromisedButNotHeld(): bool
+    {
+        $hold = $this->hold();
+        $isHeld = $hold && ($hold->isLive() || $hold->paid || $hold->status === 'fulfilled');
+
+        return !$isHeld && ($this->due_at > time() || $this->stage() === Stage::Paid);
     }
 
     /** Paymenter records no refund. Staff cancel the service, or else its invoice. */

@@ -41,7 +41,7 @@ final class KnownStock
             $remaining[$item['plan']][$item['location_id']] = $item['remaining'];
         }
         $snapshot = new Snapshot($plans, array_intersect_key($remaining, $plans));
-        foreach (Sale::unheld()->has('service')->get() as $sale) {
+        foreach (Sale::unheld() as $sale) {
             Attempt::to("count service {$sale->service_id}", fn () => $snapshot->add('unheld', $sale->spec()));
         }
         $this->change(fn () => $snapshot);

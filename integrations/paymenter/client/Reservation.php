@@ -31,6 +31,12 @@ final class Reservation
         return $this->status === 'confirmed' || ($this->status === 'pending' && $this->expiresAt > time());
     }
 
+    /** Whether it keeps room, or a paid place in line, for a server that is yet to be made. */
+    public function isAwaitingServer(): bool
+    {
+        return $this->fields['kind'] === 'create' && ($this->isLive() || ($this->paid && $this->status === 'expired'));
+    }
+
     /** Whether it was refunded, or has had its server. One whose install fails can still come back. */
     public function isFinal(): bool
     {

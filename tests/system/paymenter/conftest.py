@@ -10,6 +10,7 @@ from benchmarks.ports import free_port
 from tests.support.client import http_client
 from tests.support.processes import is_listening, missing_program, outside_program
 from tests.support.replica import eventually
+from tests.system.paymenter.relay import Relay
 from tests.system.paymenter.shop import STANDINS, Shop
 
 
@@ -65,6 +66,14 @@ def iron(shop):
 @pytest.fixture
 def away(closed_port):
     return f"http://127.0.0.1:{closed_port}"
+
+
+@pytest.fixture
+def relay(shop, api):
+    """Stands between the shop and Roost, as a proxy does."""
+    with Relay(api.url) as relay:
+        shop.point_at(relay.url)
+        yield relay
 
 
 @pytest.fixture

@@ -83,6 +83,19 @@ def test_a_late_buyer_pays_only_within_the_last_known_stock(shop, api, away, tim
     assert [told(shop.pay, order.invoice) for order in (first, second)] == [None, UNAVAILABLE]
 
 
+def test_money_that_came_meanwhile_goes_before_a_new_order(shop, api, away, time_passes):
+    gold = shop.product("Gold", memory="3072")
+    late = shop.order(gold)
+    time_passes()
+    shop.add(gold, buyer=2)
+    shop.point_at(away)
+    shop.do("receive", invoice=late.invoice)
+
+    shop.point_at(api.url)
+
+    assert told(shop.checkout, 2) == "Sorry, Gold is sold out."
+
+
 def test_a_server_that_staff_made_meanwhile_is_not_held_again(shop, iron, api, panel, nodes, away):
     shop.point_at(away)
     shop.buy(iron)
@@ -106,3 +119,28 @@ def test_a_page_waits_for_a_silent_roost_only_once(shop, iron):
 
     assert shop.log.count("timed out") == 1
     assert shop.log.count("The time to wait for Roost is used up.") == 3
+
+
+def test_a_reply_that_is_not_roosts_never_reaches_a_buyer(shop, iron, relay):
+    order = shop.order(iron)
+    shop.add(iron)
+    relay.replies[""] = (200, '{"maintenance": true}')
+
+    assert shop.do("browse") == {"Iron": 4}
+    assert told(shop.add, iron) == told(shop.checkout) == UNAVAILABLE
+    assert told(shop.pay, order.invoice) == UNAVAILABLE
+
+
+def test_a_broken_product_gets_an_apology_and_stops_no_other(shop, iron, api, away):
+    other = shop.product("Other")
+    shop.do("schedule")
+    shop.point_at(away)
+    shop.buy(iron)
+    shop.add(iron)
+    shop.set("Product", iron, port_array="{")
+    assert told(shop.checkout) == UNAVAILABLE
+
+    shop.sql("DELETE FROM products WHERE id = ?", iron)
+    shop.point_at(api.url)
+    shop.order(other, buyer=2)
+    assert [hold["customer"] for hold in api.reservations()] == ["2"]

@@ -12,6 +12,11 @@ def statuses(api):
     return [hold["status"] for hold in reversed(api.reservations(customer="1"))]
 
 
+def paid_holds(api):
+    holds = api.reservations(customer="1")
+    return [hold for hold in holds if hold["paid_at"] and hold["status"] != "cancelled"]
+
+
 def fill(api):
     return [api.hold(memory=memory) for memory in (3072, 2048)]
 
@@ -98,7 +103,35 @@ def test_a_paid_order_in_line_takes_room_in_another_location(shop, iron, api, pa
     shop.catch_up()
 
     assert panel.find_server("1").node_id == elsewhere.id
-    assert statuses(api) == ["expired", "cancelled", "confirmed"]
+    assert statuses(api) == ["cancelled", "confirmed"]
+
+
+def test_a_replaced_hold_is_cancelled_whichever_call_fails(shop, iron, api, panel, relay):
+    order = shop.order(iron)
+    shop.pay(order.invoice)
+    us = panel.add_location("us")
+    elsewhere = panel.add_node(location=us)
+    api.sync()
+    shop.insert("properties", service_id=order.service, key="location", value=str(us.id))
+
+    relay.replies["/cancel"] = (502, "Bad Gateway")
+    shop.do("work")
+    relay.replies.clear()
+    shop.catch_up()
+
+    assert statuses(api) == ["cancelled", "confirmed"]
+    assert panel.find_server("1").node_id == elsewhere.id
+
+
+def test_a_cap_on_unpaid_holds_does_not_keep_a_paid_order_out(shop, iron, api, time_passes):
+    api.policy(max_pending_per_customer=1)
+    late = shop.order(iron)
+    time_passes()
+    shop.order(iron)
+
+    shop.do("receive", invoice=late.invoice)
+
+    assert statuses(api) == ["confirmed", "pending"]
 
 
 def test_money_that_comes_after_a_cancellation_still_gets_a_server(shop, iron, panel):
@@ -148,7 +181,7 @@ def test_the_hold_follows_what_staff_edit_after_checkout(shop, iron, api, panel)
     order = shop.order(iron)
     shop.set("Product", iron, memory="3072")
 
-    shop.pay(order.invoice)
+    shop.do("receive", invoice=order.invoice)
 
     assert [(hold["memory"], hold["status"]) for hold in api.reservations()] == [
         (3072, "confirmed")
@@ -161,3 +194,35 @@ def test_the_hold_follows_what_staff_edit_after_checkout(shop, iron, api, panel)
     shop.do("work")
     assert panel.find_server("1").node_id == elsewhere.id
     assert statuses(api) == ["cancelled", "confirmed"]
+
+
+def test_a_buyer_does_not_pay_for_a_product_that_has_outgrown_its_hold(shop, iron, api):
+    order = shop.order(iron)
+    shop.set("Product", iron, memory="4096")
+
+    assert told(shop.pay, order.invoice) == SOLD_OUT
+
+    shop.do("receive", invoice=order.invoice)
+    assert [(hold["memory"], hold["shortfall"]) for hold in paid_holds(api)] == [
+        (4096, "no_capacity")
+    ]
+
+
+def test_a_paid_order_that_has_outgrown_its_hold_waits_in_line(shop, iron, api):
+    order = shop.order(iron)
+    shop.set("Product", iron, memory="4096")
+
+    shop.do("receive", invoice=order.invoice)
+
+    assert [(hold["memory"], hold["shortfall"]) for hold in paid_holds(api)] == [
+        (4096, "no_capacity")
+    ]
+
+
+def test_a_paid_order_keeps_its_room_while_its_product_is_broken(shop, iron, api):
+    order = shop.order(iron)
+    shop.set("Product", iron, port_array="{")
+
+    shop.do("receive", invoice=order.invoice)
+
+    assert statuses(api) == ["confirmed"]

@@ -81,3 +81,31 @@ def test_while_roost_is_away_a_server_can_only_shrink(shop, server, gold, away):
     shop.upgrade(1, shop.product("Wood", memory="512"), free=True)
     shop.do("work")
     assert server.memory == 512
+
+
+@pytest.mark.parametrize("memory", [512, 2048])
+def test_a_resize_that_failed_is_tried_again(shop, server, api, panel, memory):
+    shop.upgrade(1, shop.product("Other", memory=str(memory)), free=True)
+    rights = panel.keys[panel.key].write
+    taken = set(rights)
+    rights.clear()
+    shop.do("work")
+    assert (server.memory, len(shop.failed_jobs)) == (1024, 1)
+
+    rights.update(taken)
+    shop.catch_up()
+
+    assert (server.memory, shop.failed_jobs) == (memory, [])
+    api.sync()
+    shop.catch_up()
+    assert shop.sql("SELECT open FROM roost_sales") == [(0,), (0,)]
+
+
+def test_an_order_sold_while_roost_was_away_comes_before_an_upgrade(
+    shop, iron, server, gold, api, away
+):
+    shop.point_at(away)
+    shop.buy(iron, buyer=2)
+    shop.point_at(api.url)
+
+    assert told(shop.upgrade, 1, gold) == NO_ROOM

@@ -10,6 +10,7 @@ use App\Exceptions\DisplayException;
 use App\Helpers\ExtensionHelper;
 use App\Livewire\Cart;
 use App\Livewire\Invoices\Show;
+use App\Livewire\Services\Upgrade;
 use App\Models;
 use Illuminate\Queue\Events\JobFailed;
 use Illuminate\Queue\Events\JobProcessing;
@@ -83,17 +84,9 @@ final class Actions
 
     public function upgrade(int $service, int $product, bool $free = false, bool $breaks = false): ?int
     {
-        return DB::transaction(function () use ($service, $product, $free, $breaks): ?int {
-            $upgrade = Models\ServiceUpgrade::create(['service_id' => $service, 'product_id' => $product]);
-            if ($free) {
-                Show::complete($upgrade);
-            } else {
-                $upgrade->update(['invoice_id' => Models\Invoice::create()->id]);
-                $upgrade->invoice->items()->make()->reference()->associate($upgrade)->save();
-            }
+        $page = new Upgrade(['service_id' => $service, 'product_id' => $product], $free, $breaks);
 
-            return $breaks ? throw new DisplayException('Paymenter gave up.') : $upgrade->invoice_id;
-        });
+        return $this->press($page, 'doUpgrade');
     }
 
     public function mark(string $model, int $id, string $status): void

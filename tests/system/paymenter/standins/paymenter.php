@@ -209,6 +209,36 @@ namespace App\Livewire {
     }
 }
 
+namespace App\Livewire\Services {
+    use App\Exceptions\DisplayException;
+    use App\Livewire\Invoices\Show;
+    use App\Models\Invoice;
+    use App\Models\ServiceUpgrade;
+    use Illuminate\Support\Facades\DB;
+
+    final class Upgrade extends \App\Livewire\Component
+    {
+        public function __construct(private array $upgrade, private bool $free, private bool $breaks)
+        {
+        }
+
+        public function doUpgrade(): ?int
+        {
+            return DB::transaction(function (): ?int {
+                $upgrade = ServiceUpgrade::create($this->upgrade);
+                if ($this->free) {
+                    Show::complete($upgrade);
+                } else {
+                    $upgrade->update(['invoice_id' => Invoice::create()->id]);
+                    $upgrade->invoice->items()->make()->reference()->associate($upgrade)->save();
+                }
+
+                return $this->breaks ? throw new DisplayException('Paymenter gave up.') : $upgrade->invoice_id;
+            });
+        }
+    }
+}
+
 namespace App\Livewire\Invoices {
     use App\Jobs\Server\CreateJob;
     use App\Jobs\Server\UpgradeJob;
