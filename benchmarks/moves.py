@@ -24,14 +24,14 @@ SALE_SECONDS = 0.02  # between sales
 
 
 def build(panel: SimulatedPanel, nodes: int, *, odd_sizes: bool) -> dict[str, dict[str, Any]]:
-    """Fill the panel with nodes that have 2 to 12 GiB free, and return a goal of each kind."""
+    """Fill the panel with nodes that have 2 to 14 GiB free, and return a goal of each kind."""
     random = Random(nodes)
     for _ in range(nodes):
         sizes = [
             random.randrange(1024, 10240) if odd_sizes else random.choice(SIZES)
             for _ in range(SERVERS_A_NODE)
         ]
-        memory = sum(sizes) + random.randint(2, 12) * 1024
+        memory = sum(sizes) + random.randint(2, 14) * 1024
         node = panel.add_node(memory=memory, disk=4_000_000, ports=2 * SERVERS_A_NODE)
         for size in sizes:
             server = panel.add_server(node, memory=size, disk=size * 5)

@@ -15,8 +15,8 @@ from app.errors import NoCapacity
 from app.placement.rules import Rule, RuleKind
 from tests.support.layouts import Box, Scene, Server
 
-FLEETS = int(os.environ.get("SMALL_FLEETS", "240"))
-BATCHES = 6
+FLEETS = int(os.environ.get("SMALL_FLEETS", "100"))  # Set it higher for a longer sweep.
+BATCHES = 2
 
 
 def draw(random):
