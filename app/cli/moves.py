@@ -36,7 +36,7 @@ commands = typer.Typer(
     no_args_is_help=True,
 )
 
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Hold the room without asking.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Hold the room without asking.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show the moves.")]
 Days = Annotated[int, typer.Option(min=1, max=LONGEST_LIFE.days, help="How long to hold the room.")]
 PlanId = Annotated[str, typer.Argument(metavar="PLAN", callback=scrubbed)]
