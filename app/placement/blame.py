@@ -42,5 +42,5 @@ def _nearest_miss(filtered: FilterResult) -> tuple[int, list[str]] | None:
         return None
     stopped = np.array(list(filtered.turned_away.values()))[:, candidates]
     stops = stopped.sum(axis=0)
-    blamed = stopped[:, stops == stops.min()].any(axis=1)
+    blamed = map(np.any, stopped[:, stops == stops.min()])
     return int(stops.min()), list(compress(filtered.turned_away, blamed))
