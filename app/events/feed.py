@@ -104,7 +104,9 @@ class Feed:
         await self.number_new_events()
         column, before = events.c, before or _PAST_EVERY_POSITION
         query = select(*EVENT_COLUMNS).where(column.position < before)
-        wanted = ((column.actor, actor), (column.type, event_type))
+        wanted = [(column.actor, actor), (column.type, event_type)]
+        if event_type and not event_type.startswith("reservation."):
+            wanted.reverse()  # Such a type is rarer than any busy actor, so its index is followed.
         if given := [(key, value) for key, value in wanted if value is not None]:
             query = _preceding(*given[0], before).where(*(key == value for key, value in given[1:]))
         async with self._database.autocommit() as connection:

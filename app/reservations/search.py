@@ -119,7 +119,9 @@ def _exact_matches(text: str) -> list[ColumnElement[bool]]:
         matches.append(_column.server_id == int(bare))
     # Postgres lowers only ASCII letters in the C locale, so the others are tried in each case.
     spellings = {text, bare, text.lower(), text.upper(), text.title(), text.capitalize()}
-    return [*matches, _CUSTOMER.in_(map(func.lower, sorted(spellings)))]
+    distinct = {each.encode().lower(): each for each in sorted(spellings)}
+    # One condition for each, since only then does the index give its rows newest first.
+    return [*matches, *(func.lower(each) == _CUSTOMER for each in distinct.values())]
 
 
 def _has_part(text: str) -> ColumnElement[bool]:

@@ -117,6 +117,9 @@ def _pages(old_id: str, count: int) -> Iterator[tuple[str, str]]:
         "customer": "reseller c-700 nobody",
         "external_id": "order-2000 nothing",
         "plan": "nothing",
+        "shortfall": "true false",
+        "since": "2000-01-01 2999-01-01",
+        "until": "2000-01-01",
         "cursor": cursor_for("reservations", count // 2),
         "client=gateway&status=cancelled&location": "us tiny",
         "client=former&status=pending&node_id": "400",
@@ -132,6 +135,8 @@ def _pages(old_id: str, count: int) -> Iterator[tuple[str, str]]:
         halfway,
         "type=reservation.created",
         "type=nothing",
+        "actor=rare",
+        "actor=nobody",
         f"type=reservation.cancelled&after={cursor_for('events', 2 * count)}",
         f"reservation_id={old_id}",
         "reservation_id=nothing&type=reservation.created",
@@ -139,7 +144,15 @@ def _pages(old_id: str, count: int) -> Iterator[tuple[str, str]]:
         yield "The event feed", f"/v1/admin/events?{query}"
     for path in ("/metrics", "/v1/admin/alerts", "/v1/admin/forecast"):
         yield "Metrics, alerts, forecast", path
-    searches = ("order-2000", "reseller", old_id[:12], "inv/", "nothing", "zz&status=cancelled")
+    searches = (
+        "order-2000",
+        "reseller",
+        old_id[:12],
+        "inv/",
+        "2000",
+        "nothing",
+        "zz&status=cancelled",
+    )
     for page in (
         "",
         "locations/us?period=90d",
@@ -147,6 +160,11 @@ def _pages(old_id: str, count: int) -> Iterator[tuple[str, str]]:
         "explain?location=eu&memory=1&external_id=order-2000",
         "reservations",
         f"reservations/{old_id}",
+        *(
+            f"activity?{query}"
+            for query in ("", "actor=former", "actor=nobody", "type=key.created")
+        ),
+        "activity?actor=shop&type=policy.changed",
         *(f"reservations?q={text}" for text in searches),
     ):
         yield "The dashboard", f"/dashboard/{page}"

@@ -55,7 +55,7 @@ def test_nodes_are_paged_filtered_and_drawn_to_scale(panel, start, visitor):
     admin = visitor(api)
 
     def listed(**query):
-        return re.findall(r"<h3>\s*rack-(\d+)", admin.page("/locations/eu", **query))
+        return re.findall(r"<h3>\s*<a [^>]+>rack-(\d+)", admin.page("/locations/eu", **query))
 
     assert (len(listed()), len(listed(page=2)), len(listed(page=99))) == (25, 5, 5)
     assert listed(show="not_selling") == ["3"]
