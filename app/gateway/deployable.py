@@ -11,6 +11,7 @@ from app.inventory.freshness import Freshness
 from app.placement.choice import no_capacity
 from app.placement.filtering import FilterResult
 from app.placement.node import Node
+from app.placement.port_options import MOST_PORTS
 from app.placement.ranking import Ranking
 from app.placement.request import PlacementRequest, label_set
 from app.placement.sizes import RESOURCES, Size
@@ -78,13 +79,14 @@ class NodeSearch:
     ) -> dict[int, Node]:
         """A buyer's own hold may hide the last slot, or the last ports. They are shown as free."""
         nodes: dict[int, Node] = {}
-        for hold in view.holds.values():
-            node = nodes.get(hold.node_id) or view.node(hold.node_id)
-            is_alike = hold.is_waiting_for(self.size) and not view.has_call(hold)
-            if node and node.id in among and is_alike:
-                listed = fitting.get(node.id)
-                if listed is None or listed.ports.free_count < len(hold.allocations):
-                    nodes[node.id] = node.releasing(view.usage_of(hold))
+        for node in (node for node in view.fleet if node.id in among):
+            free_ports = node.ports.free_count if node.id in fitting else -1
+            if free_ports >= MOST_PORTS:  # No hold can have more.
+                continue
+            for hold in view.holds_on(node.id):
+                is_alike = hold.is_waiting_for(self.size) and not view.has_call(hold)
+                if is_alike and free_ports < len(hold.allocations):
+                    nodes[node.id] = nodes.get(node.id, node).releasing(view.usage_of(hold))
         return nodes
 
     def _for_an_egg(self, view: LocationView, among: Collection[int]) -> dict[int, Node]:

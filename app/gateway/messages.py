@@ -100,10 +100,14 @@ class Reply:
         return {name.partition(".")[0] for name in self._invalid_fields} == {"allocation"}
 
     def refused_among(self, sent: Sequence[Allocation]) -> list[Allocation]:
-        """Those of an order's ports, the primary one first, that the panel objects to."""
+        """Those of an order's ports, the primary one first, that the panel objects to.
+
+        If it names none by its place, any may be at fault.
+        """
         names = ["allocation.default", *(f"allocation.additional.{n}" for n in range(len(sent)))]
         refused = self._invalid_fields
-        return [port for port, name in zip(sent, names, strict=False) if name in refused]
+        named = [port for port, name in zip(sent, names, strict=False) if name in refused]
+        return named or list(sent)
 
     @property
     def _invalid_fields(self) -> set[str]:

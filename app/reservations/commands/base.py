@@ -8,6 +8,7 @@ from typing import Any
 from app.keys.roles import Caller
 from app.placement.choice import place
 from app.placement.filtering import FilterResult
+from app.reservations.matching import Match, match
 from app.reservations.model import Reservation, Shortfall
 from app.reservations.prefetch import Needs
 from app.reservations.transfers import refitting_transfer
@@ -36,6 +37,17 @@ class ChangeCommand(ABC):
 
     @abstractmethod
     def change(self, work: UnitOfWork, hold: Reservation) -> Reservation: ...
+
+
+def server_for(work: UnitOfWork, hold: Reservation, named: Reservation, *, has_room: bool) -> Match:
+    """Find the server of a hold that is becoming `named`. It may have come before the id did.
+
+    A hold whose server the gateway is making waits for the panel's answer, which may take it back.
+    """
+    keeps_its_id = named.external_key == hold.external_key
+    if has_room and keeps_its_id and work.view(hold.location_id).has_call(hold):
+        return Match(mismatched_server_id=hold.mismatched_server_id)
+    return match(work.prefetched, named, has_room=has_room)
 
 
 def placed_again(

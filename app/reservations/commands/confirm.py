@@ -22,11 +22,11 @@ from app.reservations.commands.base import (
     breaks_a_rule,
     placed_again,
     renames,
+    server_for,
 )
 from app.reservations.commands.checks import require_own_external_id
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import following, fulfil, fulfil_if_grown
-from app.reservations.matching import match
 from app.reservations.model import Kind, Reservation, Risk, Shortfall, Status
 from app.reservations.prefetch import Needs
 from app.reservations.refusal_counts import causes_of
@@ -54,8 +54,7 @@ class Confirm(ChangeCommand, ForPaidOrder):
         if renames(hold, self.external_id):
             paid = replace(paid, external_id=self.external_id)
         if hold.kind is Kind.CREATE and hold.status is not Status.FULFILLED:
-            # The server may have come before the id did.
-            found, mismatched = match(work.prefetched, paid, has_room=hold.is_live)
+            found, mismatched = server_for(work, hold, paid, has_room=hold.is_live)
             paid = replace(paid, mismatched_server_id=mismatched)
         elif hold.status is Status.EXPIRED and (
             now := work.prefetched.server(hold.present_server_id)

@@ -10,7 +10,7 @@ from app.errors import InvalidRequest, NoCapacity, PanelUnavailable, TooManyHold
 from app.placement.port_options import Ports
 from app.placement.ports import Allocation, PortRequest
 from app.placement.request import RequestedServer
-from app.reservations.commands.base import ChangeCommand, breaks_a_rule, placed_again
+from app.reservations.commands.base import ChangeCommand, breaks_a_rule, placed_again, server_for
 from app.reservations.commands.checks import (
     require_live,
     require_no_hoarding,
@@ -19,7 +19,6 @@ from app.reservations.commands.checks import (
 from app.reservations.commands.turn import at_the_back, take_turn
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import fulfil, fulfil_if_grown
-from app.reservations.matching import match
 from app.reservations.model import Asked, Kind, Reservation, Risk, Shortfall, Status
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
@@ -52,8 +51,7 @@ class Edit(ChangeCommand):
         if hold.kind is Kind.UPGRADE:
             return self._edit_upgrade(work, hold, edited)
 
-        # The server may have come before the id did.
-        found, mismatched = match(work.prefetched, edited, has_room=True)
+        found, mismatched = server_for(work, hold, edited, has_room=True)
         if found:
             return fulfil(work, edited, found, self.caller.client, after="changed")
         edited, decision = replace(edited, mismatched_server_id=mismatched), None

@@ -201,3 +201,20 @@ def test_an_order_does_not_look_at_the_other_holds(panel, gateway, monkeypatch):
     billing.created()
 
     assert 0 < len(assessed) < 15
+
+
+def test_a_shops_call_hands_no_hold_to_a_server_that_the_panel_may_take_back(panel, gateway):
+    node = panel.add_node(memory=8192)
+    api, billing = gateway()
+    hold = api.paid_hold(memory=8192)
+    node.wings = Wings(delay=1.5, unreachable=True)
+
+    with ThreadPoolExecutor() as threads:
+        threads.submit(billing.create, memory=1024)
+        eventually(lambda: panel.servers)
+        api.poll()
+        ok(api.confirm(hold))
+        ok(api.edit(hold, metadata={}))
+        assert limited_by(api.reserve()) == ["memory"]
+
+    assert (api.get(hold), api.memory_on(node)) == (hold, (0, 8192))
