@@ -10,7 +10,10 @@ import structlog
 
 from app.errors import TryLater
 
-REST_AFTER_FAILURE = 1.0  # seconds
+FIRST_REST, LONGEST_REST = 0.5, 5.0  # seconds before a job that has failed runs again
+STEADY_SECONDS = 10  # for which an endless job must run before it counts as well again
+PATIENCE_SECONDS = 60  # for a job that is only told to try later
+LONGEST_RUN_SECONDS = 600
 LONGEST_TURN = 0.002  # seconds
 
 T = TypeVar("T")
@@ -27,25 +30,74 @@ class Job(NamedTuple):
     interruptible: bool = False  # A shutdown waits for a run of any other to end.
 
 
-@asynccontextmanager
-async def running(jobs: Iterable[Job]) -> AsyncIterator[None]:
-    """Run the jobs for the length of the block. One that fails is logged, and runs again."""
-    tasks = [asyncio.create_task(_repeat(job), name=job.name) for job in jobs]
-    try:
-        yield
-    finally:
-        await _cancel(tasks)
+class JobRunner:
+    """Runs jobs, restarts whichever fails, and knows which are not doing their work."""
 
+    def __init__(self) -> None:
+        self._loops: list[_Loop] = []
 
-async def _repeat(job: Job) -> None:
-    while True:
-        await asyncio.sleep(job.interval)
+    @asynccontextmanager
+    async def running(self, jobs: Iterable[Job]) -> AsyncIterator[None]:
+        self._loops = [_Loop(job) for job in jobs]
+        tasks = [asyncio.create_task(loop.repeat(), name=loop.job.name) for loop in self._loops]
         try:
-            await (job.run() if job.interruptible else to_the_end(job.run()))
-        except Exception as error:
-            if not isinstance(error, TryLater):  # The sync reports an outage.
-                log.exception("A background job failed.", job=job.name)
-            await asyncio.sleep(0 if job.interval else REST_AFTER_FAILURE)
+            yield
+        finally:
+            await _cancel(tasks)
+
+    def troubles(self) -> dict[str, str | None]:
+        """For each job, what is wrong with it, as the rest of a sentence; or None."""
+        return {loop.job.name: loop.trouble() for loop in self._loops}
+
+
+class _Loop:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._began_at: float | None = None  # of the run that is under way
+        self._failure: type[BaseException] | None = None  # of the last run
+        self._failing_since = 0.0
+
+    async def repeat(self) -> None:
+        task, rest = asyncio.current_task(), FIRST_REST
+        while True:
+            await asyncio.sleep(rest if self._failure else self.job.interval)
+            self._began_at = time.monotonic()
+            try:
+                await (self.job.run() if self.job.interruptible else to_the_end(self.job.run()))
+                self._failure = None
+            # Something that the job awaited may have been cancelled, rather than the job itself.
+            except (Exception, asyncio.CancelledError) as error:
+                if task and task.cancelling():
+                    raise asyncio.CancelledError from error
+                rest = min(2 * rest, LONGEST_REST) if self._is_failing() else FIRST_REST
+                rest = min(rest, self.job.interval or rest)
+                self._note(error)
+            self._began_at = None
+
+    def trouble(self) -> str | None:
+        if not self.job.interruptible and self._running_for() > LONGEST_RUN_SECONDS:
+            return f"has been stuck for {self._running_for() // 60:.0f} minutes"
+        if not self._failure or not self._is_failing():
+            return None
+        is_waiting = issubclass(self._failure, TryLater)
+        if is_waiting and time.monotonic() - self._failing_since < PATIENCE_SECONDS:
+            return None
+        return f"fails with {self._failure.__name__}, and is being restarted"
+
+    def _running_for(self) -> float:
+        return 0 if self._began_at is None else time.monotonic() - self._began_at
+
+    def _is_failing(self) -> bool:
+        has_recovered = self.job.interruptible and self._running_for() > STEADY_SECONDS
+        return self._failure is not None and not has_recovered
+
+    def _note(self, error: BaseException) -> None:
+        is_new = not self._is_failing() or type(error) is not self._failure
+        if is_new:
+            self._failing_since = time.monotonic()
+        if is_new and not isinstance(error, TryLater):  # The sync reports an outage.
+            log.exception("A background job failed, and will be restarted.", job=self.job.name)
+        self._failure = type(error)
 
 
 async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from app.errors import MOST_REASONS, FieldConflict
-from app.values import empty_list_as_object, scrubbed
+from app.values import BLANK, empty_list_as_object, scrubbed
 
 _REASONS = {
     "missing": "is required",
@@ -32,11 +32,38 @@ class Document(BaseModel):
         value = empty_list_as_object(value)
         if isinstance(value, dict):
             value = {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
+        return cls._validated(value, validate)
+
+    @classmethod
+    def _validated(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
         try:
             return validate(value)
         except ValidationError as error:
+            if isinstance(value, dict) and (meant := cls._as_meant(value, error)) != value:
+                return cls._validated(meant, validate)
             reworded = [cls._reword(failure) for failure in error.errors()[:MOST_REASONS]]
             raise ValidationError.from_exception_data(cls.__name__, reworded) from None
+
+    @classmethod
+    def _as_meant(cls, given: dict[str, Any], error: ValidationError) -> dict[str, Any]:
+        """Mend what was refused but can mean only one thing. Good input never pays for this.
+
+        That is a choice in other letter case or with spaces, and optional text that is blank, as a
+        form sends it. A blank number stays refused, since its default may be "unlimited". So does
+        a blank `external_id`, since without one a hold would never be matched with its server.
+        """
+        meant = dict(given)
+        for failure in error.errors():
+            name = str(failure["loc"][0]) if failure["loc"] else ""
+            if name == "external_id" or name not in cls.model_fields:
+                continue
+            if not isinstance(text := meant.get(name), str):
+                continue
+            if failure["type"] in ("literal_error", "enum"):
+                meant[name] = text.strip().lower()
+            elif cls.model_fields[name].default is None and _is_blank(failure):
+                del meant[name]
+        return meant
 
     @classmethod
     def _reword(cls, failure: Mapping[str, Any]) -> InitErrorDetails:
@@ -65,6 +92,10 @@ def reasons_by_field(failures: Iterable[Mapping[str, Any]], *, skip: int = 0) ->
 def _path(failure: Mapping[str, Any]) -> tuple[int | str, ...]:
     cause = failure.get("ctx", {}).get("error")
     return (*failure["loc"], *([cause.field] if isinstance(cause, FieldConflict) else []))
+
+
+def _is_blank(failure: Mapping[str, Any]) -> bool:
+    return failure["type"] == "string_too_short" or BLANK in failure["msg"]
 
 
 def _reason(failure: Mapping[str, Any]) -> str:

@@ -1,12 +1,17 @@
-"""Checking `.env`, whose library skips a line that it cannot parse."""
+"""Reading `.env` as Compose and a shell do.
+
+Its library would skip a line that it cannot parse, expand `${NAME}` even in single quotes, and
+put nothing in place of a name that is not set. Each of those could silently change a setting.
+"""
 
 import io
 import json
+import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
+from dotenv.variables import Variable, parse_variables
 
 from app.errors import SetupError
 
@@ -17,20 +22,13 @@ _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _SWALLOWED_SETTING = re.compile(r"[\r\n]\s*(export\s+)?ROOST_\w+\s*=", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class EnvFile:
-    encoding: str
-    names: list[str]
-
-
-def read_env_file() -> EnvFile:
-    """The names that `.env` sets. An error gives a line's number but never its text."""
+def read_env_file() -> dict[str, str]:
+    """What `.env` sets. An error gives a line's number but never its text."""
     # A folder of that name is usually a virtual environment.
     is_there = ENV_FILE.is_file() or (ENV_FILE.is_symlink() and not ENV_FILE.exists())
     try:
         content = ENV_FILE.read_bytes() if is_there else b""
-        encoding = json.detect_encoding(content)
-        text = content.decode(encoding)
+        text = content.decode(json.detect_encoding(content))
     except OSError as error:
         raise SetupError(
             f"Cannot read .env ({error.strerror}): run Roost as the user who owns it."
@@ -42,7 +40,26 @@ def read_env_file() -> EnvFile:
         raise SetupError(
             f"Cannot read {_place_of(binding)}: write it as NAME=VALUE, and close any quote."
         )
-    return EnvFile(encoding, [binding.key for binding in bindings if binding.key])
+    values: dict[str, str] = {}
+    for binding in bindings:
+        if binding.key:
+            values[binding.key] = _value_of(binding, {**os.environ, **values})
+    return values
+
+
+def _value_of(binding: Binding, known: dict[str, str]) -> str:
+    value = binding.value or ""
+    if binding.original.string.partition("=")[2].lstrip().startswith("'"):
+        return value
+    parts = list(parse_variables(value))
+    variables = [part for part in parts if isinstance(part, Variable) and part.default is None]
+    is_setting = str(binding.key).upper().startswith("ROOST_")
+    if is_setting and any(variable.name not in known for variable in variables):
+        raise SetupError(
+            f"Cannot read {_place_of(binding)}: its ${{…}} names a variable that is not set. "
+            "If that is part of the value, put the value in single quotes."
+        )
+    return "".join(part.resolve(known) for part in parts)
 
 
 def _is_malformed(binding: Binding) -> bool:

@@ -128,6 +128,10 @@ class RuleConflict(Refusal):
     status, code, title = 409, "rule_conflict", "The strict rules could not all be kept"
 
 
+class CursorLost(Refusal):
+    status, code, title = 410, "cursor_lost", "Events that were read have been lost"
+
+
 class PolicyChanged(Refusal):
     status, code, title = 412, "policy_changed", "The policy has changed since it was read"
 

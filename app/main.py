@@ -7,7 +7,7 @@ from functools import partial
 from fastapi import FastAPI
 
 from app.api.application import build_api
-from app.background import Job, running
+from app.background import Job
 from app.dashboard.routes import mount
 from app.db.engine import Database
 from app.events import outbox
@@ -17,7 +17,7 @@ from app.gateway.observer import Observer
 from app.gateway.routes import ROOTS as GATEWAY_ROOTS
 from app.gateway.routes import Gateway, gateway_routes, refusal_as_the_panels
 from app.gateway.upstream import Upstream
-from app.monitoring import alerts
+from app.monitoring import alerts, health
 from app.monitoring.history import take_samples
 from app.monitoring.retention import prune, tidy
 from app.monitoring.rollup import roll_up
@@ -46,6 +46,7 @@ def _jobs(services: Services, settings: Settings, receivers: list[outbox.Channel
     yield Job("samples", partial(take_samples, database, views), 60)
     yield Job("roll-up", partial(roll_up, database), 60)
     yield Job("refusals", writer.refusals.write, 1)
+    yield Job("health", services.health.share, health.SHARE_SECONDS)
     yield Job("tidy", partial(tidy, database), 30)
     yield Job("prune", partial(prune, database), 600)
     if settings.sweep_interval:
@@ -66,7 +67,10 @@ def create_app(settings: Settings, database_url: str, *, demo: bool = False) -> 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         try:
-            async with channels(settings) as found, running(_jobs(services, settings, found)):
+            async with (
+                channels(settings) as receivers,
+                services.health.jobs.running(_jobs(services, settings, receivers)),
+            ):
                 yield
         finally:
             await services.provisioning.open_calls.close()

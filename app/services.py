@@ -5,6 +5,7 @@ from app.db.engine import Database
 from app.events.feed import Feed
 from app.keys.keyring import Keyring
 from app.keys.rate_limit import RateLimiter
+from app.monitoring.health import Health
 from app.monitoring.metrics import Metrics
 from app.moves.service import MoveService
 from app.plans.store import PlanStore
@@ -33,7 +34,8 @@ class Services:
         self.search = Search(database)
         self.refresh = RefreshRequests(database)
         self.provisioning = ProvisioningService(database, self.views, self.writer, self.refresh)
-        self.metrics = Metrics(database, self.views)
+        self.health = Health(database, settings.max_staleness)
+        self.metrics = Metrics(database, self.views, self.health)
         self.writer.on_commit = self.metrics.count_work
         self.writer.refusals.on_refusal = self.metrics.count_refusal
         self.feed = Feed(database)

@@ -3,23 +3,35 @@
 import base64
 import ipaddress
 import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import limits
-from pydantic import AnyHttpUrl, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AnyHttpUrl,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from rapidfuzz.distance import DamerauLevenshtein
 
+from app.database_url import DatabaseUrl
 from app.documents import suggestion
-from app.env_file import ENV_FILE, EnvFile, read_env_file
+from app.env_file import read_env_file
 from app.errors import SetupError
 from app.panel_headers import read_headers
 
 PREFIX = "ROOST_"
 SHORTEST_KEY = 24
 _MAKE_A_SECRET = "make one with `echo whsec_$(openssl rand -base64 32)`"
+_QUOTED = re.compile(r"""\A(['"])(.*)\1\Z""", re.DOTALL)
 
 Seconds = Annotated[float, Field(gt=0, le=10**7, allow_inf_nan=False)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
@@ -58,8 +70,13 @@ class Settings(BaseSettings):
     def load(cls, **overrides: Any) -> Self:
         env_file = read_env_file()
         _refuse_misspelt_names(env_file)
+        given: dict[str, Any] = {
+            name.upper().removeprefix(PREFIX).lower(): value
+            for name, value in (*env_file.items(), *os.environ.items())
+            if name.upper() in _NAMES and value.strip()
+        }
         try:
-            settings = cls(_env_file=ENV_FILE, _env_file_encoding=env_file.encoding, **overrides)
+            settings = cls(**given | overrides)
         except ValidationError as error:
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
@@ -81,6 +98,12 @@ class Settings(BaseSettings):
             found.append(
                 "ROOST_MAX_STALENESS is not above ROOST_SYNC_INTERVAL, "
                 "so sales will stop between polls."
+            )
+        url = self.database_url and DatabaseUrl.parse(self.database_url.get_secret_value())
+        if url and url.wants_channel_binding and url.options["sslmode"] != "verify-full":
+            found.append(
+                "Roost cannot do the channel_binding that ROOST_DATABASE_URL asks for. It uses "
+                "TLS; add sslrootcert=system to have it verify the server too."
             )
         return found
 
@@ -106,6 +129,21 @@ class Settings(BaseSettings):
     def headers_for_panel(self) -> dict[str, str]:
         """`ROOST_PANEL_HEADERS`, for the panel at `ROOST_PANEL_URL` and nobody else."""
         return {name: value.get_secret_value() for name, value in self.panel_headers.items()}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_meant(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Drop spaces around a value, and the quotes that `docker run --env-file` leaves on it."""
+        bare = {
+            name: _QUOTED.sub(r"\2", value.strip()) if isinstance(value, str) else value
+            for name, value in given.items()
+        }
+        return {name: value for name, value in bare.items() if value != ""}
+
+    @field_validator("gateway", mode="before")
+    @classmethod
+    def _any_case(cls, mode: object) -> object:
+        return mode.lower() if isinstance(mode, str) else mode
 
     @field_validator("panel_url", "panel_public_url")
     @classmethod
@@ -141,10 +179,8 @@ class Settings(BaseSettings):
     def _postgres_url(cls, url: SecretStr | None) -> SecretStr | None:
         if url is None:
             return None
-        scheme, separator, rest = url.get_secret_value().strip().partition("://")
-        if not separator or scheme.partition("+")[0] not in ("postgresql", "postgres"):
-            raise ValueError("must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE")
-        return SecretStr(f"postgresql://{rest}")
+        DatabaseUrl.parse(url.get_secret_value())
+        return SecretStr(f"postgresql://{url.get_secret_value().partition('://')[2]}")
 
     @field_validator("panel_key", "admin_key", "store_key")
     @classmethod
@@ -211,11 +247,11 @@ class Settings(BaseSettings):
 _NAMES = [PREFIX + name.upper() for name in Settings.model_fields]
 
 
-def _unknown_names(env_file: EnvFile) -> list[str]:
-    return sorted({name.upper() for name in (*os.environ, *env_file.names)}.difference(_NAMES))
+def _unknown_names(env_file: Iterable[str]) -> list[str]:
+    return sorted({name.upper() for name in (*os.environ, *env_file)}.difference(_NAMES))
 
 
-def _refuse_misspelt_names(env_file: EnvFile) -> None:
+def _refuse_misspelt_names(env_file: Iterable[str]) -> None:
     """Running without the setting that was meant could sell paid room again, so a typo is fatal.
 
     Names further off, such as the ROOST_PORT that Kubernetes adds, are somebody else's.
@@ -241,6 +277,8 @@ def _plain_address(text: str) -> str | None:
 
 def _origin(text: str) -> str:
     origin = _plain_address(text)
-    if origin is None or AnyHttpUrl(origin).path != "/":
-        raise ValueError(f"must list origins like https://shop.example.com, not {text!r}")
+    if origin is None or AnyHttpUrl(origin).path != "/" or "*" in origin.replace("://*.", "", 1):
+        raise ValueError(
+            f"must list origins like https://example.com or https://*.example.com, not {text!r}"
+        )
     return origin

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from app.errors import InvalidRequest, MalformedRequest
+from app.syntax_hints import hint_for_json
 
 LARGEST_DOCUMENT = 2**20  # bytes
 DEEPEST_NESTING = 32
@@ -32,7 +33,9 @@ def parse_json(text: str) -> Any:
             text, parse_int=_integer, parse_constant=_refuse_constant, object_pairs_hook=_object
         )
     except json.JSONDecodeError as error:
-        raise MalformedRequest(f"This is not JSON: {error}.") from None
+        hint = hint_for_json(text, error.pos)
+        cause = f"at line {error.lineno}, column {error.colno}, {hint}" if hint else error
+        raise MalformedRequest(f"This is not JSON: {cause}.") from None
 
 
 def check_json_limits(text: str) -> None:

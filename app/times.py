@@ -1,6 +1,8 @@
 """Times as Roost groups and writes them. Every one is in UTC."""
 
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 
 def hour_of(moment: datetime) -> datetime:
@@ -9,3 +11,12 @@ def hour_of(moment: datetime) -> datetime:
 
 def rfc3339(moment: datetime) -> str:
     return moment.isoformat().replace("+00:00", "Z")
+
+
+def seconds_to_wait(retry_after: str) -> float | None:
+    """Read a `Retry-After` header, which is a number or a date. None if it is neither."""
+    with suppress(ValueError, OverflowError):
+        return max(0, float(int(retry_after)))
+    with suppress(ValueError, TypeError, OverflowError):
+        return max(0, (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds())
+    return None

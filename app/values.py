@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 MAX_AMOUNT = 2**31 - 1
 MAX_ID = 2**53
 LARGEST_OBJECT = 16 * 1024  # bytes of free-form JSON
+BLANK = "must not be blank"
 
 _DIGITS = re.compile(r"\s*(-?[0-9]{1,30})(?:\.0+)?\s*")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -74,7 +75,7 @@ def text_or_number(value: object) -> str:
 
 def not_blank(text: str) -> str:
     if not text.strip():
-        raise ValueError("must not be blank")
+        raise ValueError(BLANK)
     return text
 
 
@@ -97,5 +98,7 @@ Amount = Annotated[int, Field(ge=0, le=MAX_AMOUNT), Whole]
 PositiveAmount = Annotated[int, Field(ge=1, le=MAX_AMOUNT), Whole]
 Id = Annotated[int, Field(ge=1, le=MAX_ID), Whole]
 Name = Annotated[str, Field(min_length=1, max_length=191), Textual, AfterValidator(not_blank)]
+Trimmed = BeforeValidator(lambda value: text_or_number(value).strip())
+LocationName = Annotated[str, Field(min_length=1, max_length=255), Trimmed]
 Labels = Annotated[tuple[Name, ...], Field(max_length=100)]
 JsonObject = Annotated[dict[str, Any], Table, AfterValidator(storable_json)]

@@ -8,7 +8,19 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No replica of Roost answers with its database. Checkouts are failing.
+          summary: No replica of Roost answers with a database that takes writes. Checkouts fail.
+      - alert: RoostDatabaseProblem
+        expr: max by (cause) (roost_problem{cause=~"database_.+"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Roost cannot use its database ({{ $labels.cause }}). Run `roost doctor`."
+      - alert: RoostJobFailing
+        expr: min by (name) (roost_job_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Roost's job {{ $labels.name }} is not doing its work. See its log."
       - alert: RoostMirrorStale
         expr: max(roost_mirror_stale) == 1
         for: 1m
@@ -16,12 +28,26 @@ groups:
         annotations:
           summary: Roost cannot read the panel, so it sells nothing. Run `roost doctor`.
       - alert: RoostPaidWithoutServer
-        expr: max by (type) (roost_alerts{type=~"shortfall|stuck|gateway_refused"}) > 0
+        expr: >-
+          max by (type)
+          (roost_alerts{type=~"shortfall|order_mismatch|install_failed|stuck|gateway_refused"}) > 0
         labels: {severity: critical}
         annotations:
           summary: "Somebody has paid and has no server ({{ $labels.type }}). See the dashboard."
+      - alert: RoostNodeInTrouble
+        expr: max by (type) (roost_alerts{type=~"node_.+"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A node needs attention ({{ $labels.type }}). The dashboard names it."
+      - alert: RoostLocationSellsNothing
+        expr: max by (location) (roost_sold_out) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No node of location {{ $labels.location }} can take a server. Run `roost doctor`."
       - alert: RoostLocationNearlyFull
-        expr: max by (location, resource) (1 - roost_available / roost_limit) > 0.9
+        expr: max by (location, resource) (roost_full_ratio) > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:

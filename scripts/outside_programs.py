@@ -85,6 +85,7 @@ PROGRAMS = {
     "phpmd": from_debian("phpmd", check="phpmd --version"),
     "laravel": LARAVEL,
     "curl": from_debian("curl", check="curl --version"),
+    "openssl": from_debian("openssl", check="openssl version"),
     "php-cgi": from_debian("php-cgi", check="php-cgi --version"),
     "nginx": server("nginx", "-v"),
     "caddy": server("caddy", "version"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.background import paced
 from app.db.engine import Database, among, now
 from app.db.tables import IS_LIVE, nodes, reservations, rules
 from app.errors import NodeNotFound, RuleConflict, RuleNotFound
@@ -12,8 +13,15 @@ from app.events.feed import Event, record
 from app.inventory.locations import lock_locations
 from app.inventory.queries import locate_servers
 from app.placement.conflicts import conflicts
-from app.placement.rules import UNCONSTRAINED, Constraints, MemberNodes, Rule, RuleBook
-from app.policy.rules import RuleDocument, delete_rule, read_rules, rules_reaching, save_rule
+from app.placement.rules import UNCONSTRAINED, Constraints, MemberNodes, Rule, RuleBook, Seating
+from app.policy.rules import (
+    RuleDocument,
+    delete_rule,
+    read_rules,
+    require_within_limits,
+    rules_reaching,
+    save_rule,
+)
 from app.reconcile.apply import mirror_transaction
 from app.reservations import storage
 from app.reservations.line_watch import reconsider_lines
@@ -39,10 +47,11 @@ class RuleService:
             # So that every hold comes wholly before the rule, or sees it.
             await lock_locations(connection, None)
             await save_rule(connection, rule_id, rule)
-            await _require_satisfiable(connection, rule_id, rule)
+            linked = await rules_reaching(connection, rule.member_keys)
+            await _require_satisfiable(connection, rule_id, rule, linked)
             await _record(connection, actor, rule_id, rule)
             await reconsider_lines(connection)
-            [status] = await _statuses(connection, {rule_id: rule})
+            [status] = await _statuses(connection, {rule_id: rule}, linked)
         return status
 
     async def delete(self, rule_id: str, actor: str) -> None:
@@ -81,34 +90,32 @@ class RuleService:
 
 
 async def _require_satisfiable(
-    connection: AsyncConnection, rule_id: str, rule: RuleDocument
+    connection: AsyncConnection, rule_id: str, rule: RuleDocument, linked: list[Rule]
 ) -> None:
     if not rule.enabled:
         return
+    require_within_limits(linked)
     node_ids = set(await connection.scalars(select(nodes.c.id)))
     if unknown := [node.id for node in rule.nodes if node.id not in node_ids]:
         raise NodeNotFound(f"The panel had no node {unknown[0]} when it was last read.")
     # Others may already conflict, since a node can be deleted. That is no fault of this rule.
-    found = [
-        conflict
-        for conflict in conflicts(await rules_reaching(connection, rule.member_keys), node_ids)
-        if rule_id in conflict.rule_ids
-    ]
+    found = [each for each in conflicts(linked, node_ids) if rule_id in each.rule_ids]
     if found:
         rule_ids = sorted({key for conflict in found for key in conflict.rule_ids})
         raise RuleConflict(found[0].detail, conflicts=rule_ids)
 
 
 async def _statuses(
-    connection: AsyncConnection, stored: dict[str, RuleDocument]
+    connection: AsyncConnection, stored: dict[str, RuleDocument], linked: list[Rule] | None = None
 ) -> list[RuleStatus]:
-    members = {key for rule in stored.values() for key in rule.member_keys}
-    reaching = await rules_reaching(connection, members)
-    book, member_nodes = RuleBook(reaching), await _member_nodes(connection, reaching)
-    enabled = {rule.id: rule for rule in reaching}
+    if linked is None:
+        members = {key async for rule in paced(stored.values()) for key in rule.member_keys}
+        linked = await rules_reaching(connection, members)
+    book, seating = RuleBook(linked), Seating(await _member_nodes(connection, linked))
+    enabled = {rule.id: rule for rule in linked}
     statuses = []
-    for rule_id, rule in stored.items():
-        against = book.violations(enabled[rule_id], member_nodes) if rule.enabled else set()
+    async for rule_id, rule in paced(stored.items()):
+        against = book.violations(enabled[rule_id], seating) if rule.enabled else set()
         violations = [member for member in rule.members if external_key(member) in against]
         statuses.append(RuleStatus(rule_id, rule, violations))
     return statuses

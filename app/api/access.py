@@ -1,18 +1,29 @@
 """The dependencies that routes declare: the services, and a key with the right role."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
+from starlette.datastructures import Headers
 
-from app.errors import Forbidden, Unauthenticated
+from app.errors import Busy, DatabaseUnavailable, Forbidden, Unauthenticated
 from app.keys.roles import Caller, Role
 from app.services import Services
+
+LOOKUP_SECONDS = 3
 
 
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
     return services
+
+
+def bearer_key(headers: Headers) -> str:
+    """The key that a request carries, or else an empty one."""
+    scheme, key = get_authorization_scheme_param(headers.get("authorization"))
+    return key.strip() if scheme.lower() == "bearer" else ""
 
 
 class KeyCheck(HTTPBearer):
@@ -47,10 +58,28 @@ class KeyCheck(HTTPBearer):
         return caller
 
 
+class KeyCheckDespiteOutage(KeyCheck):
+    """While keys cannot be looked up, this takes one that was good when it was last used.
+
+    It is for the metrics, which must be able to say what is wrong with the database.
+    """
+
+    async def _authenticate(self, request: Request) -> Caller:
+        last_known = (await _services(request)).keyring.last_known(bearer_key(request.headers))
+        try:
+            async with asyncio.timeout(LOOKUP_SECONDS if last_known else None):
+                return await super()._authenticate(request)
+        except (DatabaseUnavailable, Busy, TimeoutError):
+            if last_known is None:
+                raise
+            return last_known
+
+
 Roost = Annotated[Services, Depends(_services)]
 CanBrowse = Annotated[Caller, Depends(KeyCheck(*Role))]
 CanReserve = Annotated[Caller, Depends(KeyCheck(Role.STORE, Role.ADMIN))]
 CanWatch = Annotated[Caller, Depends(KeyCheck(Role.VIEWER, Role.ADMIN))]
+CanScrape = Annotated[Caller, Depends(KeyCheckDespiteOutage(Role.VIEWER, Role.ADMIN))]
 CanAdminister = Annotated[Caller, Depends(KeyCheck(Role.ADMIN))]
 
 

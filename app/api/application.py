@@ -9,7 +9,10 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
+from starlette.datastructures import Headers
+from starlette.types import Scope
 
+from app.api.access import bearer_key
 from app.api.routes import (
     admin,
     availability,
@@ -24,13 +27,15 @@ from app.api.routes import (
     servers,
     stock,
 )
+from app.keys.roles import Role
 from app.services import Services
 from app.web.admission import Admission, TrafficClasses
-from app.web.cors import OpenToAnySite
+from app.web.cors import OpenToAnySite, pattern_of_subdomains
 from app.web.problems import Problem, answer_errors_as_problems, render
 from app.web.tracing import Tracing
 
 BROWSING = ("/v1/locations", "/v1/quotes", "/v1/plans", stock.STOCK_PATH, stock.WIDGET_PATH)
+STATIC_FILES = ("/docs", "/openapi.json", "/static-offline-docs", "/dashboard/static")
 EXPOSED_HEADERS = ("ETag", "Idempotent-Replayed", "Retry-After", "Roost-Role", "X-Request-Id")
 DESCRIPTION = """
 Hold room on a Pterodactyl or Pelican node during checkout, and count every sale exactly once.
@@ -64,13 +69,20 @@ def build_api(
         app.router.routes += router.routes  # `include_router` would match each request twice.
     answer_errors_as_problems(app)
     _describe_problems(app)
-    app.add_middleware(Admission, classes={**other_traffic, BROWSING: render, ("",): render})
+
+    def role_of(scope: Scope) -> Role | None:
+        caller = services.keyring.last_known(bearer_key(Headers(scope=scope)))
+        return caller.role if caller else None
+
+    classes = {STATIC_FILES: render, **other_traffic, BROWSING: render, ("",): render}
+    app.add_middleware(Admission, classes=classes, kind_of_caller=role_of)
     if cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=cors_origins,
+            allow_origin_regex=pattern_of_subdomains(cors_origins),
             allow_methods=["GET", "POST", "PATCH", "PUT", "DELETE"],
-            allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-Match"],
+            allow_headers=["*"],
             expose_headers=EXPOSED_HEADERS,
         )
     else:  # So that the widget works as soon as it is pasted into a page.
@@ -92,6 +104,9 @@ def _describe_problems(app: FastAPI) -> None:
     def openapi() -> dict[str, Any]:
         document = generate()
         document["components"]["schemas"].update(schemas["$defs"])
+        # Generators name a class by its title, which a model's input and output would share.
+        for name, schema in document["components"]["schemas"].items():
+            schema["title"] = name.replace("-", "")
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

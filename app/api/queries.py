@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from app.api.requests import LocationName, ServerSelector
+from app.api.requests import ServerSelector
 from app.db.paging import position_in
 from app.documents import Document
 from app.errors import FieldConflict
@@ -24,13 +24,14 @@ from app.placement.request import RequestedServer
 from app.placement.sizes import Size
 from app.reservations.model import Risk, Status
 from app.reservations.search import Filters
-from app.values import Amount, Id, Name, PositiveAmount, Whole, scrubbed
+from app.values import Amount, Id, LocationName, Name, PositiveAmount, Whole, scrubbed
 
 # Characters that Postgres cannot store are replaced, so that such a path is a 404 and not a 422.
 LocationPath = Annotated[
     str,
     Path(description="A location's id or short name.", examples=["eu"]),
     AfterValidator(scrubbed),
+    AfterValidator(str.strip),
 ]
 ReservationPath = Annotated[str, Path(alias="id"), AfterValidator(scrubbed)]
 

@@ -32,6 +32,7 @@ from app.values import (
     Id,
     JsonObject,
     Labels,
+    LocationName,
     Name,
     PositiveAmount,
     Textual,
@@ -55,7 +56,6 @@ def _timestamp(value: object) -> datetime:
 
 Ttl = Annotated[int, Field(ge=1, le=int(LONGEST_LIFE.total_seconds())), Whole]
 Timestamp = Annotated[datetime, BeforeValidator(_timestamp)]
-LocationName = Annotated[str, Field(min_length=1, max_length=255), Textual]
 DEFAULT_TTL_SECONDS = int(DEFAULT_TTL.total_seconds())
 
 

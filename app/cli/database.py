@@ -1,8 +1,6 @@
 """Finding the database for a command, and saying what is wrong when it cannot be used."""
 
 import asyncio
-import socket
-import ssl
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
@@ -11,13 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-import asyncpg
 import structlog
 
 from app.db.embedded import cluster_exists, default_data_dir, embedded_cluster
 from app.db.engine import Database
 from app.db.migrate import migrate, stored_revision
-from app.errors import DatabaseUnavailable, SetupError
+from app.db.outages import Outage
+from app.errors import SetupError
 from app.settings import Settings
 from app.sync.panel_identity import refuse_another_panels_database
 
@@ -57,8 +55,8 @@ def located_database(settings: Settings, *, create: bool = False) -> Iterator[st
             if run_on(url, stored_revision) is None and not create:
                 raise NoDatabase(settings)
             yield url
-        except DatabaseUnavailable as error:
-            raise SetupError(_diagnosis(error.__cause__)) from None
+        except Outage as outage:
+            raise SetupError(outage.diagnosis) from None
 
 
 @contextmanager
@@ -140,30 +138,3 @@ def run_on(url: str, work: Callable[[Database], Awaitable[T]]) -> T:
             await database.close()
 
     return asyncio.run(run())
-
-
-def _diagnosis(cause: BaseException | None) -> str:
-    """The driver's own message is left out where it could quote the URL, and so its password."""
-    match cause:
-        case asyncpg.InvalidCatalogNameError():
-            return "The database in ROOST_DATABASE_URL does not exist: create it with `createdb`."
-        case asyncpg.InvalidAuthorizationSpecificationError():
-            return (
-                "Postgres refuses the login in ROOST_DATABASE_URL: "
-                "check its user and password, and the server's pg_hba.conf."
-            )
-        case asyncpg.TooManyConnectionsError():
-            return "The server in ROOST_DATABASE_URL is full: raise its max_connections."
-        case ssl.SSLError() | ConnectionError() if "SSL" in str(cause):
-            return "TLS to the database failed: check sslmode in ROOST_DATABASE_URL."
-        case socket.gaierror():
-            return "The host in ROOST_DATABASE_URL is not known: check its spelling."
-        case ValueError() | OverflowError() | asyncpg.UndefinedObjectError():
-            return (
-                "ROOST_DATABASE_URL is not valid: write postgresql://USER:PASSWORD@HOST:5432/"
-                "DATABASE?sslmode=MODE, with special characters percent-encoded."
-            )
-    return (
-        "Cannot reach the database: check the host and port in ROOST_DATABASE_URL, "
-        "and that Postgres is running."
-    )

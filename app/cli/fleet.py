@@ -17,6 +17,7 @@ from app.errors import SetupError
 from app.inventory.freshness import Freshness, read_panel_state
 from app.monitoring.doctor import Finding, examine_fleet, examine_panel
 from app.monitoring.node_health import examine_nodes
+from app.monitoring.service_checks import examine_service
 from app.placement.for_sale import NodeForSale, for_sale
 from app.placement.sizes import RESOURCES
 from app.reservations.location_view import LocationView
@@ -46,15 +47,10 @@ def doctor(
     findings = asyncio.run(panel_findings())
     readable = all(each.status != "failed" for each in findings if each.check != "gateway")
     try:
-        views, freshness, problem = current_fleet(settings, may_read=readable)
-        findings.insert(0, Finding("database", "ok", "It answers, and its schema is current."))
-        if problem and readable:
-            findings.append(Finding("mirror", "failed", f"The last read failed. {problem}"))
-        if freshness.stale:
-            findings.append(Finding("mirror", "failed", "It is stale, so nothing is being sold."))
-        if freshness.as_of:
-            findings += examine_fleet(views)
-            findings += run_with_database(settings, partial(examine_nodes, settings=settings))
+        of_database, *others = run_with_database(
+            settings, partial(_examine_stored, settings=settings, panel_answers=readable)
+        )
+        findings = [of_database, *findings, *others]
     except SetupError as error:
         findings.insert(0, Finding("database", "failed", str(error)))
 
@@ -69,6 +65,23 @@ def doctor(
                 )
             )
     raise typer.Exit(0 if healthy else 1)
+
+
+async def _examine_stored(
+    database: Database, settings: Settings, *, panel_answers: bool
+) -> list[Finding]:
+    findings = await examine_service(database, settings)
+    if findings[0].status == "failed":
+        return findings
+    views, freshness, problem = await _read_fleet(database, settings, may_read=panel_answers)
+    if problem and panel_answers:
+        findings.append(Finding("mirror", "failed", f"The last read failed. {problem}"))
+    if freshness.stale:
+        findings.append(Finding("mirror", "failed", "It is stale, so nothing is being sold."))
+    if freshness.as_of:
+        findings += examine_fleet(views)
+        findings += await examine_nodes(database, settings=settings)
+    return findings
 
 
 def capacity(as_json: AsJson = False) -> None:
@@ -123,19 +136,21 @@ def current_fleet(
     settings: Settings, *, may_read: bool
 ) -> tuple[list[LocationView], Freshness, str | None]:
     """The mirror, read afresh unless a server is keeping it current, and why a read failed."""
+    return run_with_database(settings, partial(_read_fleet, settings=settings, may_read=may_read))
 
-    async def look(database: Database) -> tuple[list[LocationView], Freshness, str | None]:
-        views = ViewCache(database, settings.max_staleness)
-        async with database.autocommit() as connection:
-            served = await connection.scalar(select(sync_lease.c.expires_at > CLOCK))
-            problem = (await read_panel_state(connection)).problem
-        if may_read and (not served or (await views.all())[1].stale):
-            try:
-                await require_own_panel(database, settings)
-                await sync_once(database, Writer(database, views), settings, progress=show_progress)
-                problem = None
-            except SetupError as error:
-                problem = str(error)
-        return *await views.all(), problem
 
-    return run_with_database(settings, look)
+async def _read_fleet(
+    database: Database, settings: Settings, *, may_read: bool
+) -> tuple[list[LocationView], Freshness, str | None]:
+    views = ViewCache(database, settings.max_staleness)
+    async with database.autocommit() as connection:
+        served = await connection.scalar(select(sync_lease.c.expires_at > CLOCK))
+        problem = (await read_panel_state(connection)).problem
+    if may_read and (not served or (await views.all())[1].stale):
+        try:
+            await require_own_panel(database, settings)
+            await sync_once(database, Writer(database, views), settings, progress=show_progress)
+            problem = None
+        except SetupError as error:
+            problem = str(error)
+    return *await views.all(), problem

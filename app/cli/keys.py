@@ -18,7 +18,7 @@ commands = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=T
 
 @commands.command()
 def create(
-    role: Annotated[Role, typer.Option(help="What the key may do.")],
+    role: Annotated[Role, typer.Option(help="What the key may do.", case_sensitive=False)],
     client: Annotated[str, typer.Option(help="Keys with one client name share its reservations.")],
 ) -> None:
     """Make a key and print it. It cannot be shown again."""

@@ -8,7 +8,8 @@ import typer
 from app.errors import SetupError
 from app.events.feed import Event
 from app.events.notifications import TEST
-from app.events.outbox import Channel, Undelivered
+from app.events.outbox import Channel
+from app.events.receivers import Undelivered
 from app.settings import Settings
 
 commands = typer.Typer(help="Try the receivers of alerts and events.", no_args_is_help=True)
@@ -34,7 +35,7 @@ async def _try_each(settings: Settings) -> dict[str, str | None]:
 
     async def attempt(channel: Channel) -> tuple[str, str | None]:
         try:
-            await channel.send(event)
+            await channel.send(event, ())
         except Undelivered as failure:
             return channel.label, str(failure)
         return channel.label, None

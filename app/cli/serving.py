@@ -8,6 +8,7 @@ Uvicorn's own supervisor is not used, for three reasons. It can run only its own
 import gc
 import multiprocessing.connection
 import os
+import resource
 import signal
 import socket
 import sys
@@ -33,14 +34,16 @@ from app.web.shutdown import GracefulServer
 BACKLOG = 2048
 RESTART_SECONDS = 1
 SHUTDOWN_SECONDS = READ_SECONDS + WRITE_SECONDS + 20  # enough for a call through the gateway
+UNREAD_SECONDS = 30  # after which a caller who reads nothing of a reply is disconnected
+MOST_OPEN_FILES = 65_536
+IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 log = structlog.get_logger()
 
 
 def bind(host: str, port: int) -> socket.socket:
     """Return a listening socket. Call it before any slow set-up, so that early callers wait."""
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener = _new_listener(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         listener.bind((host, port))
         listener.listen(BACKLOG)  # Until then, a second process could bind it too.
@@ -50,6 +53,14 @@ def bind(host: str, port: int) -> socket.socket:
         raise SetupError(
             f"Cannot listen on {host}:{port} ({reason}): choose another --port or --host."
         ) from None
+    return listener
+
+
+def _new_listener(family: socket.AddressFamily) -> socket.socket:
+    listener = socket.socket(family)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if sys.platform == "linux":  # Each connection inherits it.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_SECONDS * 1000)
     return listener
 
 
@@ -110,8 +121,7 @@ def _worker_listeners(first: socket.socket, count: int) -> list[socket.socket]:
     first.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     listeners = [first]
     for _ in range(count - 1):
-        listeners.append(another := socket.socket(first.family))
-        another.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listeners.append(another := _new_listener(first.family))
         another.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         another.bind(first.getsockname())
         another.listen(BACKLOG)
@@ -139,6 +149,13 @@ def _supervise(workers: list[_Worker]) -> None:
             process.join()
 
 
+def _allow_many_connections() -> None:
+    """The usual limit of 1,024 open files could be used up by callers who have no key."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS has a lower limit than it reports.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_OPEN_FILES)), hard))
+
+
 def serve(
     settings: Settings,
     database_url: str,
@@ -150,10 +167,12 @@ def serve(
     for warning in settings.warnings():
         log.warning(warning)
     log.info(f"Roost is serving at {address_of(listener)}")
+    _allow_many_connections()
     worker = _Worker(settings, database_url, listener, demo)
     if workers == 1:
         worker.run()
         return
-    with tempfile.TemporaryDirectory(prefix="roost-metrics-") as folder:
+    # Workers count into mapped files, and would die of a signal if those were on a full disk.
+    with tempfile.TemporaryDirectory(prefix="roost-metrics-", dir=IN_MEMORY) as folder:
         os.environ[SHARED_FOLDER] = folder
         _supervise([replace(worker, listener=own) for own in _worker_listeners(listener, workers)])

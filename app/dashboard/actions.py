@@ -8,14 +8,13 @@ from fastapi import Path, Response
 from app.admin.circuit import forget_failures
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy
-from app.api.requests import LocationName
 from app.dashboard.context import Admin, page_router
 from app.dashboard.formatting import stamp
 from app.dashboard.forms import Form
 from app.db.engine import now
 from app.errors import NodeNotFound
 from app.events.feed import Event, record
-from app.values import Id
+from app.values import Id, LocationName
 
 SYNC_PATIENCE = 10  # seconds; a longer read goes on without the page
 

@@ -1,15 +1,19 @@
 """Writing a backup: a `pg_dump` archive that only its owner can read."""
 
 import os
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
+from app.database_url import DatabaseUrl, url_with
+from app.db.connecting import CONNECT_SECONDS
 from app.db.embedded import client_program
 from app.db.engine import Database
 from app.db.prepared import driver_of
 from app.errors import SetupError
+
+_DUMP_OPTIONS = ("--format=custom", "--encoding=UTF8", "--no-password")
 
 
 async def dumpable_version(database: Database) -> int:
@@ -31,7 +35,7 @@ async def dumpable_version(database: Database) -> int:
 def write_backup(url: str, server_major: int, path: Path) -> None:
     """Dump the database to `path`. A file that is there is replaced only by a whole backup."""
     pg_dump = client_program("pg_dump", server_major)
-    address, password = _split_password(url)
+    address, password = _for_libpq(DatabaseUrl.parse(url))
     try:
         if path.exists() and not path.is_file():
             raise SetupError(f"{path} is not a file: give the name of the file to write.")
@@ -40,7 +44,7 @@ def write_backup(url: str, server_major: int, path: Path) -> None:
             descriptor, draft = tempfile.mkstemp(dir=private)  # Its mode is 0600.
             with os.fdopen(descriptor, "wb") as file:
                 done = subprocess.run(
-                    [pg_dump, "--format=custom", "--no-password", f"--dbname={address}"],
+                    [pg_dump, *_DUMP_OPTIONS, f"--dbname={address}"],
                     env=os.environ | ({"PGPASSWORD": password} if password else {}),
                     stdout=file,
                     stderr=subprocess.PIPE,
@@ -59,13 +63,16 @@ def complaint_of(done: subprocess.CompletedProcess[bytes]) -> str:
     return line or f"exit code {done.returncode}"
 
 
-def _split_password(url: str) -> tuple[str, str]:
+def _for_libpq(url: DatabaseUrl) -> tuple[str, str]:
     """The URL without its secrets, since any user can read a command line; and the password."""
-    parts = urlsplit(url)
-    login, at, hosts = parts.netloc.rpartition("@")
-    user, _, password = login.partition(":")
-    options = dict(parse_qsl(parts.query))
-    in_options = options.pop("password", "")
+    options = url.options | {
+        "host": ",".join(host.name or "" for host in url.hosts),
+        "port": ",".join(str(host.port or "") for host in url.hosts),
+        "connect_timeout": str(url.connect_seconds or CONNECT_SECONDS),
+        "target_session_attrs": "primary",
+    }
+    if options.get("sslrootcert") == "system":  # libpq knows the word only from version 16 on.
+        options["sslrootcert"] = ssl.get_default_verify_paths().cafile or "system"
     options.pop("sslpassword", None)
-    query = f"?{urlencode(options, quote_via=quote)}" if options else ""
-    return f"postgresql://{user}{at}{hosts}{parts.path}{query}", unquote(password) or in_options
+    password = options.pop("password", "")
+    return url_with({name: value for name, value in options.items() if value}), password

@@ -1,11 +1,12 @@
-"""The connection pool, transactions, and turning database failures into 503s.
+"""The connection pool, and transactions.
 
 Settings and locks last for one transaction, never for a session, so that PgBouncer can be used.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
 from enum import IntEnum
 from typing import Any
@@ -16,14 +17,17 @@ from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from app.db.bulk import as_json
+from app.db.connecting import connector_for, is_true
+from app.db.outages import Cause, Outage, translated_errors
 from app.db.prepared import driver_of
 from app.db.tables import Time, metadata
-from app.errors import Busy, DatabaseUnavailable
+from app.errors import Busy
 
 POOL_SIZE = 10
-CONNECT_SECONDS = 5
+POOL_WAIT_SECONDS = 5
 STATEMENT_SECONDS = 12
 FROZEN_SECONDS = 10
+RECENT_SECONDS = 10  # for which a failure counts as a present problem
 
 CLOCK = func.clock_timestamp(type_=Time)
 
@@ -53,12 +57,8 @@ _EVICT_FROZEN = text(
     " AND application_name = 'roost' AND xact_start IS NOT NULL AND wait_event_type = 'Client'"
     " AND state_change < clock_timestamp() - make_interval(secs => :seconds)"
 )
-# Lock timeout, deadlock, cancelled statement.
-_BUSY = ("55P03", "40P01", "57014")
-# Connection, login, no such database, out of resources, shutdown, I/O, read-only standby,
-# idle too long, and what a restore has dropped for the moment: a table, or the key of an upsert,
-# whether it is given by name or by its columns.
-_UNAVAILABLE = ("08", "28", "3D", "53", "57", "58", "25006", "25P03", "42P01", "42704", "42P10")
+# No probe can rule these out, since they may strike only some statements.
+_INTERMITTENT = (Cause.DISK_FULL, Cause.FAILING, Cause.SLOW)
 
 
 class Mutex(IntEnum):
@@ -75,7 +75,10 @@ class Mutex(IntEnum):
 
 class Database:
     def __init__(self, url: str, *, migrating: bool = False) -> None:
-        self._url, self._migrating, self._behind_pooler = url, migrating, False
+        self._connector = connector_for(url)
+        self._migrating, self._behind_pooler = migrating, False
+        self._generation = 0  # The pool replaces a connection from an earlier one.
+        self._failed_at: dict[Cause, float] = {}
         self._engine = create_async_engine(
             "postgresql+asyncpg://",
             async_creator=self._connect,
@@ -85,11 +88,11 @@ class Database:
             pool_reset_on_return=None,
             pool_size=POOL_SIZE,
             max_overflow=0,
-            pool_timeout=CONNECT_SECONDS,
+            pool_timeout=POOL_WAIT_SECONDS,
             hide_parameters=True,
             json_serializer=as_json,
         )
-        event.listen(self._engine.sync_engine, "checkout", _replace_if_closed)
+        event.listen(self._engine.sync_engine, "checkout", self._replace_if_unusable)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
@@ -99,6 +102,7 @@ class Database:
                 yield connection
         except Busy as busy:
             if isinstance(busy.__cause__, exc.DBAPIError | asyncpg.PostgresError):
+                self._note(Cause.SLOW)
                 async with self.autocommit() as connection:
                     await connection.execute(_EVICT_FROZEN, {"seconds": FROZEN_SECONDS})
             raise
@@ -110,17 +114,39 @@ class Database:
     @asynccontextmanager
     async def autocommit(self) -> AsyncIterator[AsyncConnection]:
         """Yield a connection outside any transaction. One left in a doubtful state is closed."""
-        with _translated_errors():
-            async with self._engine.connect() as connection:
-                driver = driver_of(connection)
-                try:
-                    yield connection
-                except (asyncio.CancelledError, TimeoutError):
-                    driver.terminate()  # Its statement may still be running.
-                    raise
-                finally:
-                    if not driver.is_closed() and driver.is_in_transaction():
-                        driver.terminate()
+        try:
+            with translated_errors():
+                async with self._engine.connect() as connection:
+                    driver = driver_of(connection)
+                    try:
+                        yield connection
+                    except (asyncio.CancelledError, TimeoutError):
+                        driver.terminate()  # Its statement may still be running.
+                        raise
+                    finally:
+                        if not driver.is_closed() and driver.is_in_transaction():
+                            driver.terminate()
+        except Outage as outage:
+            self._note(outage.cause)
+            # Every pooled connection leads to the same server, and would fail alike. A new one
+            # looks for the primary again, and has the database's settings as they are now.
+            if outage.cause in (Cause.READ_ONLY, Cause.SLOW):
+                self._generation += 1
+            raise
+
+    def recent_failures(self) -> list[Cause]:
+        since = time.monotonic() - RECENT_SECONDS
+        return [cause for cause, at in self._failed_at.items() if at > since]
+
+    def _note(self, cause: Cause) -> None:
+        if cause in _INTERMITTENT:
+            self._failed_at[cause] = time.monotonic()
+
+    def _replace_if_unusable(self, adapter: Any, record: Any, _: object) -> None:
+        if record.info.setdefault("generation", self._generation) != self._generation:
+            adapter.driver_connection.terminate()  # A polite close would wait for a hung server.
+        if adapter.driver_connection.is_closed():
+            raise exc.DisconnectionError
 
     @asynccontextmanager
     async def _in_transaction(self, begin: str) -> AsyncIterator[AsyncConnection]:
@@ -144,26 +170,14 @@ class Database:
         which is not the session's. Never keeping statements would need no such check, but a hold
         that arrives alone would then cost about half as much CPU time again.
         """
-        try:
-            if not self._behind_pooler:
-                driver = await self._open()
-                if await _has_own_session(driver):
-                    return driver
-                driver.terminate()
-                self._behind_pooler = True
-            return await self._open(statement_cache_size=0)
-        except Exception as error:
-            raise unavailable() from error
-
-    async def _open(self, **options: Any) -> Any:
-        # asyncpg reads the URL itself, since it knows libpq's options, such as sslmode.
-        return await asyncpg.connect(
-            self._url,
-            timeout=CONNECT_SECONDS,
-            command_timeout=None if self._migrating else STATEMENT_SECONDS,
-            server_settings={"application_name": "roost"},
-            **options,
-        )
+        timeout = None if self._migrating else STATEMENT_SECONDS
+        if not self._behind_pooler:
+            driver = await self._connector.connect(command_timeout=timeout)
+            if await _has_own_session(driver):
+                return driver
+            driver.terminate()
+            self._behind_pooler = True
+        return await self._connector.connect(command_timeout=timeout, statement_cache_size=0)
 
     async def now(self) -> datetime:
         async with self.autocommit() as connection:
@@ -192,32 +206,4 @@ def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bo
 
 
 async def _has_own_session(driver: "asyncpg.Connection[Any]") -> bool:
-    # `execute` prepares nothing, and tells only how many rows there were.
-    same = f"SELECT WHERE pg_backend_pid() = {driver.get_server_pid()}"
-    return await driver.execute(same) == "SELECT 1"
-
-
-def _replace_if_closed(adapter: Any, *_: object) -> None:
-    if adapter.driver_connection.is_closed():
-        raise exc.DisconnectionError
-
-
-@contextmanager
-def _translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except exc.TimeoutError as error:
-        raise Busy("Every database connection is in use. Try again.") from error
-    except (exc.DBAPIError, asyncpg.PostgresError) as error:
-        sqlstate = getattr(getattr(error, "orig", error), "sqlstate", None) or ""
-        if sqlstate in _BUSY:
-            raise Busy("A lock was not released in time. Try again.") from error
-        if sqlstate.startswith(_UNAVAILABLE) or getattr(error, "connection_invalidated", False):
-            raise unavailable() from error
-        raise
-    except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
-        raise unavailable() from error
-
-
-def unavailable() -> DatabaseUnavailable:
-    return DatabaseUnavailable("The database does not answer. Try again shortly.", retry_after=2)
+    return await is_true(driver, f"pg_backend_pid() = {driver.get_server_pid()}")

@@ -3,14 +3,20 @@
 An event's id is drawn before its transaction commits, so ids do not become visible in order, and
 a reader that followed them would skip the slow ones. The feed therefore follows a `position` that
 is given afterwards, to committed events only, by one numberer at a time.
+
+A restore or a failover can lose the newest events, and with them any record of how far the
+numbering had come. So positions are not counted from 1: each batch starts at the database's clock,
+in microseconds. No position is then used twice, and whatever is new lies after every cursor. A
+recent cursor whose event is missing shows that its holder has seen events that were lost.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     Select,
     Text,
@@ -21,13 +27,17 @@ from sqlalchemy import (
     tuple_,
     update,
 )
+from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import Inserts
-from app.db.engine import Database, Mutex, acquire
+from app.db.engine import CLOCK, Database, Mutex, acquire, among
+from app.db.paging import cursor_for
 from app.db.tables import events
+from app.errors import CursorLost
 
 BATCH_SIZE = 5000
+SURELY_KEPT = timedelta(days=90)  # An older event may be missing because it was pruned.
 _PAST_EVERY_POSITION = 2**63 - 1
 
 
@@ -95,6 +105,8 @@ class Feed:
         query = query.order_by(column.position).limit(limit)
         async with self._database.autocommit() as connection:
             found = [Event(*row) for row in await connection.execute(query)]
+            if after:
+                await _require_not_lost(connection, after)
         return FeedPage(found, found[-1].position if found else after)
 
     async def latest(
@@ -119,7 +131,40 @@ class Feed:
         while more:
             async with self._database.transaction() as connection:
                 await acquire(connection, Mutex.EVENT_FEED)
-                more = (await connection.execute(_NUMBER)).rowcount == BATCH_SIZE
+                more = await _number_batch(connection) == BATCH_SIZE
+
+
+async def _number_batch(connection: AsyncConnection) -> int:
+    """Number the oldest events that have no position, and return how many there were.
+
+    `width_bucket` finds an id's rank by binary search. A join would do too, but with statistics
+    from a quiet moment the planner makes it a loop within a loop.
+    """
+    ids = list(await connection.scalars(_unnumbered.limit(BATCH_SIZE)))
+    start = await connection.scalar(
+        select(func.greatest(LAST_POSITION.scalar_subquery(), _microseconds(CLOCK)))
+    )
+    rank = func.width_bucket(events.c.id, literal(ids, ARRAY(BigInteger)), type_=BigInteger)
+    await connection.execute(
+        update(events).where(among(events.c.id, ids)).values(position=rank + start)
+    )
+    return len(ids)
+
+
+async def _require_not_lost(connection: AsyncConnection, position: int) -> None:
+    nearest = LAST_POSITION.where(events.c.position <= position).scalar_subquery()
+    facts = select(nearest, LAST_POSITION.scalar_subquery(), _microseconds(CLOCK - SURELY_KEPT))
+    kept, last, prunable = (await connection.execute(facts)).one()
+    if kept != position and position > min(last, prunable):
+        raise CursorLost(
+            "The database has lost the last events that you read, as by a restore or a failover. "
+            "Check what you made of them, and go on from this reply's next_cursor.",
+            next_cursor=cursor_for("events", kept),
+        )
+
+
+def _microseconds(moment: ColumnElement[Any]) -> ColumnElement[int]:
+    return (func.extract("epoch", moment) * 1_000_000).cast(BigInteger)
 
 
 def _following(key: ColumnElement[str], value: str, after: int) -> Select[*tuple[Any, ...]]:
@@ -143,12 +188,3 @@ def _preceding(key: ColumnElement[str], value: str, before: int) -> Select[*tupl
 
 _unnumbered = select(events.c.id).where(events.c.position.is_(None)).order_by(events.c.id)
 _FIRST_UNNUMBERED = _unnumbered.limit(literal_column("1"))
-_oldest = _unnumbered.limit(BATCH_SIZE).subquery()
-_batch = select(
-    _oldest.c.id, func.row_number().over(order_by=_oldest.c.id).label("rank")
-).subquery()
-_NUMBER = (
-    update(events)
-    .where(events.c.position.is_(None), events.c.id == _batch.c.id)
-    .values(position=LAST_POSITION.correlate(None).scalar_subquery() + _batch.c.rank)
-)

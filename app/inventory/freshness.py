@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import CLOCK, unavailable
+from app.db.engine import CLOCK
+from app.db.outages import Cause, Outage
 from app.db.prepared import Prepared, Record
 from app.db.tables import panel_state
 from app.errors import PanelUnavailable
@@ -78,4 +79,4 @@ _STATE = Prepared(
 async def read_panel_state(connection: AsyncConnection) -> PanelState:
     for row in await _STATE.fetch(connection):
         return PanelState(*row)
-    raise unavailable()  # Only a restore leaves the table empty.
+    raise Outage(Cause.RESTORING)  # Only a restore leaves the table empty.

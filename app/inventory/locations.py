@@ -27,7 +27,8 @@ from sqlalchemy.dialects.postgresql import insert as upsert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import Inserts
-from app.db.engine import require_whole_schema, unavailable
+from app.db.engine import require_whole_schema
+from app.db.outages import Cause, Outage
 from app.db.prepared import Prepared, Record, among_given
 from app.db.tables import location_changes, locations, nodes, panel_state
 from app.errors import LocationNotFound
@@ -121,7 +122,7 @@ async def read_locations(
 
 def _with_freshness(rows: list[Record], max_staleness: float) -> tuple[list[Location], Freshness]:
     if not rows:  # The panel's state has its row at all times but during a restore.
-        raise unavailable()
+        raise Outage(Cause.RESTORING)
     found = [Location.of(row) for row in rows if row.id is not None]
     return found, Freshness.of(rows[0], max_staleness)
 

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import secrets
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -60,6 +61,8 @@ class Keyring:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._stored = database, SharedReads(self._find)
         self._trusted: dict[str, tuple[Caller, float]] = {}  # until that time
+        # Anybody can make up keys, and their look-ups must leave the pool to sales.
+        self._turns_for_new_keys = asyncio.Semaphore(2)
         from_settings = {Role.ADMIN: settings.admin_key, Role.STORE: settings.store_key}
         self._configured = {
             digest_of(key.get_secret_value()): Caller(role.value, role, key_id=role.value)
@@ -79,12 +82,19 @@ class Keyring:
             return caller
         return self._configured.get(digest) or await self._stored.get(digest)
 
+    def last_known(self, key: str) -> Caller | None:
+        """Whose key this was when it was last used here. It may have been revoked since."""
+        digest = digest_of(key)
+        return self._configured.get(digest) or self._trusted.get(digest, (None, 0))[0]
+
     async def _find(self, digest: str) -> Caller | None:
         until = time.monotonic() + TRUST_SECONDS
-        async with self._database.autocommit() as connection:
+        turn = nullcontext() if digest in self._trusted else self._turns_for_new_keys
+        async with turn, self._database.autocommit() as connection:
             row = (await connection.execute(_FIND, {"digest": digest})).first()
             if row is None:
                 await require_whole_schema(connection)
+                self._trusted.pop(digest, None)
                 return None
         caller = Caller(row.client, Role(row.role), key_id=str(row.id))
         self._trusted[digest] = caller, until

@@ -3,6 +3,7 @@
 import os
 from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -11,11 +12,12 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
-from app.db.engine import Database
+from app.db.engine import Database, among
 from app.db.tables import outbox
 from app.errors import TryLater
 from app.monitoring.alerts import ALERT_TYPES, Alert, open_alerts
 from app.monitoring.forecast import forecast_of
+from app.monitoring.health import CAUSES, Health, Report
 from app.monitoring.history import Sample
 from app.placement.for_sale import MEASURES, ForSale, for_sale
 from app.placement.sizes import RESOURCES
@@ -37,8 +39,8 @@ _BY_RESOURCE = ("location", "resource")
 class Metrics:
     """Requests, sales and refusals are counted as they happen. The rest is read at each scrape."""
 
-    def __init__(self, database: Database, views: ViewCache) -> None:
-        self._database, self._views = database, views
+    def __init__(self, database: Database, views: ViewCache, health: Health) -> None:
+        self._database, self._views, self._health = database, views, health
         self._registry = CollectorRegistry()
         self._requests = Counter(
             "roost_http_requests",
@@ -81,11 +83,11 @@ class Metrics:
         self._seconds.labels(route).observe(seconds)
 
     async def scrape(self) -> bytes:
-        try:
-            gauges, up = await self._gauges(), True
-        except TryLater:
-            gauges, up = [], False
-        gauges.append(_gauge("database_up", "Whether the database answered.", [], [(up,)]))
+        report = await self._health.report()
+        gauges = list(_health_gauges(report, self._health.jobs.troubles()))
+        if report.panel:  # The database can be read.
+            with suppress(TryLater):
+                gauges += await self._gauges()
         counted: Collector = self._registry
         if os.environ.get(SHARED_FOLDER):
             counted = MultiProcessCollector(None)  # type: ignore[no-untyped-call]
@@ -102,13 +104,17 @@ class Metrics:
             if each.days_to_full is not None
         ]
         alerts = await open_alerts(self._database)
+        # Each receiver has a job of its name. What waits for a URL that has been removed is moot.
+        queued = select(func.count()).where(among(outbox.c.channel, self._health.jobs.troubles()))
         async with self._database.autocommit() as connection:
-            waiting = await connection.scalar(select(func.count()).select_from(outbox)) or 0
+            waiting = await connection.scalar(queued) or 0
+        names = [(view.location.id, view.location.name, 1) for view in views]
         age = [((freshness.now - freshness.as_of).total_seconds(),)] if freshness.as_of else []
         return [
             *for_sale_gauges(stocks),
             *_use_gauges(views, freshness.now),
             *_alert_gauges(alerts),
+            _gauge("location_info", "Each location's name.", ["location", "name"], names),
             _gauge("days_to_full", "Days until it is full; 0 once sold out.", _BY_RESOURCE, days),
             _gauge("mirror_age_seconds", "Time since the last good poll began.", [], age),
             _gauge("mirror_stale", "Whether sales have stopped for age.", [], [(freshness.stale,)]),
@@ -123,6 +129,16 @@ class Metrics:
             self._sales.labels(view.location.id)
             for cause in _CAUSES:
                 self._refusals.labels(view.location.id, cause)
+
+
+def _health_gauges(report: Report, jobs: Iterable[str]) -> Iterator[Metric]:
+    causes = {problem.cause for problem in report.problems}
+    failing = {problem.job for problem in report.problems}
+    yield _gauge("database_up", "Whether the database takes writes.", [], [(not report.outage,)])
+    problems = ((cause, cause in causes) for cause in CAUSES)
+    yield _gauge("problem", "Whether /readyz names this cause.", ["cause"], problems)
+    running = ((name, name not in failing) for name in jobs)
+    yield _gauge("job_up", "Whether a background job does its work.", ["name"], running)
 
 
 def for_sale_gauges(stocks: Mapping[str, ForSale]) -> Iterator[Metric]:

@@ -85,7 +85,8 @@ async def roll_up(database: Database) -> None:
             seen = await connection.scalar(_CURSOR.with_for_update(skip_locked=True))
             if seen is None or seen >= (last := await _last_position(connection)):
                 return  # Another process is at it, or there is nothing new.
-            reached = min(last, seen + BATCH_SIZE)
+            ahead = select(events.c.position).where(events.c.position > seen).order_by("position")
+            reached = min(last, await connection.scalar(ahead.offset(BATCH_SIZE).limit(1)) or last)
             hours = await _hours_changed(connection, events.c.position.between(seen + 1, reached))
             await connection.execute(delete(hourly_holds).where(among(hourly_holds.c.hour, hours)))
             await connection.execute(

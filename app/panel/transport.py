@@ -6,8 +6,6 @@ import random
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, Protocol
 
 import httpx
@@ -34,6 +32,7 @@ from app.panel.errors import (
 )
 from app.proxies import client_for, tls_reason
 from app.settings import Settings
+from app.times import seconds_to_wait
 
 LARGEST_REPLY = 128 * 2**20
 LONGEST_PAUSE = 900.0
@@ -282,12 +281,7 @@ def _cut_off() -> Overloaded:
 
 
 def _retry_after(header: str) -> float:
-    try:
-        seconds = float(int(header))
-    except (ValueError, OverflowError):
-        try:
-            seconds = (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-        except (ValueError, TypeError):
-            seconds = UNSTATED_PAUSE
+    asked = seconds_to_wait(header)
+    seconds = UNSTATED_PAUSE if asked is None else asked
     # A little late, so as not to arrive on the last tick of the panel's window.
-    return min(max(seconds, 0) + random.uniform(0.05, 0.25), LONGEST_PAUSE)
+    return min(seconds + random.uniform(0.05, 0.25), LONGEST_PAUSE)

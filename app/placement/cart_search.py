@@ -109,7 +109,10 @@ class CartSearch:
             self._shortlists[item],
             self._rule_context.constraints(item, self._placed),
         )
-        self._spend(len(self._requests) if self._has_rules else 0)
+        weight = sum(
+            1 + len(each.nodes) // 50 for each in (*constraints.strict, *constraints.loose)
+        )
+        self._spend(len(self._requests) + weight if self._has_rules else 0)
         homes = [constraint.nodes for constraint in constraints.strict if not constraint.keep_off]
         only = next((nodes for nodes in homes if len(nodes) == 1), None)
         tried = set()

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, reduce
+from operator import and_
 
 from app.placement.rules import Group, Rule, RuleBook, RuleKind
 
@@ -15,16 +17,20 @@ class Conflict:
 def conflicts(rules: Collection[Rule], node_ids: Collection[int]) -> Iterator[Conflict]:
     book = RuleBook(rule for rule in rules if rule.strict)
 
-    def node_rules(group: Group) -> list[Rule]:
-        return book.rules_on(group.members, RuleKind.NODE)
+    bits = {node_id: 1 << place for place, node_id in enumerate(node_ids)}
+    every_node = (1 << len(bits)) - 1
+    listed = {r.id: sum(bits.get(node_id, 0) for node_id in r.nodes) for r in book.rules}
 
-    def permitted(group: Group) -> set[int]:
-        return set(node_ids).intersection(*(rule.nodes for rule in node_rules(group)))
+    @cache
+    def node_rule_ids(group: Group) -> frozenset[str]:
+        return frozenset(rule.id for rule in book.rules_on(group.members, RuleKind.NODE))
+
+    @cache
+    def permitted(group: Group) -> int:
+        return reduce(and_, (listed[rule_id] for rule_id in node_rule_ids(group)), every_node)
 
     def causes(*groups: Group) -> frozenset[str]:
-        return frozenset().union(
-            *(group.rule_ids | {rule.id for rule in node_rules(group)} for group in groups)
-        )
+        return frozenset().union(*(group.rule_ids | node_rule_ids(group) for group in groups))
 
     restricted = (rule for rule in book.rules if rule.kind is RuleKind.NODE)
     for group in {book.group(member) for rule in restricted for member in rule.members}:
@@ -44,20 +50,30 @@ def conflicts(rules: Collection[Rule], node_ids: Collection[int]) -> Iterator[Co
             yield Conflict(causes(*groups) | {rule.id}, detail)
 
 
-def _each_gets_its_own(choices: Sequence[set[int]]) -> bool:
-    """Bipartite matching, by augmenting paths."""
+def _each_gets_its_own(choices: Sequence[int]) -> bool:
+    """Bipartite matching, by the shortest augmenting paths. Each node is one bit."""
     owners: dict[int, int] = {}
-
-    def assign(chooser: int, tried: set[int]) -> bool:
-        for node_id in sorted(choices[chooser], key=owners.__contains__):
-            if node_id not in tried:
-                tried.add(node_id)
-                if node_id not in owners or assign(owners[node_id], tried):
-                    owners[node_id] = chooser
-                    return True
-        return False
-
-    return all(assign(chooser, set()) for chooser in range(len(choices)))
+    taken = 0
+    for newcomer in range(len(choices)):
+        # Look for a chooser with a free node, among those whose nodes could make way.
+        queue: list[tuple[int, int]] = [(newcomer, 0)]  # a chooser, and the node that it has
+        wanted_by: dict[int, tuple[int, int]] = {}
+        seen = 0
+        for entry in queue:
+            if free := choices[entry[0]] & ~taken:
+                break
+            new, seen = choices[entry[0]] & ~seen, seen | choices[entry[0]]
+            while new:
+                new -= (node := new & -new)
+                wanted_by[node] = entry
+                queue.append((owners[node], node))
+        else:
+            return False
+        taken |= (node := free & -free)
+        while node:
+            owners[node], node = entry
+            entry = wanted_by.get(node, entry)
+    return True
 
 
 def _names(members: Collection[str]) -> str:

@@ -37,10 +37,14 @@ MOST_EXCLUSIONS = 1000
 Layered = TypeVar("Layered", bound=Document)
 
 
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() == "auto"
+
+
 def _amount_or_auto(value: object) -> object:
     try:
-        if value == "auto":
-            return value
+        if _is_auto(value):
+            return "auto"
         if 0 <= (amount := whole_number(value)) <= MAX_AMOUNT:
             return amount
     except ValueError:
@@ -96,7 +100,7 @@ class NodePolicy(Document):
     memory_overallocate: Overallocate | None = None
     cpu_overallocate: Overallocate | None = None
     disk_overallocate: Overallocate | None = None
-    reserve: Reserve = Reserve()
+    reserve: Reserve = Field(default_factory=Reserve)  # A stated default trips client generators.
     keep_for_upgrades: Headroom = Headroom()
     infrastructure: bool = False
     unlimited_server: Charge = Charge()
@@ -115,9 +119,9 @@ class NodePolicy(Document):
     @field_validator("reserve", mode="before", json_schema_input_type=Reserve | Literal["auto"])
     @classmethod
     def _spell_out_auto(cls, value: object) -> object:
-        if isinstance(value, str | int | float) and value != "auto":
+        if isinstance(value, str | int | float) and not _is_auto(value):
             raise ValueError('must be "auto" or a table of memory, cpu and disk')
-        return dict.fromkeys(RESOURCES, "auto") if value == "auto" else value
+        return dict.fromkeys(RESOURCES, "auto") if _is_auto(value) else value
 
     def charge(self, size: Size) -> Size:
         """What a server of this size counts for."""

@@ -95,7 +95,10 @@ class Ranking:
         yield "demoted", -demoted.astype(np.float64)
         if constraints is not UNCONSTRAINED:
             yield "rule_priority", fleet.each(lambda node: constraints.priority(node.id))
-            yield "loose_rules", -fleet.each(lambda node: len(constraints.loosely_against(node.id)))
+            yield (
+                "loose_rules",
+                -fleet.each(lambda node: constraints.count_loosely_against(node.id)),
+            )
         if request.prefer_labels:
             yield "prefer_labels", fleet.each(lambda node: len(request.prefer_labels & node.labels))
         yield "priority", fleet.priority

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, field_serializer, model_validator
 
@@ -13,7 +13,7 @@ from app.placement.port_options import Ports
 from app.placement.request import RequestedServer
 from app.placement.sizes import Size
 from app.plans.prices import Price
-from app.values import Amount, Id, Labels, Name, PositiveAmount, Textual
+from app.values import Amount, Id, Labels, LocationName, Name, PositiveAmount
 
 MOST_LOCATIONS = 100
 
@@ -27,7 +27,7 @@ class PlanDocument(Document):
     labels: Labels = Field((), description="The node must have all of these.")
     prefer_labels: Labels = Field((), description="Nodes with more of these are preferred.")
     egg: Id | None = Field(None, description="Brings in the policy's `eggs.<id>`.")
-    locations: tuple[Annotated[str, Field(min_length=1, max_length=255), Textual], ...] = Field(
+    locations: tuple[LocationName, ...] = Field(
         (), max_length=MOST_LOCATIONS, description="Ids or names; none means all."
     )
     price: Price | None = None

@@ -9,6 +9,7 @@ import tomli_w
 
 from app.errors import InvalidRequest, MalformedRequest, SetupError
 from app.strict_json import DEEPEST_NESTING, LARGEST_DOCUMENT, check_json_limits, parse_json
+from app.syntax_hints import hint_for_toml
 
 # TOML cannot say `{}`, and a file that says nothing is more likely a mishap than a wish.
 _NO_KEYS: dict[str, Any] = {"defaults": {}}
@@ -36,7 +37,8 @@ def read_policy_file(path: Path) -> Any:
     except RecursionError:
         raise SetupError(f"{path} is nested more than {DEEPEST_NESTING} levels deep.") from None
     except ValueError as error:
-        raise SetupError(f"{path} is not valid TOML: {error}.") from None
+        cause = ": ".join(filter(None, [str(error), hint_for_toml(text, str(error))]))
+        raise SetupError(f"{path} is not valid TOML: {cause}.") from None
 
 
 def _parse_toml(text: str) -> dict[str, Any] | None:

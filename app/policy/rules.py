@@ -4,14 +4,15 @@ from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, model_validator
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import delete, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.background import paced
 from app.db.prepared import Prepared
 from app.db.tables import rules
 from app.documents import Document
-from app.errors import FieldConflict
+from app.errors import FieldConflict, InvalidRequest
 from app.inventory.change import Edit
 from app.inventory.rows import NodeRow
 from app.placement.rules import Rule, RuleKind
@@ -19,6 +20,8 @@ from app.policy.bindings import NodeBindings, follow_nodes, replaced_nodes
 from app.values import Id, Name, Whole, external_key
 
 MOST_MEMBERS = 500
+MOST_LINKED_MEMBERS = 5000
+MOST_LINKED_NODES = 50_000
 
 _BINDINGS = TypeAdapter(NodeBindings)
 
@@ -54,39 +57,63 @@ class RuleDocument(Document):
     def member_keys(self) -> frozenset[str]:
         return frozenset(map(external_key, self.members))
 
-    def to_rule(self, rule_id: str, bindings: NodeBindings) -> Rule:
-        """A node that another has replaced is left out, like one that has been deleted."""
-        replaced = replaced_nodes(bindings)
-        priorities = {node.id: node.priority for node in self.nodes if node.id not in replaced}
-        return Rule(rule_id, self.kind, self.member_keys, priorities, self.strict)
-
 
 async def read_rules(connection: AsyncConnection, *where: Any) -> dict[str, RuleDocument]:
     rows = await connection.execute(
         select(rules.c.id, rules.c.document).where(*where).order_by(rules.c.id)
     )
-    return {row.id: RuleDocument.model_validate(row.document) for row in rows}
+    return {row.id: RuleDocument.model_validate(row.document) async for row in paced(rows)}
 
 
-_NAMING = Prepared(
-    select(rules.c.id, rules.c.document, rules.c.bindings)
-    .where(rules.c.member_keys.overlap(bindparam("members", type_=rules.c.member_keys.type)))
-    .order_by(rules.c.id)
+# Each row of `reached` is a member or a rule, and leads on to the rules of that member or the
+# members of that rule. UNION drops repeats, so each is visited once however they are linked.
+_REACHING = Prepared(
+    text("""
+        WITH RECURSIVE reached (member, rule_id) AS (
+            SELECT unnest(CAST(:members AS text[])), CAST(NULL AS text)
+            UNION
+            SELECT further.* FROM reached, LATERAL (
+                SELECT NULL, id FROM rules
+                WHERE reached.member IS NOT NULL AND member_keys @> ARRAY[reached.member]
+                    AND document -> 'enabled' = 'true'
+                UNION ALL
+                SELECT unnest(member_keys), NULL FROM rules WHERE id = reached.rule_id
+            ) AS further
+        )
+        SELECT id, document ->> 'kind', member_keys, document -> 'strict' = 'true',
+            NULLIF(document -> 'nodes', '[]'), NULLIF(bindings, '{}')
+        FROM rules WHERE id = ANY(ARRAY(SELECT rule_id FROM reached WHERE rule_id IS NOT NULL))
+    """)
 )
 
 
 async def rules_reaching(connection: AsyncConnection, member_keys: Collection[str]) -> list[Rule]:
     """The enabled rules on these members, and on the members of those rules, and so on."""
-    found: dict[str, Rule] = {}
-    seen: set[str] = set()
-    new = set(member_keys)
-    while new:
-        seen |= new
-        for row in await _NAMING.fetch(connection, members=list(new)):
-            if (stored := RuleDocument.model_validate(row.document)).enabled:
-                found[row.id] = stored.to_rule(row.id, _BINDINGS.validate_python(row.bindings))
-        new = {member for rule in found.values() for member in rule.members} - seen
-    return list(found.values())
+    rows = await _REACHING.fetch(connection, members=list(member_keys)) if member_keys else []
+    return [
+        Rule(rule_id, RuleKind(kind), frozenset(members), _priorities(nodes, bindings), strict)
+        for rule_id, kind, members, strict, nodes, bindings in rows
+    ]
+
+
+def _priorities(nodes: list[dict[str, int]] | None, bindings: object) -> dict[int, int]:
+    """A node that another has replaced is left out, like one that has been deleted."""
+    replaced = replaced_nodes(_BINDINGS.validate_python(bindings)) if bindings else ()
+    return {node["id"]: node["priority"] for node in nodes or () if node["id"] not in replaced}
+
+
+def require_within_limits(linked: Collection[Rule]) -> None:
+    """A hold of any member is placed under all the rules that are linked to it."""
+    for field, total, most in (
+        ("members", sum(len(rule.members) for rule in linked), MOST_LINKED_MEMBERS),
+        ("nodes", sum(len(rule.nodes) for rule in linked), MOST_LINKED_NODES),
+    ):
+        if total > most:
+            reason = (
+                f"would link rules that list {total} {field} in all, and the limit is {most}. "
+                "Rules are linked when they share a member"
+            )
+            raise InvalidRequest({field: reason})
 
 
 async def save_rule(connection: AsyncConnection, rule_id: str, rule: RuleDocument) -> None:

@@ -25,16 +25,15 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from asyncpg import UniqueViolationError
-from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.db.engine import CLOCK, Database
+from app.db.engine import Database
 from app.db.shared_reads import settle
-from app.db.tables import IS_OPEN, reservations
 from app.errors import Busy, Refusal, TryLater
 from app.inventory.locations import lock_locations, read_locations
 from app.reservations.commands.base import ForPaidOrder
+from app.reservations.lapsed import locations_with_lapsed_holds
 from app.reservations.line_server import LineUnfinished, serve_lines
 from app.reservations.prefetch import Declaring, Needs, NeedsLocation
 from app.reservations.refusal_counts import OtherRefusals
@@ -119,13 +118,8 @@ class Writer:
 
     async def expire(self) -> int:
         """Record the holds that have lapsed, and count those that nothing had recorded yet."""
-        lapsed = reservations.c.expires_at <= select(CLOCK).scalar_subquery()
-        async with self._database.snapshot() as connection:
-            location_ids = await connection.scalars(
-                select(reservations.c.location_id).where(IS_OPEN, lapsed).distinct()
-            )
         count = 0
-        for location_id in location_ids:
+        for location_id in await locations_with_lapsed_holds(self._database):
             async with self.transaction() as transaction:
                 work = await transaction.begin_work(await transaction.lock([location_id]))
                 count += work.expired_count

@@ -10,6 +10,7 @@ import structlog
 
 from app.background import first_to_end
 from app.db.engine import Database
+from app.db.outages import Outage
 from app.errors import SetupError, TryLater
 from app.inventory.freshness import PanelState, is_ahead
 from app.panel.client import PanelClient, PanelTraits
@@ -31,7 +32,6 @@ from app.sync.rereads import Rereads
 from app.sync.unresolved_calls import resolve_calls
 
 RETRY_SECONDS = 0.5
-NO_DATABASE = "The database does not answer: check Postgres, and ROOST_DATABASE_URL if it is set."
 
 log = structlog.get_logger()
 
@@ -39,7 +39,7 @@ log = structlog.get_logger()
 async def keep_in_sync(database: Database, writer: Writer, settings: Settings) -> None:
     """Read the panel whenever nobody else does. Runs until it is cancelled."""
     lease, clock = Lease(database), ClockWatch(database)
-    database_is_up = True
+    logged = None
     async with open_http(settings) as http:
 
         async def serve() -> None:
@@ -49,19 +49,16 @@ async def keep_in_sync(database: Database, writer: Writer, settings: Settings) -
             while True:
                 try:
                     taken = await lease.try_to_take()
-                    database_is_up = True
+                    logged = None
                     if taken:
                         log.info("This process now reads the panel.")
                         await _despite_clock_steps(serve, clock, writer, settings)
                 except LeaseLost:
                     log.info("Another process now reads the panel.")
-                except TryLater:
-                    if database_is_up:
-                        log.error(NO_DATABASE)
-                    database_is_up = False
-                except Exception:
-                    log.exception("Reading the panel failed, and will start again.")
-                    await asyncio.sleep(min(settings.sync_interval, 5))
+                except TryLater as error:
+                    reason = error.diagnosis if isinstance(error, Outage) else error.detail
+                    if reason != logged:
+                        log.error(logged := reason)
                 await asyncio.sleep(RETRY_SECONDS)
         finally:
             await lease.release()

@@ -1,6 +1,7 @@
 """Load shedding: past a limit, a request is refused at once instead of joining a queue."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
 from starlette.responses import Response
@@ -16,9 +17,7 @@ TrafficClasses = Mapping[tuple[str, ...], Callable[[Refusal], Response]]
 
 
 @dataclass(slots=True)
-class _TrafficClass:
-    prefixes: tuple[str, ...]
-    refuse: Callable[[Refusal], Response]
+class _Load:
     requests: int = 0
     body_bytes: int = 0
 
@@ -28,18 +27,24 @@ class Admission:
 
     Each class of traffic is counted separately, so that browsing cannot crowd out sales. `classes`
     maps each one's path prefixes to the function that renders its refusals; the first match wins.
+    Within a class, each `kind_of_caller` is counted separately too. So callers with no key, who
+    can keep a request in progress just by not reading its reply, crowd out only one another.
     """
 
-    def __init__(self, app: ASGIApp, classes: TrafficClasses) -> None:
-        self._app, self._classes = app, [_TrafficClass(*each) for each in classes.items()]
+    def __init__(
+        self, app: ASGIApp, classes: TrafficClasses, kind_of_caller: Callable[[Scope], Hashable]
+    ) -> None:
+        self._app, self._classes, self._kind_of_caller = app, classes, kind_of_caller
+        self._loads: dict[Hashable, _Load] = defaultdict(_Load)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in ALWAYS_ADMITTED:
             await self._app(scope, receive, send)
             return
-        traffic = next(each for each in self._classes if scope["path"].startswith(each.prefixes))
+        prefixes = next(each for each in self._classes if scope["path"].startswith(each))
+        traffic = self._loads[prefixes, self._kind_of_caller(scope)]
         if traffic.requests >= MOST_REQUESTS:
-            await traffic.refuse(_overloaded())(scope, receive, send)
+            await self._classes[prefixes](_overloaded())(scope, receive, send)
             return
         received = 0
 

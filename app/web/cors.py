@@ -1,9 +1,16 @@
 """Which sites' pages may call Roost."""
 
+import re
 from collections.abc import Sequence
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+def pattern_of_subdomains(origins: Sequence[str]) -> str | None:
+    """A regular expression for those like `https://*.example.com`, which is any subdomain."""
+    wild = [re.escape(origin) for origin in origins if "://*." in origin]
+    return "|".join(wild).replace(r"\*\.", r"(?:[\w-]+\.)+") or None
 
 
 class OpenToAnySite:

@@ -30,6 +30,8 @@ class Problem(BaseModel):
     code: str = Field(description="Permanent: match on this, not on the wording.")
     detail: str
     errors: list[FieldError] | None = Field(None, description="With `invalid_request`.")
+    cause: str | None = Field(None, description="With `database_unavailable`, from `/readyz`.")
+    next_cursor: str | None = Field(None, description="With `cursor_lost`: where to go on from.")
     conflicts: list[str] | None = Field(None, description="Rule ids, with `rule_conflict`.")
     limited_by: list[str] | None = Field(None, description="With `no_capacity`.")
     max_memory: int | None = Field(None, description="With `no_capacity`; as in a quote.")

@@ -1,8 +1,14 @@
-"""Uvicorn's HTTP protocol, with two limits that it lacks: header size, and time to send."""
+"""Uvicorn's HTTP protocol, with limits that it lacks: header size, time to send, pipelining."""
 
 import asyncio
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.flow_control import FlowControl
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from app.errors import HeadersTooLarge, MalformedRequest, Refusal, RequestTimeout
 from app.web.problems import render
@@ -10,6 +16,17 @@ from app.web.problems import render
 LARGEST_HEAD = 48 * 1024  # bytes of the URL and of the headers' names and values
 MOST_HEADERS = 100
 ARRIVAL_SECONDS = 30.0  # from a request's first byte to its last
+PIECE = 1024  # bytes that are parsed at a time
+
+
+class _Flow(FlowControl):
+    """Reads no more while something that has been read waits to be parsed."""
+
+    unparsed = memoryview(b"")
+
+    def resume_reading(self) -> None:
+        if not self.unparsed:
+            super().resume_reading()
 
 
 class BoundedHttp(HttpToolsProtocol):
@@ -23,8 +40,13 @@ class BoundedHttp(HttpToolsProtocol):
     request is complete. If it fires while the delay is Roost's own (reading is paused, or a reply
     is being worked on), it starts again. If a request is half sent and not yet answered, the reply
     is 408. Otherwise the connection is idle, and is closed without a reply.
+
+    Pipelining: uvicorn parses whatever it has read, and a queued request takes a hundred times the
+    memory of its text. So parsing stops as soon as one is queued, and goes on when its turn comes.
     """
 
+    flow: _Flow
+    _answering: RequestResponseCycle | None = None
     _deadline: asyncio.TimerHandle | None = None
     _arriving = False
     _buffered = 0  # bytes that the parser has taken since it last handed anything on
@@ -32,13 +54,40 @@ class BoundedHttp(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.flow = _Flow(transport)
         self._start_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
+        if self._answering and not self._answering.response_complete:
+            self._answering.disconnected = True  # Uvicorn tells only the last that is queued.
+            self._answering.message_event.set()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        flow = self.flow
+        flow.unparsed = memoryview(bytes(flow.unparsed) + data if flow.unparsed else data)
+        self._parse()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if self.flow.unparsed and not self.transport.is_closing():
+            self._parse()
+            self.flow.resume_reading()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _parse(self) -> None:
+        flow = self.flow
+        while flow.unparsed and not self.pipeline and not self.transport.is_closing():
+            piece, flow.unparsed = flow.unparsed[:PIECE], flow.unparsed[PIECE:]
+            self._parse_piece(bytes(piece))
+        if flow.unparsed and not self.transport.is_closing():
+            flow.pause_reading()
+
+    def _parse_piece(self, data: bytes) -> None:
         self._arriving = True
         self._buffered += len(data)
         super().data_received(data)

@@ -171,7 +171,7 @@ def _pages(old_id: str, count: int) -> Iterator[tuple[str, str]]:
 
 
 def _jobs(services: Services) -> dict[str, Work]:
-    async def discard(event: Event) -> None:
+    async def discard(event: Event, reached: object) -> None:
         pass
 
     database = services.database

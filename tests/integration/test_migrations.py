@@ -10,7 +10,7 @@ from alembic.script import ScriptDirectory
 
 from app.db.embedded import postgres_program
 from app.db.engine import Database
-from app.db.migrate import alembic_config, migrate
+from app.db.migrate import alembic_config, known_revisions, migrate
 from app.db.tables import metadata
 from tests.support.catalog import catalog
 from tests.support.paths import ROOT
@@ -49,7 +49,10 @@ def test_migrations_and_models_agree(database, empty):
 
 
 def test_there_is_one_head():
-    assert len(ScriptDirectory.from_config(alembic_config()).get_heads()) == 1
+    scripts = ScriptDirectory.from_config(alembic_config())
+
+    assert len(scripts.get_heads()) == 1
+    assert [script.revision for script in scripts.walk_revisions()] == known_revisions()
 
 
 def test_a_downgrade_leaves_nothing_and_can_be_undone(database):

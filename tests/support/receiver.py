@@ -29,6 +29,8 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}/{TOKEN}"
         self.posts, self.status, self.answering = [], 200, Event()
+        self.headers = {}  # of each reply
+        self.status_for = lambda body: self.status
         self.answering.set()
         Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -45,12 +47,13 @@ class Receiver(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        post = Post(dict(self.headers), body, self.server.status)
+        post = Post(dict(self.headers), body, self.server.status_for(body))
         self.server.posts.append(post)
         self.server.answering.wait()
         with suppress(OSError):
             self.send_response(post.status)
-            self.send_header("Content-Length", "0")
+            for name, value in {**self.server.headers, "Content-Length": "0"}.items():
+                self.send_header(name, value)
             self.end_headers()
 
     def log_message(self, *arguments):

@@ -19,7 +19,7 @@ from app.api.queries import (
     LocationPath,
     ReservationPath,
 )
-from app.errors import LocationNotFound, PanelUnavailable, ReservationNotFound
+from app.errors import CursorLost, LocationNotFound, PanelUnavailable, ReservationNotFound
 from app.inventory.locations import namings
 from app.inventory.queries import summarise
 from app.placement.for_sale import for_sale
@@ -130,7 +130,7 @@ async def expire(caller: CanAdminister, roost: Roost) -> admin.Expired:
     return admin.Expired(expired=await roost.writer.expire())
 
 
-@router.get("/events", responses=problems())
+@router.get("/events", responses=problems(CursorLost))
 async def events(
     query: Annotated[AdminEventQuery, Query()], caller: CanWatch, roost: Roost
 ) -> admin.Events:

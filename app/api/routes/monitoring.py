@@ -7,16 +7,15 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from app.api.access import CanAdminister, CanWatch, Roost
+from app.api.access import CanAdminister, CanScrape, CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.api.queries import Parameters
-from app.api.requests import LocationName
 from app.errors import AlertNotFound, LocationNotFound, PanelUnavailable
 from app.monitoring import alerts
 from app.monitoring.alerts import acknowledge, open_alerts
 from app.monitoring.forecast import Forecast, forecast
 from app.monitoring.statistics import PERIODS, Statistics, statistics
-from app.values import scrubbed
+from app.values import LocationName, scrubbed
 from app.web.problems import problems
 
 router = APIRouter(tags=["Monitoring"], route_class=JsonRoute)
@@ -97,6 +96,6 @@ async def acknowledge_alert(
 
 
 @router.get("/metrics", responses=problems(), response_class=PlainTextResponse)
-async def metrics(caller: CanWatch, roost: Roost) -> Response:
+async def metrics(caller: CanScrape, roost: Roost) -> Response:
     """For Prometheus."""
     return Response(await roost.metrics.scrape(), media_type="text/plain; version=0.0.4")

@@ -26,7 +26,7 @@ from app.web.problems import problems
 router = APIRouter(prefix="/v1/admin", tags=["Placement"], route_class=JsonRoute)
 
 
-class Refused(BaseModel):
+class HoldRefusal(BaseModel):
     code: str
     detail: str
 
@@ -34,7 +34,9 @@ class Refused(BaseModel):
 class Explanation(Dated):
     location_id: str
     node_id: int | None = Field(description="The best node; `null` when none fits.")
-    refusal: Refused | None = Field(description="What a hold would get, even where a node fits.")
+    refusal: HoldRefusal | None = Field(
+        description="What a hold would get, even where a node fits."
+    )
     nodes: list[NodeExplanation] = Field(description="Every node, best first.")
 
 
@@ -67,7 +69,7 @@ async def explain_placement(
     return Explanation(
         location_id=trial.location_id,
         node_id=trial.explanation.node_id,
-        refusal=Refused(code=refusal.code, detail=refusal.detail) if refusal else None,
+        refusal=HoldRefusal(code=refusal.code, detail=refusal.detail) if refusal else None,
         nodes=trial.explanation.nodes,
         as_of=trial.freshness.as_of,
         stale=trial.freshness.stale,

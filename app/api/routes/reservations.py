@@ -242,7 +242,7 @@ async def move(
     return await _reply(roost, await roost.reservations.change(command))
 
 
-@router.get("/events", responses=problems())
+@router.get("/events", responses=problems(errors.CursorLost))
 async def list_own_events(
     query: Annotated[EventQuery, Query()], caller: CanReserve, roost: Roost
 ) -> Events:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from app.admin.rules import RuleStatus
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
+from app.background import paced
 from app.errors import InvalidRequest, NodeNotFound, RuleConflict, RuleNotFound
 from app.policy.rules import RuleDocument
 from app.values import Name
@@ -37,7 +38,7 @@ class Rules(BaseModel):
 
 @router.get("/rules", responses=problems())
 async def list_rules(caller: CanWatch, roost: Roost) -> Rules:
-    return Rules(items=[Rule.of(status) for status in await roost.rules.all()])
+    return Rules(items=[Rule.of(status) async for status in paced(await roost.rules.all())])
 
 
 @router.get("/rules/{id}", responses=problems(RuleNotFound))

@@ -9,11 +9,10 @@ from app.api.access import CanWatch, Roost
 from app.api.json_route import JsonRoute
 from app.api.queries import Cursor, Limit, Parameters
 from app.api.replies import LocationId, ServerState
-from app.api.requests import LocationName
 from app.db.paging import cursor_for, position_in
 from app.errors import LocationNotFound, PanelUnavailable
 from app.reservations.sold_servers import ListedServer, ServerFilters, list_servers
-from app.values import Id, Name
+from app.values import Id, LocationName, Name
 from app.web.problems import problems
 
 router = APIRouter(prefix="/v1/admin", tags=["Admin"], route_class=JsonRoute)

@@ -14,12 +14,11 @@ from app.api.access import CanBrowse, Roost, wait_for_poll
 from app.api.json_route import JsonRoute
 from app.api.queries import PricePageQuery
 from app.api.replies import LocationId
-from app.api.requests import LocationName
 from app.background import paced
 from app.errors import LocationNotFound, PanelUnavailable, PlanNotFound
 from app.plans.model import Audience
 from app.stock import levels
-from app.values import Name
+from app.values import LocationName, Name
 from app.web.problems import problems
 
 STOCK_PATH, WIDGET_PATH = "/v1/stock", "/widget.js"

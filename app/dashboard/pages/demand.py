@@ -2,12 +2,12 @@
 
 from fastapi import Response
 
-from app.api.requests import LocationName
 from app.dashboard.charts import columns
 from app.dashboard.context import Visitor, names_of, page_router
 from app.dashboard.forms import Form, Period
 from app.dashboard.plan_demand import PlanDemand
 from app.monitoring.statistics import PERIODS, statistics
+from app.values import LocationName
 
 router = page_router()
 

@@ -7,10 +7,11 @@ from fastapi import Response
 from pydantic import Field
 
 from app.admin.explain import Trial, try_order
-from app.api.requests import LocationName, NewReservation
+from app.api.requests import NewReservation
 from app.dashboard.context import Visit, Visitor, names_of, page_router
 from app.dashboard.forms import CommaSeparated, Fields, Form, Large, checked
 from app.errors import InvalidRequest, LocationNotFound
+from app.values import LocationName
 
 NODES_SHOWN = 20
 SUGGESTED = {"memory": "4", "disk": "20", "cpu": "2"}

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field, WrapValidator
 
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy, preview_policy
-from app.api.requests import LocationName
 from app.dashboard.context import Admin, Visit, Visitor, names_of, page_router
 from app.dashboard.forms import CommaSeparated, Form, Large
 from app.dashboard.links import link
@@ -19,7 +18,7 @@ from app.placement.policy import Overallocate
 from app.placement.sizes import RESOURCES
 from app.placement.wording import count, listed
 from app.reservations.location_view import LocationView
-from app.values import Amount, Id, Whole
+from app.values import Amount, Id, LocationName, Whole
 
 INHERIT = "inherit"
 MOST_NAMED = 5  # nodes in a notice

@@ -7,7 +7,6 @@ from fastapi import Response
 from pydantic import Field
 
 from app.api.queries import Cursor
-from app.api.requests import LocationName
 from app.api.routes.admin import exported
 from app.dashboard.context import Visit, Visitor, names_of, page_router
 from app.dashboard.forms import Form, ShortText
@@ -17,7 +16,7 @@ from app.errors import InvalidRequest
 from app.reservations.model import Reservation, Status
 from app.reservations.search import TEXT_REACH, Filters
 from app.reservations.sold_servers import servers_of
-from app.values import Id
+from app.values import Id, LocationName
 
 PAGE_SIZE = 50
 

@@ -5,13 +5,12 @@ from operator import attrgetter
 
 from fastapi import Response
 
-from app.api.requests import LocationName
 from app.dashboard.context import Visitor, names_of, page_router
 from app.dashboard.forms import Form
 from app.placement.filtering import MOST_REMAINING
 from app.plans.model import Audience
 from app.stock.levels import StockQuery
-from app.values import PositiveAmount
+from app.values import LocationName, PositiveAmount
 
 PLANS_SHOWN = 50
 FEW = 5  # as in the widget

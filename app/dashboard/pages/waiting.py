@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from fastapi import Response
 
-from app.api.requests import LocationName
 from app.dashboard.context import Visitor, page_router
 from app.dashboard.forms import Form
 from app.reservations.line_report import Demand, Lack, demand_of, lack_of
 from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation
-from app.values import Amount
+from app.values import Amount, LocationName
 
 PAGE_SIZE = 50
 SHOWN_OF_EACH = 10  # while every location is shown

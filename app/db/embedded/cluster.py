@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from app.db.disk import is_nearly_full
 from app.db.embedded.account import hand_over, is_root, run_unprivileged
 from app.db.embedded.address import DATABASE, PORT, ROLE, SOCKET, is_listening
 from app.db.embedded.locks import locked, opened, try_lock
@@ -126,6 +127,8 @@ class Cluster:
             if result.returncode:
                 log.seek(start)
                 reason = _reason(log.read().decode(errors="replace"))
+                if is_nearly_full(self.home):  # Then Postgres could not log why.
+                    reason = f"the disk of {self.home} is full"
                 raise SetupError(
                     f"Postgres's {program.name} failed ({reason}): "
                     f"mend what {self.log} reports, or set ROOST_DATABASE_URL."

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from app.events.feed import Event, Feed, record
-from tests.support.client import at_once, ok
+from tests.support.client import at_once, ok, refusal
 from tests.support.database import with_database
 
 
@@ -77,3 +77,39 @@ def test_a_policy_change_names_the_keys_that_differ(api):
         "version": 2,
         "changed": ["defaults.drain", "nodes.1.drain"],
     }
+
+
+@pytest.mark.parametrize("path", ["/v1/admin/events", "/v1/events"])
+def test_a_follower_is_told_of_lost_events_and_no_id_comes_twice(api, database, path):
+    def after(cursor):
+        return api.admin.get(path, params={"after": cursor})
+
+    api.hold()
+    lost = api.hold()
+    seen = ok(after(""))
+    database.sql("DELETE FROM events WHERE reservation_id = $1", lost["id"])
+
+    assert refusal(after(seen["next_cursor"])) == (410, "cursor_lost")
+    new = [api.hold()["id"] for _ in range(2)]  # The feed is now longer than it was.
+    told = after(seen["next_cursor"])
+    assert refusal(told) == (410, "cursor_lost")
+    rest = ok(after(told.json()["next_cursor"]))["items"]
+    assert [event["reservation_id"] for event in rest] == new
+    assert max(event["id"] for event in seen["items"]) < rest[0]["id"] < 2**53
+
+
+def test_a_rush_is_numbered_whatever_the_statistics_say(database):
+    def add(count, position):
+        database.sql(
+            f"INSERT INTO events (position, type, at, actor, data) SELECT {position},"
+            f" 'reservation.created', now(), 'shop', '{{}}' FROM generate_series(1, {count}) n"
+        )
+
+    add(3000, position="n")
+    database.sql("ANALYZE events")  # It sees none that waits for a number.
+    add(11_000, position="NULL")
+
+    with_database(database, lambda engine: Feed(engine).number_new_events())
+
+    positions = [row[0] for row in database.sql("SELECT position FROM events ORDER BY id")]
+    assert positions == sorted(set(positions))

@@ -14,10 +14,19 @@ import pytest
 from app.errors import SetupError
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
+from app.policy import rules
 from app.policy.files import read_policy_file
 from app.settings import Settings
 from app.web import admission, protocol
-from tests.support.client import STORE_KEY, at_once, bearer, invalid_fields, order, refusal
+from tests.support.client import (
+    STORE_KEY,
+    at_once,
+    bearer,
+    invalid_fields,
+    limited_by,
+    order,
+    refusal,
+)
 from tests.support.database import with_database
 from tests.support.manual import page
 from tests.support.plans import try_plan
@@ -146,6 +155,8 @@ WITH_A_TEST_OF_THEIR_OWN = {
     "`adjacent` and `per_range` ports in a client's plans",
     "A location's line",
     "Nodes of a rule",
+    "Members listed by rules that are linked by shared members",
+    "Nodes listed by such rules",
     "A policy's `filters`",
     "Pending and waiting holds of one `customer` in a location",
     "Requests on a `public` key",
@@ -188,6 +199,28 @@ def test_lists_of_things_that_must_exist_are_measured_before_they_are_looked_up(
     assert invalid_fields(with_nodes(nodes + 1)) == ["nodes"]
     assert invalid_fields(with_filters(filters)) == [f"placement.filters.{n}" for n in range(20)]
     assert invalid_fields(with_filters(filters + 1)) == ["placement.filters"]
+
+
+def test_rules_can_link_only_so_much(api, database, monkeypatch):
+    most, _ = STATED["Members listed by rules that are linked by shared members"]
+    database.sql(
+        "INSERT INTO rules (id, member_keys, document) SELECT n, members, jsonb_build_object("
+        " 'kind', 'together', 'members', members, 'nodes', '[]'::jsonb, 'strict', true,"
+        " 'enabled', true)"
+        " FROM generate_series(1, $1) n,"
+        " LATERAL (SELECT ARRAY['m' || n, 'm' || n + 1]) m (members)",
+        most // 2 - 1,
+    )
+
+    assert invalid_fields(rule(api, members=["m1", "a", "b"])) == ["members"]
+    assert rule(api, kind="node", members=["m1", "a"], nodes=[{"id": 2}]).is_success
+    # The far end of the chain is bound by that rule, whose node is in another location.
+    assert limited_by(api.reserve(external_id=f"m{most // 2}")) == ["rules"]
+
+    assert STATED["Nodes listed by such rules"][0] == rules.MOST_LINKED_NODES
+    monkeypatch.setattr(rules, "MOST_LINKED_NODES", 1)
+    two = [{"id": 1}, {"id": 2}]
+    assert invalid_fields(rule(api, "other", kind="node", nodes=two)) == ["nodes"]
 
 
 def test_a_customer_can_hold_only_so_much(api):

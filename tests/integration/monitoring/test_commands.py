@@ -10,7 +10,7 @@ import pytest
 import structlog
 from typer.testing import CliRunner
 
-from app.cli.main import roost as command_line
+from app.cli.commands import roost as command_line
 from benchmarks.ports import free_port
 from tests.support.client import ADMIN_KEY, STORE_KEY, ok
 from tests.support.faults import rewriting
@@ -22,7 +22,7 @@ from tests.support.web_servers import Nginx
 def run(panel, database, tmp_path, monkeypatch):
     """The command line in this process, which saves a second for each call."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("app.cli.main.configure_logging", lambda *level: None)
+    monkeypatch.setattr("app.cli.commands.configure_logging", lambda *level: None)
     logs = structlog.get_config()
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
 
@@ -54,7 +54,8 @@ def doctor(run, panel):
         assert (report["ok"], done.exit_code) == (not failed, int(failed))
         found = {}
         for each in report["checks"]:
-            if each["status"] != "ok" and "CPU is not checked" not in each["detail"]:
+            expected = ("CPU is not checked", "No `roost serve` is reading")
+            if each["status"] != "ok" and not each["detail"].startswith(expected):
                 key = each["node_id"] or each["check"]
                 found.setdefault(key, f"{each['status']}: {each['detail']} {each['cure']}")
         return found

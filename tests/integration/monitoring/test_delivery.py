@@ -1,14 +1,20 @@
 """Webhooks for programs, and notifications for people."""
 
 import base64
+import json
+import re
+from datetime import timedelta
+from functools import partial
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from app.errors import SetupError
 from app.events.channels import notifiers
+from app.monitoring.service_checks import examine_service
 from app.settings import Settings
 from tests.support.client import ok
+from tests.support.database import with_database
 from tests.support.receiver import TOKEN, Receiver
 from tests.support.replica import eventually
 
@@ -50,7 +56,7 @@ def test_two_replicas_post_each_event_once_and_signed(node, start, receiver, dat
 
 
 def test_sales_go_on_while_the_receivers_hang(node, start, receiver, monkeypatch):
-    monkeypatch.setattr("app.events.channels.WEBHOOK_SECONDS", 3600)
+    monkeypatch.setattr("app.events.webhooks.WEBHOOK_SECONDS", 3600)
     receiver.answering.clear()
     with Receiver() as chat:
         chat.answering.clear()
@@ -154,3 +160,91 @@ def test_notify_test_reports_each_receiver(commands, receiver):
     assert done.returncode == 1
     assert [line.split()[0] for line in done.stdout.splitlines()] == ["failed", "ok", "ok"]
     assert (len(receiver.taken), TOKEN in done.stdout + done.stderr) == (2, False)
+
+
+def heard(posts, topic):
+    """The kinds of alert that one topic of an ntfy URL was sent."""
+    titles = [post.document["title"] for post in posts if post.document["topic"] == topic]
+    return [re.search(r"\((\w+)\)", title)[1] for title in titles]
+
+
+def test_a_bad_target_blocks_no_other_and_hears_later_what_still_holds(
+    node, start, receiver, database
+):
+    receiver.status_for = lambda body: 403 if json.loads(body)["topic"] == "bad" else 200
+    url = f"ntfy://127.0.0.1:{receiver.server_port}/good/bad?mode=private"
+    api = start(notify_urls=url)
+    api.hold(memory=8000)
+    eventually(lambda: heard(receiver.posts, "bad").count("capacity_warning") > 1)
+    last = api.hold(memory=1800)
+    eventually(lambda: "capacity_critical" in heard(receiver.taken, "good"))
+    ok(api.cancel(last))
+    eventually(lambda: len(receiver.taken) == 3)
+    findings = with_database(database, partial(examine_service, settings=Settings(notify_urls=url)))
+    assert "Only some of its targets" in findings[-1].detail
+
+    receiver.status_for = lambda body: 200
+    eventually(lambda: database.sql("UPDATE outbox SET due_at = now()") or drained(database))
+
+    assert heard(receiver.taken, "good") == ["capacity_warning", *["capacity_critical"] * 2]
+    assert heard(receiver.taken, "bad") == ["capacity_warning"]
+
+
+def test_a_mended_url_hears_of_the_open_alerts_and_no_others(node, start, receiver, database):
+    api = start()
+    api.hold(memory=8000)
+    eventually(lambda: api.events(type="alert.raised"))
+    last = api.hold(memory=1800)
+    eventually(lambda: len(api.events(type="alert.raised")) == 2)
+    ok(api.cancel(last))
+    eventually(lambda: api.events(type="alert.cleared"))
+    database.sql(
+        "WITH _ AS (UPDATE alerts SET raised_at = raised_at - interval '9 days')"
+        " UPDATE events SET at = at - interval '9 days'"
+    )
+
+    start(notify_urls=f"json://{receiver.address}")
+
+    eventually(lambda: receiver.posts and drained(database))
+    [post] = receiver.posts
+    assert "capacity_warning" in post.document["title"]
+
+
+def test_a_slow_receiver_is_sent_nothing_twice(node, start, receiver, database, monkeypatch):
+    monkeypatch.setattr("app.events.outbox.CLAIM", timedelta(seconds=3))
+    receiver.answering.clear()
+    api, _ = start(**webhook(receiver)), start(**webhook(receiver))
+    api.hold()
+    eventually(lambda: receiver.posts)
+
+    [(first_claim,)] = database.sql("SELECT due_at + interval '0.3 s' FROM outbox")
+    eventually(lambda: database.sql("SELECT WHERE clock_timestamp() > $1", first_claim))
+    receiver.answering.set()
+
+    eventually(lambda: drained(database))
+    assert len(receiver.posts) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "least"),
+    [(429, {"Retry-After": "120"}, timedelta(seconds=100)), (410, {}, timedelta(days=365))],
+)
+def test_a_receiver_that_asks_for_a_pause_gets_one(
+    node, start, receiver, database, status, headers, least
+):
+    receiver.status, receiver.headers = status, headers
+    api = start(**webhook(receiver))
+    api.hold(memory=1)
+    eventually(lambda: database.sql("SELECT FROM failing_receivers"))
+    for _ in range(3):
+        api.hold(memory=1)
+        database.sql("UPDATE outbox SET due_at = now()")
+    eventually(lambda: len(database.sql("SELECT FROM outbox")) == 4)
+
+    [(pause,)] = database.sql("SELECT paused_until - now() FROM failing_receivers")
+    assert (pause > least, len(receiver.posts)) == (True, 1)
+
+    receiver.status = 200
+    start(**webhook(receiver))  # A restart ends it.
+    eventually(lambda: len(receiver.taken) == 4 and drained(database))
+    assert not database.sql("SELECT FROM failing_receivers")

@@ -4,23 +4,13 @@ import json
 import re
 import subprocess
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from tests.support.client import STORE_KEY, at_once, http_client, order, refusal
 from tests.support.paths import ROOT
 from tests.support.processes import outside_program
+from tests.support.prometheus import samples
 from tests.support.replica import eventually
 
 RULES = ROOT / "deploy/alerts.yml"
-
-
-def samples(text):
-    """By name and then label values, in the order of the labels' names."""
-    return {
-        (sample.name, *(value for _, value in sorted(sample.labels.items()))): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-    }
 
 
 def promtool(*arguments, text=None):

@@ -220,5 +220,5 @@ def test_plans_on_two_replicas_share_no_room(panel, start):
 
 
 def test_the_solver_is_imported_only_for_a_plan():
-    check = "import sys, app.main, app.cli.main; sys.exit('highspy' in sys.modules)"
+    check = "import sys, app.main, app.cli.commands; sys.exit('highspy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

@@ -74,6 +74,12 @@ def test_sslmode_require_refuses_a_server_without_tls(commands):
         ("PANEL_URL", "https://admin:hunter2@panel.example.com"),
         ("PANEL_KEY", "Bearer hunter2"),
         ("DATABASE_URL", "mysql://roost:hunter2@db.example.com/roost"),
+        ("DATABASE_URL", "postgres://roost:hunter2#1@db.example.com/roost"),
+        ("DATABASE_URL", "postgres://roost:hunter2/1@db.example.com/roost"),
+        ("DATABASE_URL", "postgres://roost:1?hunter2=@db.example.com/roost"),
+        ("DATABASE_URL", "postgres://roost:hunter2@db.example.com:99999/roost"),
+        ("DATABASE_URL", "postgres://db.example.com/roost?ssl=hunter2"),
+        ("CORS_ORIGINS", "https://shop-*.example.com"),
         ("STORE_KEY", "hunter2"),
         ("SYNC_INTERVAL", "5s"),
         ("MAX_STALENESS", "nan"),
@@ -142,3 +148,21 @@ def test_a_value_may_span_lines(dotenv):
     dotenv.write_text('export ROOST_CORS_ORIGINS="https://a.example,\n  https://B.example/" # two')
 
     assert Settings.load().cors_origins == ("https://a.example", "https://b.example")
+
+
+@pytest.mark.parametrize("spelling", ["Enforce", " enforce\N{NO-BREAK SPACE}", "'ENFORCE'"])
+def test_a_choice_is_read_as_meant(dotenv, monkeypatch, spelling):
+    monkeypatch.setenv("ROOST_GATEWAY", spelling)
+
+    assert Settings.load().gateway == "enforce"
+
+
+def test_a_dollar_sign_never_cuts_a_value_short(dotenv):
+    def panel_key(line):
+        dotenv.write_text(f"KIND=ptla\nROOST_PANEL_KEY={line}")
+        return Settings.load().panel_key.get_secret_value()
+
+    assert panel_key("'a$b${c}${KIND}'") == "a$b${c}${KIND}"
+    assert panel_key("${KIND}_$1") == "ptla_$1"
+    with pytest.raises(SetupError, match=r"line 2 of .+ single quotes"):
+        panel_key("a${c}")

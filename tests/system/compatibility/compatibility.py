@@ -91,7 +91,7 @@ def _in_schema(old, new, where, is_input):
     # An object's default is left to its fields, so that one may be added.
     if (
         is_input
-        and "properties" not in old
+        and not isinstance(old.get("default"), dict)
         and old.get("default") not in (None, new.get("default"))
     ):
         yield f"{where}: its default has changed"

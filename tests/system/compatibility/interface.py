@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from typer.main import get_command
 
 from app import plugins
-from app.cli.main import roost
+from app.cli.commands import roost
 from app.main import create_app
 from app.settings import Settings
 from tests.support.releases import store

@@ -1,6 +1,10 @@
 """The reference that Roost serves."""
 
 import re
+import shutil
+import subprocess
+
+import pytest
 
 from tests.support.client import ok, refusal
 
@@ -38,6 +42,33 @@ def test_every_request_body_has_an_example_that_the_demo_accepts(demo):
             url = path.format(id=demo.api.hold()["id"] if "/reservations/" in path else 1)
             reply = demo.api.admin.request(method, url, json=example)
             assert reply.is_success, f"{method} {path}: {reply.text}"
+
+
+def test_schemas_have_nothing_that_is_known_to_trip_a_client_generator(demo):
+    schemas = ok(demo.api.anyone.get("/openapi.json"))["components"]["schemas"]
+    fields = [field for each in schemas.values() for field in each.get("properties", {}).values()]
+
+    assert len({schema["title"] for schema in schemas.values()}) == len(schemas)
+    assert [name for name in schemas if "__" in name] == []  # Two models have one name.
+    assert not [each for each in fields if "anyOf" in each and type(each.get("default")) is dict]
+
+
+@pytest.mark.skipif(
+    not shutil.which("openapi-python-client"),
+    reason="`pipx install openapi-python-client` runs it; its pins differ from Roost's",
+)
+def test_a_generated_client_has_every_route(demo, tmp_path):
+    document = demo.api.anyone.get("/openapi.json")
+    (tmp_path / "openapi.json").write_text(document.text)
+    (tmp_path / "settings.json").write_text('{"post_hooks": []}')
+    options = "--path=openapi.json --config=settings.json --output-path=client --fail-on-warning"
+
+    subprocess.run(
+        ["openapi-python-client", "generate", *options.split()], cwd=tmp_path, check=True
+    )
+
+    routes = sum(map(len, document.json()["paths"].values()))
+    assert len(list(tmp_path.glob("client/*/api/*/[a-z]*.py"))) == routes
 
 
 def test_the_real_server_bounds_a_head_as_the_reference_says(demo):

@@ -6,7 +6,7 @@ import pytest
 from typer.main import get_command
 
 from app import errors
-from app.cli.main import roost
+from app.cli.commands import roost
 from app.db.tables import metadata
 from app.keys.roles import Role
 from app.monitoring.alerts import ALERT_TYPES

@@ -2,7 +2,10 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager
+import re
+import socket
+import tracemalloc
+from contextlib import ExitStack, asynccontextmanager
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -115,3 +118,50 @@ def test_a_caller_who_hangs_up_gives_its_place_back(api, monkeypatch):
     asyncio.run(hang_up_halfway())
 
     eventually(lambda: api.reserve().status_code == 201)
+
+
+def never_reading(api, text):
+    """A connection that sends as much of the text as Roost will take, and reads nothing."""
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 256)  # so Roost's buffer is small
+    connection.connect(("127.0.0.1", urlsplit(api.url).port))
+    connection.setblocking(False)
+    connection.send(text.encode())
+    return connection
+
+
+@pytest.mark.parametrize(
+    "path", ["/static-offline-docs/swagger-ui-bundle.js", "/widget.js", "/v1/reservations"]
+)
+def test_callers_with_no_key_crowd_out_only_one_another(api, monkeypatch, path):
+    monkeypatch.setattr(admission, "MOST_REQUESTS", 1)
+
+    with never_reading(api, f"GET {path} HTTP/1.1\r\n\r\n" * 2000):
+        eventually(lambda: {api.anyone.get(path).status_code for _ in range(5)} == {503})
+
+        assert api.hold()["status"] == "pending"
+        assert api.availability()["has_capacity"]
+
+
+def test_pipelined_requests_wait_unparsed_and_are_answered_in_order(api):
+    api.anyone.get("/widget.js")
+    tracemalloc.start()
+    with ExitStack() as stack:
+        stack.callback(tracemalloc.stop)
+        stack.enter_context(never_reading(api, "GET /widget.js HTTP/1.1\r\n\r\n" * 20_000))
+        for _ in range(5):
+            api.anyone.get("/healthz")
+        assert tracemalloc.get_traced_memory()[1] < 3 * 2**20
+
+    def post(number, last=""):
+        body = json.dumps(order(memory=number, ports={"count": 0})).ljust(40 * number)
+        head = f"Authorization: Bearer {STORE_KEY}\r\nContent-Length: {len(body)}\r\n{last}"
+        return f"POST /v1/reservations HTTP/1.1\r\n{head}\r\n{body}"
+
+    with socket.create_connection(("127.0.0.1", urlsplit(api.url).port), timeout=30) as connection:
+        requests = [*map(post, range(1, 40)), post(40, "Connection: close\r\n")]
+        connection.sendall("".join(requests).encode())
+        with connection.makefile() as replies:
+            sizes = re.findall(r'"memory":(\d+)', replies.read())
+    assert sizes == [str(number) for number in range(1, 41)]

@@ -78,7 +78,7 @@ def test_replicas_follow_a_restore_and_fail_cleanly_during_it(
 @pytest.mark.parametrize("protected", [True, False], ids=["guarded", "control"])
 def test_half_a_restore_is_not_free_room(node, panel, database, start, monkeypatch, protected):
     if not protected:
-        monkeypatch.setattr("app.db.engine._REQUIRE_WHOLE_SCHEMA", "")
+        monkeypatch.setattr("app.db.engine._REQUIRE_WHOLE_SCHEMA", "SELECT")
     panel.add_server(node, memory=4096)
     api = start()
     dump = run("pg_dump", database, "--clean", "--if-exists")
