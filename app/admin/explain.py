@@ -9,9 +9,9 @@ from app.inventory.freshness import Freshness
 from app.placement.explanation import Explanation, explain
 from app.placement.filtering import FilterResult
 from app.reservations.commands.create import CreateHolds, Order
-from app.reservations.line_server import serve_lines
 from app.reservations.location_view import LocationView
 from app.reservations.prefetch import NeedsLocation
+from app.reservations.serve_line import serve_lines
 from app.reservations.view_cache import ViewCache
 from app.reservations.writer import Writer
 

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import CLOCK, among
 from app.db.prepared import Prepared, among_given
 from app.db.tables import node_checks, node_failures, node_loads, nodes
-from app.inventory.node_checks import Verdict
+from app.inventory.check_results import Verdict
 from app.placement.health import Health
 from app.placement.policy import LONGEST_WINDOW
 

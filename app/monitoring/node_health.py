@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import Database
 from app.db.tables import node_checks, servers
-from app.inventory.node_checks import Verdict, read_checked_nodes
+from app.inventory.check_results import Verdict, read_checked_nodes
 from app.monitoring.alert_kinds import ALERT_KINDS
 from app.monitoring.doctor import Finding
 from app.panel.wings import WingsClient

@@ -17,7 +17,7 @@ from app.db.engine import CLOCK, Database, among
 from app.db.tables import claims
 from app.errors import Busy
 from app.provisioning.swaps import Swap, undo_swap
-from app.reservations.calls import end_create, end_resize
+from app.reservations.call_outcomes import end_create, end_resize
 from app.reservations.claims import Call, Claim
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork

@@ -18,7 +18,7 @@ from app.db.tables import IS_OPEN, reservations
 from app.inventory.change import MirrorChange
 from app.inventory.locations import Touched, new_version
 from app.inventory.twins import follow_twins
-from app.policy.following import follow_panel
+from app.policy.panel_changes import follow_panel
 from app.reconcile.reconciliation import Reconciliation
 from app.reconcile.steps import STEPS, reassess_risks
 from app.reconcile.transfers import transfers_affected

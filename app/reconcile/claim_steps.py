@@ -3,7 +3,7 @@
 from app.inventory.rows import Server
 from app.placement.ports import Allocation
 from app.reconcile.reconciliation import Reconciliation
-from app.reservations.calls import end_create
+from app.reservations.call_outcomes import end_create
 from app.reservations.claims import Claim, PresentSize
 from app.reservations.unit_of_work import UnitOfWork
 

@@ -12,7 +12,7 @@ so that one bad command fails alone. A command that turns out to need another lo
 `NeedsLocation`, and is queued again with that one too.
 
 Those in line for room come before any command, and are served again before each commit
-(`line_server.py`).
+(`serve_line.py`).
 """
 
 import asyncio
@@ -34,9 +34,9 @@ from app.errors import Busy, Refusal, TryLater
 from app.inventory.locations import lock_locations, read_locations
 from app.reservations.commands.base import ForPaidOrder
 from app.reservations.lapsed import locations_with_lapsed_holds
-from app.reservations.line_server import LineUnfinished, serve_lines
 from app.reservations.prefetch import Declaring, Needs, NeedsLocation
 from app.reservations.refusal_counts import OtherRefusals
+from app.reservations.serve_line import LineUnfinished, serve_lines
 from app.reservations.unit_of_work import UnitOfWork
 from app.reservations.view_cache import ViewCache
 

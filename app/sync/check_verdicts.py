@@ -11,7 +11,7 @@ a new count: the network may have come back in the middle of that round.
 from collections.abc import Hashable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from app.inventory.node_checks import Check, Verdict
+from app.inventory.check_results import Check, Verdict
 
 FAILURES_TO_GO_DOWN = 3
 PASSES_TO_COME_BACK = 2

@@ -16,8 +16,14 @@ from sqlalchemy import delete
 from app.db.engine import Database, among
 from app.db.tables import node_checks, nodes
 from app.errors import Busy
+from app.inventory.check_results import (
+    Check,
+    CheckedNode,
+    Verdict,
+    read_checked_nodes,
+    write_checks,
+)
 from app.inventory.locations import Touched, new_version
-from app.inventory.node_checks import Check, CheckedNode, Verdict, read_checked_nodes, write_checks
 from app.panel.wings import WingsClient
 from app.reconcile.apply import mirror_transaction
 from app.reservations.unit_of_work import UnitOfWork

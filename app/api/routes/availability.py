@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from app.api import planned, replies
+from app.api import plan_requests, replies
 from app.api.access import CanBrowse, Roost, wait_for_poll
 from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
@@ -84,7 +84,9 @@ async def quote(
     await wait_for_poll(roost, caller, fresh=query.fresh)
     views, freshness = await visible_locations(roost.views, body.locations, public=caller.is_public)
     freshness.require_fresh()
-    questions = await planned.questions_for(roost, Audience.of(caller, query.client), body, views)
+    questions = await plan_requests.questions_for(
+        roost, Audience.of(caller, query.client), body, views
+    )
     return replies.Quotes(items=[_quote(each) async for each in paced(await answer(questions))])
 
 

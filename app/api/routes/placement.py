@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from app.admin.circuit import forget_failures
 from app.admin.explain import try_order
 from app.admin.load import report_load
-from app.api import planned
+from app.api import plan_requests
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.admin_replies import Dated
 from app.api.json_route import JsonRoute
@@ -63,7 +63,7 @@ async def explain_placement(
     body: NewReservation, query: Annotated[ClientQuery, Query()], caller: CanWatch, roost: Roost
 ) -> Explanation:
     """Where a reservation would go, and why. Nothing is held, and no random pick is made."""
-    order = await planned.order_for(roost, Audience.of(caller, query.client), body)
+    order = await plan_requests.order_for(roost, Audience.of(caller, query.client), body)
     trial = await try_order(roost.views, roost.writer, roost.rules, order)
     refusal = trial.refusal
     return Explanation(

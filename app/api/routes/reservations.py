@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Header, Query, Response
 from pydantic import BaseModel
 
 from app import errors
-from app.api import planned, replies
+from app.api import plan_requests, replies
 from app.api.access import CanReserve, Roost, wait_for_poll
 from app.api.admin_replies import Events
 from app.api.fast_route import FastRoute
@@ -80,7 +80,7 @@ async def create_reservation(
 ) -> replies.Reservation:
     """Hold room for one server until the hold is confirmed, is cancelled or expires."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("hold"), query, body)
-    made = await planned.hold(roost, caller, body, attempt)
+    made = await plan_requests.hold(roost, caller, body, attempt)
     [hold] = await _replies(roost, made, out)
     return hold
 
@@ -95,7 +95,7 @@ async def create_batch(
 ) -> replies.Batch:
     """Hold a whole cart, or none of it."""
     attempt = await _prepare(roost, caller, key, body.fingerprint("cart"), query, body.items[0])
-    made = await planned.hold(roost, caller, body, attempt)
+    made = await plan_requests.hold(roost, caller, body, attempt)
     return replies.Batch(items=await _replies(roost, made, out))
 
 
@@ -229,7 +229,7 @@ async def edit(
 ) -> replies.Reservation:
     """A cart edit. Shrinking always passes, and after a refusal the old hold stands."""
     if body.location:
-        await planned.require_plan_allows(roost, caller, held, body.location)
+        await plan_requests.require_plan_allows(roost, caller, held, body.location)
     return await _reply(roost, await roost.reservations.edit(body.to_command(held, caller)))
 
 

@@ -7,7 +7,6 @@ from pydantic import AfterValidator, Json
 
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy
-from app.api.requests import LocationName
 from app.dashboard.context import Admin, Visit, Visitor, names_of, page_router
 from app.dashboard.forms import Form, PageOutdated, checked
 from app.dashboard.links import link
@@ -19,7 +18,7 @@ from app.moves.service import Outdated
 from app.plans.model import Audience
 from app.reservations.model import Kind, Reservation
 from app.reservations.refused_upgrades import still_wanted
-from app.values import Amount, Id, Name, PositiveAmount, scrubbed
+from app.values import Amount, Id, LocationName, Name, PositiveAmount, scrubbed
 
 MOST_OPEN, MOST_ENDED, MOST_REFUSED = 100, 20, 20
 

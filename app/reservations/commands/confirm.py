@@ -2,7 +2,7 @@
 
 The payment is recorded whatever the answer. A `confirm` that is refused leaves a shortfall, which
 keeps the external id that it brought, raises an alert and is never pruned. If it lacks only room,
-or fresh figures, it joins the line (`turn.py`).
+or fresh figures, it joins the line (`line_turn.py`).
 """
 
 from dataclasses import dataclass, replace

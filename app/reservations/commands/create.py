@@ -17,7 +17,7 @@ from app.placement.rules import RuleContext
 from app.plans.prices import Price
 from app.reservations.commands.base import step_out, superseded
 from app.reservations.commands.checks import require_no_hoarding
-from app.reservations.commands.turn import at_the_back
+from app.reservations.commands.line_turn import at_the_back
 from app.reservations.model import DEFAULT_TTL, UNPLACED, Asked, Colocation, Reservation
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork

@@ -16,7 +16,7 @@ from app.reservations.commands.checks import (
     require_no_hoarding,
     require_own_external_id,
 )
-from app.reservations.commands.turn import at_the_back, take_turn
+from app.reservations.commands.line_turn import at_the_back, take_turn
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import fulfil, fulfil_if_grown
 from app.reservations.model import Asked, Kind, Reservation, Risk, Shortfall, Status

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from app.reservations import line, line_server, line_watch
-from app.reservations.commands import turn
+from app.reservations.commands import line_turn
 from tests.support import seams
 from tests.support.client import at_once, invalid_fields, limited_by, ok, refusal
 from tests.support.orders import build
@@ -227,7 +227,7 @@ def test_an_edit_keeps_its_place_unless_it_asks_for_more(api):
 
 
 def test_waiting_is_bounded(api, monkeypatch):
-    monkeypatch.setattr(turn, "LONGEST_LINE", 2)
+    monkeypatch.setattr(line_turn, "LONGEST_LINE", 2)
     api.policy(max_pending_per_customer=2)
     late = released(api, external_id="1")
     assert api.hold(memory=4096, customer="ann", wait_seconds=60)["status"] == "pending"

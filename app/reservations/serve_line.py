@@ -20,7 +20,7 @@ from app.errors import NoCapacity, PanelUnavailable, Refusal
 from app.placement.filtering import FilterResult
 from app.placement.request import PlacementRequest
 from app.reservations.commands.checks import pending_memory_left
-from app.reservations.commands.turn import take_turn
+from app.reservations.commands.line_turn import take_turn
 from app.reservations.commands.upgrade import require_room_on
 from app.reservations.location_view import LocationView
 from app.reservations.model import Kind, Reservation
