@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from app.reservations import line, line_server, line_watch
+from app.reservations import line, line_watch, serve_line
 from app.reservations.commands import line_turn
 from tests.support import seams
 from tests.support.client import at_once, invalid_fields, limited_by, ok, refusal
@@ -263,7 +263,7 @@ def test_a_cap_or_a_rule_holds_somebody_back_only_while_it_applies(api, panel, n
 
 
 def test_a_visitor_waits_behind_a_line_that_takes_several_transactions(api, monkeypatch):
-    monkeypatch.setattr(line_server, "MOST_IN_A_TRANSACTION", 1)
+    monkeypatch.setattr(serve_line, "MOST_IN_A_TRANSACTION", 1)
     filler = api.hold(memory=4096)
     holds = [api.waiting() for _ in range(4)]
 
