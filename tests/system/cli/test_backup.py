@@ -51,7 +51,7 @@ def test_the_manuals_backup_restores_under_a_running_service(roost, node):
     roost.settings |= {"database_url": None, "data_dir": roost.folder / "an awkward, long path"}
     backup, restore = (
         block.split()[1:]
-        for block in blocks("docs/deployment.md", "sh")
+        for block in blocks("docs/how-to/back-up.md", "sh")
         if block.startswith(("roost backup", "roost restore"))
     )
     service = roost.start("serve").wait_for()

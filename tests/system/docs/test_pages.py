@@ -1,6 +1,8 @@
 """The manual names what the code has, and its links lead somewhere."""
 
 import re
+import tomllib
+from pathlib import Path
 
 import pytest
 from typer.main import get_command
@@ -15,13 +17,14 @@ from app.settings import Settings
 from tests.support.manual import page
 from tests.support.paths import ROOT
 
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
 SETTINGS = {f"ROOST_{name.upper()}" for name in Settings.model_fields}
 
 
 def anchors(text):
     headings = re.findall(r"(?m)^#+ (.+)$", text)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    slugs = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return slugs | set(re.findall(r'<a id="(.+?)">', text))
 
 
 def usages(command, name="roost"):
@@ -32,12 +35,41 @@ def usages(command, name="roost"):
         yield from usages(inner, f"{name} {word}")
 
 
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", [*PAGES, "CHANGELOG.md"])
 def test_relative_links_resolve(name):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page(name)):
         target = (ROOT / name).parent / path if path else ROOT / name
         assert target.exists(), path
         assert not anchor or anchor in anchors(page(target)), f"{path}#{anchor}"
+
+
+def test_links_into_a_released_manual_still_work():
+    for line in page(Path(__file__).with_name("released_anchors.txt")).splitlines():
+        name, *released = line.split()
+        assert set(released) <= anchors(page(name)), name
+
+
+def test_every_command_that_the_manual_gives_exists_with_its_options():
+    known = dict(usages(get_command(roost)))
+    lines = [
+        line for name in PAGES for line in re.findall(r"(?m)^ *(roost [^#\n]+)", page(name))
+    ]
+
+    assert lines
+    for line in lines:
+        name = max((name for name in known if f"{line} ".startswith(f"{name} ")), key=len)
+        assert set(re.findall(r"--[\w-]+", line)) <= set(known[name]), line
+
+
+def test_the_design_page_has_the_layers_and_names_files_that_exist():
+    text = page("docs/design.md")
+    [contract, *_] = tomllib.loads(page("pyproject.toml"))["tool"]["importlinter"]["contracts"]
+    rows = re.findall(r"(?m)^\| (`.+?`) \|", text.partition("\n## Layers\n")[2].partition("\n## ")[0])
+    files = [str(path) for top in ("app", "tests/support") for path in (ROOT / top).rglob("*.py")]
+
+    assert [row.replace("`", "").replace(",", " |") for row in rows] == contract["layers"]
+    for name in re.findall(r"`([\w/]+\.py)`", text):
+        assert any(file.endswith(f"/{name}") for file in files), name
 
 
 def test_the_readme_lists_every_page():
