@@ -51,9 +51,7 @@ def test_links_into_a_released_manual_still_work():
 
 def test_every_command_that_the_manual_gives_exists_with_its_options():
     known = dict(usages(get_command(roost)))
-    lines = [
-        line for name in PAGES for line in re.findall(r"(?m)^ *(roost [^#\n]+)", page(name))
-    ]
+    lines = [line for name in PAGES for line in re.findall(r"(?m)^ *(roost [^#\n]+)", page(name))]
 
     assert lines
     for line in lines:
@@ -64,7 +62,9 @@ def test_every_command_that_the_manual_gives_exists_with_its_options():
 def test_the_design_page_has_the_layers_and_names_files_that_exist():
     text = page("docs/design.md")
     [contract, *_] = tomllib.loads(page("pyproject.toml"))["tool"]["importlinter"]["contracts"]
-    rows = re.findall(r"(?m)^\| (`.+?`) \|", text.partition("\n## Layers\n")[2].partition("\n## ")[0])
+    rows = re.findall(
+        r"(?m)^\| (`.+?`) \|", text.partition("\n## Layers\n")[2].partition("\n## ")[0]
+    )
     files = [str(path) for top in ("app", "tests/support") for path in (ROOT / top).rglob("*.py")]
 
     assert [row.replace("`", "").replace(",", " |") for row in rows] == contract["layers"]
