@@ -26,6 +26,7 @@ _TITLES = {
     "reservation.server_changed": "Its server changed",
     "gateway.observed": "Order watched by the gateway",
     "gateway.refused": "Order refused by the gateway",
+    "gateway.failed": "Order failed on its node",
     "sync.requested": "Panel read on request",
     "key.created": "Key made",
     "alert.digest": "Alerts summed up",

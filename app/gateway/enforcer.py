@@ -30,6 +30,9 @@ from app.reservations.commands.upgrade import ServerReference
 from app.services import Services
 from app.web.bodies import LARGEST_BODY
 
+_WINGS_FAILED = "Wings failed on every node that was tried."
+_LOGGED = {"refused": "The gateway refused a call.", "failed": "An order failed on its node."}
+
 log = structlog.get_logger()
 
 
@@ -79,10 +82,15 @@ class Enforcer:
                 trial = Trial.of_create(form, deploy_is_valid=False)
                 if objection := await trial.objection(self._upstream):
                     return objection
-            return await self._roost.provisioning.create(order, _Sender(self._upstream, form))
+            reply = await self._roost.provisioning.create(order, _Sender(self._upstream, form))
         except (Refusal, Rejection) as refusal:
             trial = Trial.of_create(form, deploy_is_valid=is_usual)
             return await self._objection(trial, refusal, subject)
+        if reply.blames_wings:
+            await self._report(
+                "failed", subject | {"status": reply.status, "detail": _WINGS_FAILED}
+            )
+        return reply
 
     async def build(self, call: Call, server_id: int) -> Reply:
         found = await self._upstream.send(call.reading(f"/servers/{server_id}"))
@@ -152,9 +160,11 @@ class Enforcer:
         if not isinstance(refusal, ExternalIdInUse | CallUnderWay | HopelessDeploy):
             limited_by = refusal.members.get("limited_by") if isinstance(refusal, Refusal) else None
             data = subject | {"status": rejection.status, "detail": rejection.detail}
-            log.warning("The gateway refused a call.", **data)
-            with suppress(TryLater):
-                await record_event(
-                    self._roost.database, "refused", data | {"limited_by": limited_by}
-                )
+            await self._report("refused", data | {"limited_by": limited_by})
         return rejection.to_reply()
+
+    async def _report(self, outcome: str, data: dict[str, object]) -> None:
+        """Record an order that billing will not get, which raises an alert."""
+        log.warning(_LOGGED[outcome], **data)
+        with suppress(TryLater):
+            await record_event(self._roost.database, outcome, data)

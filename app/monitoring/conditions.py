@@ -95,17 +95,18 @@ def _about(trouble: Trouble, views: Sequence[LocationView]) -> Condition:
 
 
 async def _refused_orders(connection: AsyncConnection, now: datetime) -> list[Condition]:
-    """A refusal stands for a day, or until the panel has the server at the size that was asked."""
+    """A refusal or a failure stands for a day, or until the panel has the server as asked."""
     column = events.c
     recent = select(column.type, column.data).where(
         column.reservation_id.is_(None),
-        column.type.in_(("gateway.refused", "alert.cleared")),
+        column.type.in_(("gateway.refused", "gateway.failed", "alert.cleared")),
         column.at > now - REFUSAL_LIFE,
     )
     latest = {}
     for kind, each in await connection.execute(recent.order_by(column.at)):
-        if kind == "gateway.refused":
-            latest[f"{each['call']}/{each.get('server_id') or each['external_id'] or ''}"] = each
+        if kind != "alert.cleared":
+            subject = f"{each['call']}/{each.get('server_id') or each['external_id'] or ''}"
+            latest[subject] = each | {"has_failed": kind == "gateway.failed"}
         elif each["type"] == "gateway_refused":  # It stays cleared, whatever befalls its server.
             latest.pop(each["subject"], None)
     keys = {external_key(each["external_id"] or "") for each in latest.values()}
@@ -117,7 +118,8 @@ async def _refused_orders(connection: AsyncConnection, now: datetime) -> list[Co
             name = f"order {refused['external_id']}" if refused["external_id"] else "an order"
             what = f"to resize server {refused.get('server_id')}, for {name}"
             what = what if refused["call"] == "build" else name
-            message = f"The gateway refused {what}. {refused['detail'].removeprefix('Roost: ')}"
+            verb = "could not carry out" if refused["has_failed"] else "refused"
+            message = f"The gateway {verb} {what}. {refused['detail'].removeprefix('Roost: ')}"
             data = {key: refused.get(key) for key in ("external_id", "server_id", "limited_by")}
             found.append(Condition("gateway_refused", subject, None, message, data))
     return found

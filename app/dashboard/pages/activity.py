@@ -26,6 +26,7 @@ TYPES = {
     "reservation.moved": "Holds moved",
     "reservation.cancelled": "Holds cancelled",
     "gateway.refused": "Orders that the gateway refused",
+    "gateway.failed": "Orders that failed on their nodes",
 }
 
 router = page_router()

@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from app.demo.panel import Wings
 from app.monitoring import alerts
 from tests.support.billing import Billing, panel_error
 from tests.support.client import limited_by, ok, refusal
@@ -162,6 +163,20 @@ def test_a_refused_order_is_named_until_it_has_its_server(watch, panel, node):
     api.sync()
     watch.settles_on()
     assert watch.told() == ["gateway_refused"] * 2
+    billing.http.close()
+
+
+def test_an_order_that_fails_on_every_node_is_named_until_it_has_its_server(watch, panel, node):
+    billing = Billing(watch.api.url, panel.key)
+    node.wings = Wings(unreachable=True)
+
+    assert panel_error(billing.create("order-7")) == (504, "DaemonConnectionException")
+
+    alert = watch.settles_on("gateway_refused")["gateway_refused"]
+    assert (alert["external_id"], "Wings failed" in alert["message"]) == ("order-7", True)
+    node.wings = Wings()
+    billing.created("order-7")
+    watch.settles_on()
     billing.http.close()
 
 
