@@ -19,6 +19,7 @@ from app.panel.node_tags import NodeTags
 from app.panel.records import (
     Census,
     Contents,
+    FoundServer,
     NodeReport,
     PanelKind,
     PanelLocation,
@@ -51,6 +52,12 @@ class Reading:
     looked_up: Mapping[int, PanelServer | None] = field(default_factory=dict)  # None: gone
     port_owners: Mapping[int, int] = field(default_factory=dict)  # of those, by allocation id
     tags: Mapping[int, NodeTags] = field(default_factory=dict)  # by node, as last read
+
+    def with_look_ups(self, found: Mapping[int, FoundServer | None]) -> "Reading":
+        servers = {key: each.server if each else None for key, each in found.items()}
+        present = filter(None, found.values())
+        owners = {port: each.server.id for each in present for port in each.allocation_ids or ()}
+        return replace(self, looked_up=servers, port_owners=owners)
 
 
 async def compare_poll(
@@ -110,7 +117,7 @@ async def compare_reading(
     before, after, in_doubt = await _compare_servers(connection, reading, node_ids)
     newer = {server.node_id for server in after.values() if server.read_at > reading.began}
     await _compare_ports(connection, change, reading.reports, newer, replaced)
-    await _take_ports_of_new_servers(connection, change, reading, after.keys() - before.keys())
+    await _take_ports_of_arrivals(connection, change, reading, before, after)
     follow_transfers(after, reading.reports, reading.gone_nodes, change.ports + change.assignments)
     for server_id in before | after:
         change.edit_server(before.get(server_id), after.get(server_id))
@@ -239,16 +246,31 @@ async def _compare_ports(
             change.dropped_ports += (Port(node_id, k, *before[k]) for k in before if k not in after)
 
 
-async def _take_ports_of_new_servers(
-    connection: AsyncConnection, change: MirrorChange, reading: Reading, new_ids: Collection[int]
+async def _take_ports_of_arrivals(
+    connection: AsyncConnection,
+    change: MirrorChange,
+    reading: Reading,
+    before: Mapping[int, Server],
+    after: Mapping[int, Server],
 ) -> None:
-    """Their holds let go of these ports now, before any read of their node shows them taken."""
-    if owners := {key: owner for key, owner in reading.port_owners.items() if owner in new_ids}:
+    """Assign the ports of the servers that were made on, or moved to, a node that was not read.
+
+    Their holds and move plans let go of these ports now, before any read shows them taken.
+    """
+    read = {report.id for report in reading.reports if report.contents}
+    homes = {
+        key: server.node_id
+        for key, server in after.items()
+        if server.node_id not in read
+        and (key not in before or before[key].node_id != server.node_id)
+    }
+    if owners := {key: owner for key, owner in reading.port_owners.items() if owner in homes}:
         port = allocations.c
         listed = select(port.node_id, port.id, port.ip, port.port).where(among(port.id, owners))
-        rows = await connection.execute(listed)
         change.assignments += (
-            Port(row.node_id, row.id, row.ip, row.port, True, owners[row.id]) for row in rows
+            Port(row.node_id, row.id, row.ip, row.port, True, owners[row.id])
+            for row in await connection.execute(listed)
+            if row.node_id == homes[owners[row.id]]
         )
 
 

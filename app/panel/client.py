@@ -20,10 +20,10 @@ from app.panel.parsing import Garbled, Page
 from app.panel.records import (
     Census,
     Contents,
+    FoundServer,
     NodeReport,
     PanelKind,
     PanelLocation,
-    PanelServer,
     PortOwner,
 )
 from app.panel.transport import Effort, Transport
@@ -46,6 +46,7 @@ ONCE = replace(HEAVY, retry_overload=False)  # If the panel buckles, ask for les
 # Each server's own allocations cost no request, and leave only those of a transfer to look up.
 _SERVERS = "servers,servers.allocations"
 _CONTENTS = {"include": f"{_SERVERS},allocations"}
+_PORTS = {"include": "allocations"}
 _BY_ID = {"sort": "id"}
 # Of a read that the panel will never serve, as when the key lacks a permission.
 _REFUSALS = Denied, NotFound, PageTooLarge
@@ -130,13 +131,12 @@ class PanelClient:
             newest = parsing.server(page.items[0])
         return Census(page.total, newest)
 
-    async def newest_servers(self, count: int) -> list[tuple[PanelServer, list[int]]]:
+    async def newest_servers(self, count: int) -> list[FoundServer]:
         """The last servers to be made, up to a small page, each with its allocations' ids."""
-        query = {"sort": "-id", "include": "allocations"}
+        query = {"sort": "-id", **_PORTS}
         page = await self._page("/servers", query, 1, min(count, SMALL_PAGE), PROBE)
-        ports = (parsing.related_ids(item, "allocations", "allocation") for item in page.items)
-        found = zip(map(parsing.server, page.items), ports, strict=True)
-        return [(server, ids) for server, ids in found if ids is not None]
+        found = map(parsing.found_server, page.items)
+        return [each for each in found if each.allocation_ids is not None]
 
     async def node_page(self, number: int, size: int) -> list[NodeReport]:
         """Some nodes with their contents."""
@@ -209,28 +209,28 @@ class PanelClient:
             owners += parsing.port_owners(items)
         return [owner for owner in owners if owner.allocation_id in wanted]
 
-    async def server(self, server_id: int) -> PanelServer | None:
+    async def server(self, server_id: int) -> FoundServer | None:
         """None is proof that it is gone."""
         try:
-            document = await self._get(f"/servers/{server_id}", {}, LIGHT)
+            document = await self._get(f"/servers/{server_id}", _PORTS, LIGHT)
         except NoSuchRecord:
             return None
-        server = parsing.server(document)
-        if server.id != server_id:
+        found = parsing.found_server(document)
+        if found.server.id != server_id:
             raise Garbled("another server than the one asked for")
-        return server
+        return found
 
-    async def servers(self) -> dict[int, PanelServer]:
+    async def servers(self) -> dict[int, FoundServer]:
         """Every server. Read from the last page back, a deletion repeats a row and skips none."""
 
         async def page(number: int) -> Page:
-            return await self._page("/servers", _BY_ID, number, SERVER_PAGE, HEAVY)
+            return await self._page("/servers", {**_BY_ID, **_PORTS}, number, SERVER_PAGE, HEAVY)
 
         pages = [await page(1)]
         if pages[0].pages > 1:
             pages = [await page(number) for number in range(min(pages[0].pages, MOST_PAGES), 0, -1)]
-        found = (parsing.server(item) for each in pages for item in each.items)
-        servers = {server.id: server for server in found}
+        found = (parsing.found_server(item) for each in pages for item in each.items)
+        servers = {each.server.id: each for each in found}
         if len(servers) < min(each.total for each in pages):
             raise Garbled("fewer servers than the list's total")
         return servers

@@ -13,6 +13,7 @@ from pydantic import AliasPath, Field, ValidationError
 from app.panel.errors import Denied, PanelError, Unsupported
 from app.panel.records import (
     Contents,
+    FoundServer,
     NodeReport,
     PanelAllocation,
     PanelLocation,
@@ -71,6 +72,10 @@ def record(model: type[R], item: Any, noun: str) -> R:
 
 def server(item: Any) -> PanelServer:
     return _salvage(PanelServer, _attributes(item, "server"), "server")
+
+
+def found_server(item: Any) -> FoundServer:
+    return FoundServer(server(item), related_ids(item, "allocations", "allocation"))
 
 
 def port_owners(items: list[Any]) -> list[PortOwner]:

@@ -187,6 +187,13 @@ class PortOwner(NamedTuple):
     is_staying: bool  # by the panel's own word, which only Pterodactyl 2 gives
 
 
+class FoundServer(NamedTuple):
+    """A server that was read apart from its node."""
+
+    server: PanelServer
+    allocation_ids: list[int] | None  # None if the reply did not have them
+
+
 class Transfer(NamedTuple):
     """A server that has been given ports on a node which does not list it."""
 

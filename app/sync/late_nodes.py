@@ -15,7 +15,7 @@ from app.inventory.comparison import Poll, Reading
 from app.inventory.poll_check import MirrorTotals
 from app.panel.client import PanelClient
 from app.panel.errors import PanelError
-from app.panel.records import PanelServer
+from app.panel.records import FoundServer
 from app.sync.mirror_writer import MirrorWriter
 
 PATIENCE = 1.0  # seconds. If the whole panel is slow, the poll must not wait long for this too.
@@ -29,21 +29,18 @@ async def explain_late_nodes(
     if not (late := mirror.unread_since(_newly_changed(poll, totals), poll.began)):
         return
     awaits_servers, upgrading = await mirror.awaited_servers(late)
-    servers: dict[int, PanelServer] = {}
-    owners: dict[int, int] = {}
+    servers: dict[int, FoundServer] = {}
     with suppress(PanelError, TimeoutError):  # The re-read will show it all.
         async with asyncio.timeout(PATIENCE):
             if awaits_servers:
                 count = max(0, poll.census.total - totals.server_count) + SPARE_SERVERS
-                for server, allocation_ids in await panel.newest_servers(count):
-                    servers[server.id] = server
-                    owners |= dict.fromkeys(allocation_ids, server.id)
+                servers = {each.server.id: each for each in await panel.newest_servers(count)}
             for server_id in sorted(upgrading - servers.keys())[:MOST_UPGRADES]:
                 if upgraded := await panel.server(server_id):
                     servers[server_id] = upgraded
     late = mirror.unread_since(late, poll.began)
-    if found := {key: server for key, server in servers.items() if server.node in late}:
-        await mirror.apply_reading(Reading(poll.began, [], looked_up=found, port_owners=owners))
+    if found := {key: each for key, each in servers.items() if each.server.node in late}:
+        await mirror.apply_reading(Reading(poll.began, []).with_look_ups(found))
 
 
 def _newly_changed(poll: Poll, totals: MirrorTotals) -> Collection[int]:

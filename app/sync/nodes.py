@@ -8,7 +8,7 @@ import structlog
 from app.inventory.comparison import Reading
 from app.panel.client import SERVER_PAGE, PanelClient
 from app.panel.errors import Denied, PanelError
-from app.panel.records import Discrepancy, NodeReport, PanelServer, Transfer
+from app.panel.records import Discrepancy, FoundServer, NodeReport, Transfer
 from app.sync.mirror_writer import MirrorWriter
 
 FEW_LOOK_UPS = 3
@@ -66,7 +66,7 @@ class NodeReader:
         if len(doubtful) > FEW_LOOK_UPS:  # What is already known must not wait for all the rest.
             await self._apply(reading)
         looked_up = await self._look_up(panel, doubtful)
-        await self._apply(replace(reading, looked_up=looked_up))
+        await self._apply(reading.with_look_ups(looked_up))
         return len(looked_up) == len(doubtful)
 
     async def _apply(self, reading: Reading) -> None:
@@ -76,8 +76,8 @@ class NodeReader:
             if edit.after and problem and problem != (edit.before and edit.before.problem):
                 log.warning("Nothing is sold on a node.", node_id=edit.after.id, problem=problem)
 
-    async def _look_up(self, panel: PanelClient, ids: set[int]) -> dict[int, PanelServer | None]:
-        found: dict[int, PanelServer | None] = {}
+    async def _look_up(self, panel: PanelClient, ids: set[int]) -> dict[int, FoundServer | None]:
+        found: dict[int, FoundServer | None] = {}
         try:
             pages = await self._mirror.server_count() // panel.traits.page_size(SERVER_PAGE)
             if len(ids) > FEW_LOOK_UPS + pages:

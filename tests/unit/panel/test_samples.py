@@ -62,7 +62,7 @@ def test_servers_are_read_and_a_404_proves_one_gone(serve):
     serve("/servers/13", "error_404")
     serve("/servers", "servers_middle_page")
 
-    assert ask(lambda panel: panel.server(12)).status == "suspended"
+    assert ask(lambda panel: panel.server(12)).server.status == "suspended"
     assert ask(lambda panel: panel.server(13)) is None
     assert ask(lambda panel: panel.census()).total == 3
 
