@@ -18,7 +18,7 @@ from app.placement.fleet import Fleet
 from app.placement.policy import EggPolicy
 from app.placement.ports import Allocation, PortRequest
 from app.placement.request import PlacementRequest, label_set
-from app.placement.rules import MemberNodes, RuleBook, RuleKind
+from app.placement.rules import MemberNodes, RuleBook, with_stand_in
 from app.policy.rules import rules_reaching
 from app.reservations import storage
 from app.reservations.claims import larger, subject_of_server
@@ -183,10 +183,5 @@ async def _read_rules(
         for claim in view.claims_for(subject_of_server(server.id)):
             if claim.node_id != server.node_id:
                 member_nodes[arrival := _arrival(claim.owner)] = claim.node_id
-                rules = [
-                    replace(rule, members=rule.members | {arrival})
-                    if rule.kind is RuleKind.SEPARATE and name in rule.members
-                    else rule
-                    for rule in rules
-                ]
+                rules = with_stand_in(rules, name, arrival)
     return RuleBook(rules), member_nodes

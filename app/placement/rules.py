@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -25,6 +25,19 @@ class Rule:
 
 
 MemberNodes = Mapping[str, int]  # the node of each member that has a server or a live hold
+
+
+def with_stand_in(rules: Iterable[Rule], member: str | None, stand_in: str) -> list[Rule]:
+    """The rules, keeping a member's rivals away from its stand-in too.
+
+    A server that is on its way between two nodes counts on both, under two names.
+    """
+    return [
+        replace(rule, members=rule.members | {stand_in})
+        if rule.kind is RuleKind.SEPARATE and member in rule.members
+        else rule
+        for rule in rules
+    ]
 
 
 @dataclass(frozen=True, slots=True)

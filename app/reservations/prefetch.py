@@ -6,7 +6,7 @@ answering "there is none" could hand one external id to two holds.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
@@ -18,7 +18,7 @@ from app.db.engine import Mutex, acquire, among
 from app.db.tables import IS_LIVE, reservations
 from app.inventory.queries import LocatedServer, locate_servers
 from app.inventory.rows import Server
-from app.placement.rules import Constraints, MemberNodes, Rule, RuleBook, RuleContext
+from app.placement.rules import Constraints, MemberNodes, Rule, RuleBook, RuleContext, with_stand_in
 from app.policy.rules import rules_reaching
 from app.reservations import storage
 from app.reservations.claim_storage import find_claims
@@ -113,13 +113,15 @@ class Prefetched:
         if lock_ids:
             await lock_external_ids(connection, keys, shared=True)
         await self._fetch_rules(connection, keys)
-        if self._rules or any(hold.colocation for hold in involved):
+        if has_rules := bool(self._rules) or any(hold.colocation for hold in involved):
             involved += await self._fetch_rule_members(connection, keys, involved)
             keys |= _keys_of(involved).union(*(rule.members for rule in self._rules.values()))
-            self._learn_claims(await find_claims(connection, external_keys=keys))
 
         server_ids |= {each for hold in involved if (each := hold.present_server_id)}
         await self.fetch_servers(connection, server_ids, keys)
+        if has_rules:  # Members may be on their way to a node: in a call, or in a move plan.
+            found = await find_claims(connection, (), keys, list(filter(None, self._servers)))
+            self._learn_claims(c for c in found if not c.call or c.call.external_key in keys)
 
     async def fetch_servers(
         self, connection: AsyncConnection, server_ids: set[int], keys: Collection[str] = ()
@@ -241,18 +243,35 @@ class Prefetched:
             return _NO_RULES
         placing = {item.id for item in items}
         others = [hold for hold in self.reservations.values() if hold.id not in placing]
-        book = RuleBook([*self._rules.values(), *cart_rules([*others, *items])])
+        rules = [*self._rules.values(), *cart_rules([*others, *items])]
+        member_nodes = dict(member_nodes_of(others, self._servers.values()))
+        # Mates join a moving server on its next node, and rivals keep off both of its nodes.
+        for member, claim in self._moves_of_members(others):
+            member_nodes[stand_in := f"\0{claim.owner}\0{member}"] = member_nodes[member]
+            member_nodes[member] = claim.node_id
+            rules = with_stand_in(rules, member, stand_in)
+        book = RuleBook(rules)
         for hold in others:
             if book.binds(hold.member):
                 self._require_locked_if_lapsed(hold)
-        member_nodes = member_nodes_of(others, self._servers.values())
         # A server that is on its way may be bound for another node than its hold's.
-        member_nodes = {**member_nodes} | {
+        member_nodes |= {
             key: claim.node_id
             for claim in self.claims.values()
             if claim.call and (key := claim.call.external_key) and claim.subject not in placing
         }
         return RuleContext(book, member_nodes, [item.member for item in items])
+
+    def _moves_of_members(self, holds: Iterable[Reservation]) -> Iterator[tuple[str, Claim]]:
+        """The claims that servers have on other nodes: planned moves, and then transfers."""
+        in_carts = {hold.present_server_id: hold.member for hold in holds if hold.colocation}
+        moves = (claim for claim in self.claims.values() if claim.server_id and not claim.call)
+        for claim in sorted(moves, key=lambda each: each.expires_at is None):
+            found = self._servers.get(claim.server_id)
+            has_lapsed = claim.expires_at is not None and claim.expires_at <= self._now
+            if found and found.server.node_id != claim.node_id and not has_lapsed:
+                names = {in_carts.get(claim.server_id), found.server.external_key}
+                yield from ((name, claim) for name in names if name)
 
     def _require_fetched(self, key: str | int | None) -> None:
         if key not in self._fetched:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.demo.panel import Reply
 from tests.support.client import limited_by, ok
 from tests.support.moves import PLANS, begin, cancel, carry_out, plan, read, room, routes, statuses
 from tests.support.replica import eventually
@@ -101,6 +102,54 @@ def test_a_move_whose_port_is_taken_gets_another(panel, start):
     assert waiting["status"] == "ready"
     assert panel.allocations[waiting["allocations"][0]["id"]].server_id is None
     assert api.node(new)["free_ports"] == 18
+
+
+@pytest.mark.parametrize("count", [1, 5], ids=["looked up", "listed"])
+def test_a_moved_servers_ports_are_taken_before_its_new_node_is_read(panel, start, count):
+    old, new = panel.add_node(), panel.add_node(ports=2 * count + 1)
+    for number in range(count):
+        panel.add_server(old, allocations=[2 * number + 1, 2 * number + 2])
+    api = start()
+    made = plan(api, empty_node=old.id)
+    for move in made["moves"]:
+        panel.finish_transfer(begin(panel, move))
+    panel.interceptor = lambda call, _: Reply(418) if call.path == f"/nodes/{new.id}" else None
+
+    api.poll()
+
+    assert (read(api, made)["status"], api.node(new)["free_ports"]) == ("done", 1)
+
+
+def test_sales_keep_to_the_rules_of_a_server_that_is_to_move(panel, start, database):
+    old, target, small = (panel.add_node(memory=memory) for memory in (65536, 16384, 1024))
+    api = start()
+    cart = api.cart({"external_id": "proxy"}, {}, colocation={"kind": "separate"})
+    _, sibling = ok(cart, 201)["items"]
+    ok(api.move(sibling, from_node_id=target.id))
+    proxy = panel.add_server(old, memory=2048, external_id="proxy")
+    api.sync()
+    for name, kind in {"rival": "separate", "mate": "together"}.items():
+        rule = {"kind": kind, "members": ["proxy", name]}
+        ok(api.admin.put(f"/v1/admin/rules/{name}", json=rule))
+
+    def is_kept_to():
+        assert limited_by(api.reserve(external_id="rival", memory=2048)) == ["memory", "rules"]
+        assert "rules" in limited_by(api.move(sibling))
+        assert ok(api.cancel(api.hold(external_id="mate")))["node_id"] == target.id
+
+    made = plan(api, make_room=room(65000))
+    is_kept_to()
+    begin(panel, made["moves"][0])
+    api.sync()
+    cancel(api, made)
+    is_kept_to()
+
+    panel.fail_transfer(proxy)
+    api.sync()
+    plan(api, empty_node=old.id, ttl_seconds=60)
+    database.pass_time(61)
+    assert api.get(sibling)["node_id"] == small.id
+    assert api.hold(external_id="rival", memory=2048)["node_id"] == target.id
 
 
 def test_a_move_that_is_made_too_early_is_counted_whole(panel, chain, start):
