@@ -41,7 +41,7 @@ class UpgradeToFit(Document):
     """A server's new totals. One that is left out stays as it is."""
 
     server_id: Id
-    memory: PositiveAmount | None = None
+    memory: Amount | None = None
     disk: Amount | None = None
     cpu: Amount | None = None
 

@@ -5,8 +5,10 @@ hold that it replaces, or neither. Like commands, they do no I/O.
 """
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
+from app.errors import Refusal
 from app.inventory.queries import LocatedServer
 from app.inventory.rows import NodeRow, Server
 from app.keys.roles import GATEWAY
@@ -18,6 +20,7 @@ from app.reconcile.claim_steps import (
 )
 from app.reconcile.reconciliation import Reconciliation
 from app.reconcile.transfers import follow_transfers
+from app.reservations.commands.base import placed_again
 from app.reservations.handover import (
     following,
     fulfil_if_grown,
@@ -150,6 +153,21 @@ def follow_move_plans(work: UnitOfWork, read: Reconciliation) -> None:
     read.move_plans.follow(work, read.gone_nodes, read.gone_server_ids)
 
 
+def leave_emptied_nodes(work: UnitOfWork, read: Reconciliation) -> None:
+    """Place a hold elsewhere that was given back to a node which a plan is emptying.
+
+    It can use the room that the plan kept for its server, and has just let go.
+    """
+    for hold in (work.prefetched.reservations[each.id] for each in read.uninstalled):
+        view = work.view(hold.location_id)
+        node = view.node(hold.node_id) if hold.is_live and not hold.node_is_gone else None
+        if node and node.closures and not view.has_call(hold):
+            with suppress(Refusal):  # The plan then says that the hold is in its way.
+                placed, decision = placed_again(work, hold, elsewhere=True)
+                details = {"from_node_id": node.id, "failed": False}
+                work.save(placed, "moved", SYSTEM, decision=decision, **details)
+
+
 def follow_servers(work: UnitOfWork, read: Reconciliation) -> None:
     """Bring sales and upgrades up to date with their servers' status, size and node."""
     with_holds = {hold.present_server_id for hold in work.prefetched.reservations.values()}
@@ -191,6 +209,7 @@ STEPS = (
     give_back_uninstalled,
     follow_transfers,
     follow_move_plans,
+    leave_emptied_nodes,
     follow_servers,
     note_working_nodes,
 )

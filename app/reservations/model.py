@@ -295,11 +295,12 @@ def risk_to(hold: Reservation, node: Node | None) -> Risk | None:
     if node is None or hold.node_is_gone:
         return Risk.NODE_GONE
     # An upgrade belongs on its server's node, wherever that is and whether or not it sells.
-    if hold.kind is Kind.CREATE:
-        if hold.location_id != hold.ordered_location_id:
-            return Risk.NODE_MOVED
-        if risk := _closure_of(node):
-            return risk
+    if hold.kind is Kind.CREATE and hold.location_id != hold.ordered_location_id:
+        return Risk.NODE_MOVED
+    if node.health.is_down:
+        return Risk.NODE_DOWN
+    if hold.kind is Kind.CREATE and node.mirrored.maintenance_mode:
+        return Risk.NODE_IN_MAINTENANCE
     usage = hold.claim.usage(node.policy)
     if node.overfull_in(usage.size):
         return Risk.NODE_OVERFULL
@@ -311,14 +312,8 @@ def risk_to(hold: Reservation, node: Node | None) -> Risk | None:
     return None
 
 
-def _closure_of(node: Node) -> Risk | None:
-    if node.health.is_down:
-        return Risk.NODE_DOWN
-    return Risk.NODE_IN_MAINTENANCE if node.mirrored.maintenance_mode else None
-
-
 def endangers_holds(node: Node | None) -> bool:
     """Whether `risk_to` could find fault with a hold whose ports the panel still lists there."""
-    if node is None or _closure_of(node) or node.policy.drain:
+    if node is None or node.health.is_down or node.mirrored.maintenance_mode or node.policy.drain:
         return True
     return node.overfull_in(Size(1, 1, 1)) or node.ports.has_conflicts

@@ -76,6 +76,9 @@ class Problem:
         """None if it cannot move."""
         return next((each for each in self.groups[mover.node_id] if mover in each.movers), None)
 
+    def kind_of(self, order: Mover) -> Kind:
+        return Kind(order, self._obstacles(order))
+
     def fits_now(self, kind: Kind, node_id: int) -> bool:
         needs = self.needs(kind, node_id).items()
         return all(amount <= self.free(node_id, resource) for resource, amount in needs)
@@ -149,7 +152,7 @@ class Problem:
             count = sum(mover.is_server for mover in leaving)
             yield Host(self.layout.node(goal.node_id), {}, {}, count, count)
         elif isinstance(goal, Fit):
-            kind = Kind(goal.order, self._obstacles(goal.order))
+            kind = self.kind_of(goal.order)
             for node in fleet:
                 if node.sellable and not kind.obstacles_on(node.id):
                     yield self._host(node, self.needs(kind, node.id))

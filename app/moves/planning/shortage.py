@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from app.errors import NoCapacity
-from app.moves.planning.goals import Vacate
+from app.moves.planning.goals import Fit, Vacate
 from app.moves.planning.layout import Mover
 from app.moves.planning.problem import Problem
 from app.moves.planning.program import MoveProgram
@@ -29,11 +29,12 @@ def name_of(mover: Mover) -> str:
 def require_possible(problem: Problem, movers: Iterable[Mover]) -> None:
     """Refuse a goal that no amount of room would allow."""
     open_nodes = problem.roomiest()
-    if not problem.hosts:
+    if isinstance(problem.goal, Fit) and not problem.hosts:
+        order = problem.kind_of(problem.goal.order)
         raise NoCapacity(
             "No node could take it, however empty: each is closed to sales, or its labels, "
             "a strict rule or a filter turn it away.",
-            limited_by=["labels"] if open_nodes else [],
+            limited_by=sorted({cause for each in open_nodes for cause in order.obstacles_on(each)}),
             short={},
         )
     for mover in filter(problem.goal.forces, movers):

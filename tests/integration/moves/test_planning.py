@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from app.demo.panel import Wings
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
 from app.moves.planning.planner import TimeLimit
@@ -15,6 +16,8 @@ from tests.support import seams
 from tests.support.client import at_once, bearer, invalid_fields, limited_by, ok, ports_of, refusal
 from tests.support.database import with_database
 from tests.support.moves import PLANS, cancel, carry_out, plan, read, room, routes, try_plan
+from tests.support.orders import build
+from tests.support.replica import eventually
 
 
 def test_a_dry_run_shows_the_moves_and_holds_nothing(panel, chain, start, database):
@@ -57,6 +60,10 @@ def test_what_cannot_be_planned_is_said_and_holds_nothing(panel, chain, start, d
     assert too_large.json()["short"] == {"memory": 1024}
     assert "1024 MiB of memory, on node-2" in too_large.json()["detail"]
     assert limited_by(try_plan(api, make_room=room(1, labels=["gpu"]))) == ["labels"]
+    rule = {"kind": "node", "members": ["7"], "nodes": [{"id": chain.c.id}]}
+    ok(api.admin.put("/v1/admin/rules/pin", json=rule))
+    api.policy(nodes={chain.c.id: {"drain": True}})
+    assert limited_by(try_plan(api, make_room=room(1, external_id="7"))) == ["rules"]
 
     replicas[0].app.state.services.moves.time_limit = TimeLimit(in_all=0)
     assert refusal(try_plan(api, empty_node=chain.a.id)) == (503, "planning_timed_out")
@@ -155,6 +162,27 @@ def test_holds_leave_a_node_that_is_emptied(panel, start):
     assert api.hold(memory=8192)["node_id"] == old.id
 
 
+def test_a_hold_that_comes_back_to_an_emptied_node_leaves_it_too(panel, start):
+    old, other = panel.add_node(), panel.add_node(memory=1024)
+    api = start()
+    hold = api.paid_hold()
+    failed = build(panel, old, hold, status="install_failed")
+    api.sync()
+    plan(api, empty_node=old.id)
+
+    panel.delete_server(failed)
+    api.sync()
+
+    assert (api.get(hold)["node_id"], api.history(hold)[-2:]) == (other.id, ["reverted", "moved"])
+
+
+def test_an_upgrade_of_a_server_with_no_memory_limit_is_planned(panel, start):
+    full, other = panel.add_node(disk=2048), panel.add_node(disk=4096)
+    server = panel.add_server(full, memory=0)
+    made = plan(start(), upgrade={"server_id": server.id, "memory": 0, "disk": 4096, "cpu": 0})
+    assert routes(made) == [(server.id, other.id)]
+
+
 def test_an_upgrade_is_fitted_where_it_is_or_elsewhere(panel, start):
     full, other = panel.add_node(memory=8192), panel.add_node(memory=16384)
     growing = panel.add_server(full, memory=4096, disk=9000)
@@ -168,6 +196,33 @@ def test_an_upgrade_is_fitted_where_it_is_or_elsewhere(panel, start):
     carry_out(panel, api, *made["moves"])
     assert read(api, made)["status"] == "done"
     assert ok(api.upgrade(growing, memory=12288), 201)["node_id"] == other.id
+
+
+def test_nothing_moves_off_or_onto_a_node_that_is_down(panel, start):
+    daemons = panel.serve_wings()
+    dead, old, spare = (panel.add_node(memory=memory) for memory in (16384, 8192, 4096))
+    stuck = panel.add_server(dead, memory=1024)
+    first, _ = panel.add_server(old, memory=4096), panel.add_server(old)
+    api = start(node_check_interval=0.05)
+    earlier = plan(api, empty_node=dead.id)
+    upgrade = ok(api.upgrade(stuck, disk=2048), 201)
+    eventually(lambda: sum(call.node_id == dead.id for call in daemons.calls) > 1)
+    dead.wings = Wings(unreachable=True)
+    eventually(lambda: "down" in api.node(dead)["reasons"])
+
+    assert [(m["status"], "is down" in m["note"]) for m in read(api, earlier)["moves"]] == [
+        ("waiting", True)
+    ]
+    assert api.get(upgrade)["at_risk"] == "node_down"
+    cancel(api, earlier)
+    assert limited_by(try_plan(api, empty_node=dead.id)) == ["down"]
+    for goal in (
+        {"empty_node": old.id},
+        {"make_room": room(16384)},
+        {"upgrade": {"server_id": first.id, "memory": 12288}},
+    ):
+        assert limited_by(try_plan(api, **goal)) == ["memory"]
+    assert routes(plan(api, make_room=room(4097))) == [(first.id, spare.id)]
 
 
 def test_only_what_the_panel_would_transfer_is_chosen(panel, start):
