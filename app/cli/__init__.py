@@ -2,5 +2,5 @@
 
 import gc
 
-# Set before the imports: at Python's 700, collecting takes a quarter of a command's time.
+# Here, so that worker processes have it too. Python's 700 has them collecting all the time.
 gc.set_threshold(50_000)

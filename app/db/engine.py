@@ -89,6 +89,7 @@ class Database:
             pool_size=POOL_SIZE,
             max_overflow=0,
             pool_timeout=POOL_WAIT_SECONDS,
+            pool_use_lifo=True,  # The one used last is the likeliest to have a statement prepared.
             hide_parameters=True,
             json_serializer=as_json,
         )
