@@ -13,6 +13,7 @@ from app.panel.errors import Denied, PanelError
 from app.panel.records import PanelKind
 from app.panel.transport import LOOP_CODE, LOOP_HEADER, Transport, Unmetered, open_http
 from app.placement.for_sale import for_sale
+from app.placement.wording import count
 from app.proxies import client_for
 from app.reservations.location_view import LocationView
 from app.settings import Settings
@@ -45,7 +46,7 @@ async def examine_panel(settings: Settings, public_url: str | None) -> AsyncIter
         except PanelError as error:
             yield Finding("panel", "failed", str(error))
             return
-        yield Finding("panel", "ok", f"It answers, and lists {len(nodes.reports)} nodes.")
+        yield Finding("panel", "ok", f"It answers, and lists {count(len(nodes.reports), 'node')}.")
         yield Finding("permission", "ok", "The key may read Nodes.")
         paths = {"Servers": "/servers", "Locations": "/locations"}
         if nodes.reports:

@@ -1,9 +1,6 @@
 """An order's server, and the alerts about orders."""
 
-from app.monitoring.alerts import review_alerts
-from app.reservations.view_cache import ViewCache
 from tests.support.client import ok
-from tests.support.database import with_database
 
 
 def build(panel, node, hold, **changes):
@@ -13,8 +10,8 @@ def build(panel, node, hold, **changes):
     return panel.add_server(node, **{**fields, "allocations": ports, **changes})
 
 
-def order_alerts(api, database):
+def order_alerts(api):
     """The open alerts that name a reservation, after a review. The replicas must make none."""
-    with_database(database, lambda engine: review_alerts(engine, ViewCache(engine, 3600)))
+    api.review_alerts()
     found = ok(api.admin.get("/v1/admin/alerts"))["items"]
     return [alert for alert in found if "reservation_id" in alert]

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 import uvicorn
 
 from app.main import create_app
+from app.monitoring.alerts import review_alerts
 from app.settings import Settings
 from app.web.protocol import BoundedHttp
 from tests.support.client import ADMIN_KEY, STORE_KEY, Api
@@ -40,6 +41,7 @@ class _PromptServer(uvicorn.Server):
         self.stopping = Future()
 
     async def main_loop(self):
+        self.loop = asyncio.get_running_loop()
         await self.on_tick(0)
         await asyncio.wrap_future(self.stopping)
 
@@ -72,6 +74,13 @@ class Replica:
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         self.api = Api(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        self.api.review_alerts = self.review_alerts
+
+    def review_alerts(self):
+        """Run the background job now, and wait for it."""
+        services = self.app.state.services
+        review = review_alerts(services.database, services.views)
+        asyncio.run_coroutine_threadsafe(review, self._server.loop).result()
 
     def wait_until_ready(self):
         eventually(lambda: self.api.anyone.get("/readyz").status_code == 200)

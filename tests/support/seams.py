@@ -148,8 +148,8 @@ def after_step(patch, owner, name, hook):
     """Await `hook()` after each run of an async step, such as `PREFETCH`."""
     step = getattr(owner, name)
 
-    async def step_then_hook(*arguments):
-        result = await step(*arguments)
+    async def step_then_hook(*arguments, **options):
+        result = await step(*arguments, **options)
         await hook()
         return result
 

@@ -173,7 +173,7 @@ def test_an_order_that_is_plainly_another_takes_its_own_room(panel, node, gatewa
     )
     assert api.get(hold) == hold
     assert (api.memory_on(node), api.memory_on(far, "us")) == ((0, 8192), (1024, 0))
-    assert [alert["type"] for alert in order_alerts(api, database)] == ["order_mismatch"]
+    assert [alert["type"] for alert in order_alerts(api)] == ["order_mismatch"]
 
 
 def test_a_double_click_waits_for_the_first_and_makes_one_server(panel, node, gateway, monkeypatch):

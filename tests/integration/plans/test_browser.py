@@ -128,7 +128,7 @@ def test_an_admin_manages_plans_and_reads_their_stock(api, page):
     for _ in range(2):
         limited_by(order_plan(api.store, "mc/1"))
     page.goto(f"{api.url}/dashboard/stock?sold_out=true")
-    expect(page.locator(".levels > li")).to_have_text(["us Sold out Stopped by memory"])
+    expect(page.locator(".levels > li")).to_have_text(["us Sold out Stopped by memory · Make room"])
     page.get_by_role("link", name="Demand", exact=True).click()
     expect(page.locator("#plans tbody tr")).to_contain_text("25.00 EUR a month")
 

@@ -42,8 +42,8 @@ def test_a_plan_is_sold_only_by_its_client_and_in_its_locations(api, caller):
         assert refusal(order_plan(http)) == (404, "plan_not_found")
     assert invalid_fields(order_plan(api.store, location="us")) == ["location"]
     assert invalid_fields(order_plan(api.store, "anywhere")) == ["location"]
-    assert invalid_fields(order_plan(api.store, " ")) == ["plan"]
-    assert invalid_fields(order_plan(api.store, None)) == ["memory", "disk", "location"]
+    for no_plan in (None, " "):
+        assert invalid_fields(order_plan(api.store, no_plan)) == ["memory", "disk", "location"]
     assert refusal(order_plan(api.store, location="mars")) == (404, "location_not_found")
     iron = {"plan": "iron"}
     assert invalid_fields(cart(iron, iron | {"location": "us"})) == ["items.1.location"]

@@ -104,7 +104,7 @@ def test_draining_private_nodes_and_priority_tiers(panel, start):
     assert limited_by(api.reserve()) == ["memory"]
     assert api.availability()["node_count"] == 2
     kept = ok(api.confirm(holds[3], external_id="1"))
-    assert (kept["node_id"], kept["at_risk"]) == (3, None)
+    assert (kept["node_id"], kept["at_risk"]) == (3, "node_drained")
 
 
 def test_a_label_can_name_the_node(panel, start):

@@ -1,5 +1,3 @@
-from functools import partial
-
 import pytest
 
 from app.keys.keyring import Keyring
@@ -11,10 +9,10 @@ from tests.support.orders import order_alerts
 
 
 @pytest.fixture
-def alerts(database, monkeypatch):
+def alerts(monkeypatch):
     """Call it with a replica for the alerts about orders. List it before the replica starts."""
     monkeypatch.setattr("app.monitoring.alerts.REVIEW_SECONDS", 3600)
-    return partial(order_alerts, database=database)
+    return order_alerts
 
 
 @pytest.fixture

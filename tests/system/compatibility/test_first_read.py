@@ -55,7 +55,7 @@ def test_nothing_is_taken_for_gone_or_for_another_orders(folder, empty, panel, m
         api.sync()
         assert empty.sql("SELECT id FROM servers WHERE uuid IS NULL") == []
         assert empty.sql(SALES) == before
-        assert "order_mismatch" not in {alert["type"] for alert in order_alerts(api, empty)}
+        assert "order_mismatch" not in {alert["type"] for alert in order_alerts(api)}
 
         # A stored hold may be older than a stored server's id. A new hold cannot be.
         new = api.hold(memory=1)

@@ -658,7 +658,7 @@ class Checkout(RuleBasedStateMachine):
     def no_paid_order_is_lost(self, stored):
         """Promise 9: it has its server or its room, and an alert whenever it cannot go on."""
         model, alerts = self.model, defaultdict(set)
-        for alert in order_alerts(self.api, self.shop.database):
+        for alert in order_alerts(self.api):
             alerts[alert["reservation_id"]].add(alert["type"])
         for hold in model.holds:
             server, reply = hold.fulfilled_by, stored[hold.id]

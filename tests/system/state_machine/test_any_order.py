@@ -76,7 +76,7 @@ def test_an_order_ends_with_one_server_one_place_in_line_or_its_refund(
     assert served + Counter(hold["external_id"] for hold in in_line) == Counter(paid)
     assert min(len(served), len(in_line)) >= 10
     assert {hold["status"] for hold in ends if hold["external_id"] not in paid} == {"cancelled"}
-    alerted = {alert["reservation_id"] for alert in order_alerts(api, database)}
+    alerted = {alert["reservation_id"] for alert in order_alerts(api)}
     assert alerted == {hold["id"] for hold in in_line}
     assert api.availability()["max_memory"] < min(hold["memory"] for hold in in_line)
 
