@@ -146,6 +146,8 @@ def hand_over_to_new_servers(work: UnitOfWork, read: Reconciliation) -> None:
 def give_back_uninstalled(work: UnitOfWork, read: Reconciliation) -> None:
     for hold in sorted(read.uninstalled, key=lambda hold: hold.paid_at is None):
         give_back(work, hold, read.gone_nodes)
+        if read.node_ids is not None:  # It may overfill a node that the read did not touch.
+            read.node_ids.add(work.prefetched.reservations[hold.id].node_id)
 
 
 def follow_move_plans(work: UnitOfWork, read: Reconciliation) -> None:

@@ -5,6 +5,7 @@ import pytest
 from app.reservations import unit_of_work
 from tests.support import seams
 from tests.support.client import ok, refusal
+from tests.support.orders import build
 
 
 @pytest.fixture
@@ -83,6 +84,18 @@ def test_a_deleted_node_or_port_is_flagged(api, panel, node):
     api.poll()
     assert api.get(hold)["at_risk"] == "node_gone"
     assert ok(api.cancel(hold))["status"] == "cancelled"
+
+
+def test_a_hold_that_comes_back_to_a_full_node_puts_the_others_at_risk(api, panel, node):
+    paid, elsewhere = api.paid_hold(memory=8192), panel.add_node(memory=1)
+    build(panel, elsewhere, paid, status="installing")
+    api.sync()
+    newcomer = api.hold()
+
+    panel.delete_node(elsewhere)
+    api.poll()
+
+    assert [api.get(hold)["at_risk"] for hold in (paid, newcomer)] == ["node_overfull"] * 2
 
 
 def test_a_tighter_policy_puts_holds_at_risk(api, node):
