@@ -243,23 +243,25 @@ class Prefetched:
             return _NO_RULES
         placing = {item.id for item in items}
         others = [hold for hold in self.reservations.values() if hold.id not in placing]
-        rules = [*self._rules.values(), *cart_rules([*others, *items])]
+        seated = (hold for hold in others if hold.is_live or hold.present_server_id)
+        rules = [*self._rules.values(), *cart_rules([*seated, *items])]
         member_nodes = dict(member_nodes_of(others, self._servers.values()))
         # Mates join a moving server on its next node, and rivals keep off both of its nodes.
         for member, claim in self._moves_of_members(others):
             member_nodes[stand_in := f"\0{claim.owner}\0{member}"] = member_nodes[member]
             member_nodes[member] = claim.node_id
             rules = with_stand_in(rules, member, stand_in)
+        # So with a new server that is bound for another node than its hold's, and may be refused.
+        for claim in self.claims.values():
+            if claim.call and (key := claim.call.external_key) and claim.subject not in placing:
+                if (held_on := member_nodes.get(key, claim.node_id)) != claim.node_id:
+                    member_nodes[stand_in := f"\0{claim.owner}"] = held_on
+                    rules = with_stand_in(rules, key, stand_in)
+                member_nodes[key] = claim.node_id
         book = RuleBook(rules)
         for hold in others:
             if book.binds(hold.member):
                 self._require_locked_if_lapsed(hold)
-        # A server that is on its way may be bound for another node than its hold's.
-        member_nodes |= {
-            key: claim.node_id
-            for claim in self.claims.values()
-            if claim.call and (key := claim.call.external_key) and claim.subject not in placing
-        }
         return RuleContext(book, member_nodes, [item.member for item in items])
 
     def _moves_of_members(self, holds: Iterable[Reservation]) -> Iterator[tuple[str, Claim]]:
@@ -294,10 +296,10 @@ def _keys_of(holds: Collection[Reservation]) -> set[str]:
 
 
 def cart_rules(holds: Iterable[Reservation]) -> list[Rule]:
-    """A cart's `colocation` is a rule like any other, on the cart's items."""
+    """A cart's `colocation` is a rule like any other, on those of its items that are given."""
     carts = defaultdict(set)
     for hold in holds:
-        if hold.colocation and (hold.is_live or hold.present_server_id):
+        if hold.colocation:
             carts[hold.colocation].add(hold.member)
     return [
         Rule(cart.cart_id, cart.kind, frozenset(names), strict=cart.strict, of_cart=True)

@@ -281,3 +281,19 @@ def test_a_hold_and_its_server_in_another_location_do_not_miss_each_other(
         mirrored.set()
 
     assert api.get(hold)["status"] == ("fulfilled" if locked else "confirmed")
+
+
+def test_a_separate_member_keeps_its_held_node_while_its_order_goes_to_another(panel, gateway):
+    small = panel.add_node(memory=2048)
+    api, billing = gateway()
+    hold = api.paid_hold("1")
+    large = panel.add_node(memory=8192)
+    api.poll()
+    ok(api.admin.put("/v1/admin/rules/apart", json={"kind": "separate", "members": [1, 2]}))
+
+    # If the panel refuses the order, its hold is left where it is.
+    with slow(panel, partial(billing.create, "1", memory=4096)):
+        assert "rules" in limited_by(api.reserve(external_id="2"))
+
+    assert api.get(hold)["node_id"] == large.id
+    assert api.hold(external_id="2")["node_id"] == small.id

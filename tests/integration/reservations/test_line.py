@@ -286,3 +286,23 @@ def test_a_sale_never_searches_the_line(api, start, monkeypatch):
     assert searches == []
     ok(api.release(first))
     assert len(searches) == 1
+
+
+@pytest.mark.parametrize("kind", ["separate", "together"])
+def test_a_carts_colocation_binds_an_item_that_is_served_from_the_line(api, panel, node, kind):
+    other = panel.add_node(memory=4096)
+    api.sync()
+    item = {"location": "eu", "memory": 1024, "disk": 1024, "cpu": 0}
+    cart = {"items": [item, item], "colocation": {"kind": kind}}
+    staying, late = ok(api.store.post("/v1/reservation-batches", json=cart), 201)["items"]
+    ok(api.release(late))
+    rests = {each.id: 4096 - 1024 * (each.id == staying["node_id"]) for each in (node, other)}
+    fillers = [api.hold(memory=memory) for memory in sorted(rests.values(), reverse=True)]
+    allowed, barred = sorted(fillers, key=lambda hold: hold["node_id"] != late["node_id"])
+    assert refusal(api.confirm(late, external_id="1")) == (409, "no_capacity")
+
+    ok(api.cancel(barred))
+    assert api.get(late)["shortfall"] == "no_capacity"
+
+    ok(api.cancel(allowed))
+    assert (api.get(late)["status"], api.get(late)["node_id"]) == ("confirmed", late["node_id"])
