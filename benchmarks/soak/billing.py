@@ -17,7 +17,7 @@ from benchmarks.soak.faults import comes_true
 from benchmarks.soak.host import Host, Tenant
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Document, Reply, Request
-from benchmarks.soak.ledger.room import NEVER, Amounts, Room, Span, Stay
+from benchmarks.soak.ledger.room import NEVER, Amounts, Room, Span, Stay, Wish
 from benchmarks.soak.ledger.sales import SIZE, Sale
 from benchmarks.soak.panel_writes import Script, Write
 from benchmarks.soak.shop import Shop
@@ -43,6 +43,8 @@ class Billing:
         cancels = sale is not None and random.random() < 0.2
         script.gate = threading.Event() if cancels else None
         wanted = _amounts(order, ports=len(sale.port_ids) if sale else 1)
+        nodes, member = self._room.nodes_in(order["location"]), order.get("member")
+        wish = Wish(wanted, nodes, subject, member)
         request = Request("POST", f"{ROOT}/servers", self._order(name, order), gateway=True)
         async with self._calling({name: script}, order["external_id"] or "") as unsettled:
             began, sending = time.time(), asyncio.create_task(self._send(request, script))
@@ -51,14 +53,15 @@ class Billing:
             replies = [await sending]
             if not _is_clear(replies[0]) and order["external_id"]:  # Staff run it again.
                 replies.append(await self._send(request, script))
-            nodes = self._room.nodes_in(order["location"])
             if not all(map(_is_clear, replies)):  # Room may be claimed for a write that never came.
-                unsettled += (Stay(node_id, wanted, began, subject=subject) for node_id in nodes)
-            tenant = self._enter_creates(script, wanted, began, subject, unsettled)
+                unsettled += (
+                    Stay(at, wanted, began, subject=subject, member=member) for at in nodes
+                )
+            tenant = self._enter_creates(script, wish, began, unsettled)
             if sale and tenant:
                 sale.hand_over(tenant.stays[0].sure_from, unsettled)
             if len(replies) == 1 and replies[0] and not tenant:
-                self._judge_failure(replies[0], script, wanted, nodes, subject, began)
+                self._judge_failure(replies[0], script, wish, began)
         return tenant
 
     async def resize(
@@ -87,7 +90,7 @@ class Billing:
             if len(sizes) == 1 and (reply := replies[0]) and reply.status == 400:
                 added = Amounts(*(max(0, sizes[0][each] - getattr(had, each)) for each in SIZE))
                 unsettled.clear()
-                self._room.refused(added, [server.node_id], subject, reply.span)
+                self._room.refused(Wish(added, [server.node_id], subject), reply.span)
         self._shop.tally["servers resized through the gateway"] += len(done)
         return bool(done)
 
@@ -140,6 +143,8 @@ class Billing:
         assert script.gate is not None
         await _arrival(script, sending)
         script.delay = 1.5  # for others to take the room, if they can
+        if sale.member:  # A cart's rule does not bind the server of an item that was cancelled.
+            sale.member.rule.excuse(time.time())
         try:
             await self._shop.cancel(sale, maybe_built=True)
         finally:
@@ -147,19 +152,21 @@ class Billing:
         self._shop.tally["cancels in flight"] += bool(script.writes)
 
     def _enter_creates(
-        self, script: Script, wanted: Amounts, began: float, subject: str, unsettled: list[Stay]
+        self, script: Script, wish: Wish, began: float, unsettled: list[Stay]
     ) -> Tenant | None:
-        tenants = []
+        tenants, (wanted, _, subject, member) = [], wish
         for write in script.writes:
             given = write.call.body["allocation"]
             port_ids = frozenset([given["default"], *given["additional"]])
             node_id = self._node_of(write)
             stay = Stay(node_id, wanted._replace(ports=len(port_ids)), began, subject=subject)
             stay.port_ids, stay.owner, stay.sure_from = port_ids, subject, write.arrived_at
+            stay.member = member
             # A poll that sees the panel's sums grow may charge them beside the claim for a while.
             unsettled.append(Stay(node_id, stay.amounts, write.released_at))
             if write.server_id:
-                tenants.append(Tenant(self._panel.servers[write.server_id], [self._room.add(stay)]))
+                server = self._panel.servers[write.server_id]
+                tenants.append(Tenant(server, [self._room.add(stay)], member))
             else:
                 stay.sure_until = write.answered_at
                 unsettled.append(stay)
@@ -172,24 +179,16 @@ class Billing:
     def _node_of(self, write: Write) -> int:
         return self._panel.allocations[write.call.body["allocation"]["default"]].node_id
 
-    def _judge_failure(
-        self,
-        reply: Reply,
-        script: Script,
-        wanted: Amounts,
-        nodes: list[int],
-        subject: str,
-        began: float,
-    ) -> None:
+    def _judge_failure(self, reply: Reply, script: Script, wish: Wish, began: float) -> None:
         """An order fails only for lack of room, on the nodes that have not already failed it."""
         if reply.status == 400:
-            self._room.refused(wanted, nodes, subject, reply.span)
+            self._room.refused(wish, reply.span)
             return
         tried = set(map(self._node_of, script.writes))
         can_look_up = script.writes and script.writes[0].call.body["external_id"]
         could_go_on = can_look_up and len(tried) < MOST_NODES and self._host.fault_ends_at < began
         if reply.panel_code in _WINGS_FAILED and could_go_on:
-            self._room.refused(wanted, set(nodes) - tried, subject, reply.span)
+            self._room.refused(wish._replace(node_ids=set(wish.node_ids) - tried), reply.span)
 
     def _enter_resize(
         self, write: Write, tenant: Tenant, subject: str, unsettled: list[Stay]
@@ -207,6 +206,7 @@ class Billing:
             stay.end(Span(at, NEVER))
         unsettled += tenant.stays
         stay = Stay(node_id, totals, at, sure_from=at, port_ids=ports, owner=f"#{write.server_id}")
+        stay.member = tenant.member
         tenant.stays = [self._room.add(stay)]
 
 

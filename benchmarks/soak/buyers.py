@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 from random import Random
@@ -11,13 +11,25 @@ from typing import Any
 from benchmarks.soak.billing import Billing
 from benchmarks.soak.host import Host, Tenant, some_size
 from benchmarks.soak.ledger.messages import Document
-from benchmarks.soak.ledger.room import Room
+from benchmarks.soak.ledger.room import NEVER, Room
+from benchmarks.soak.ledger.rules import Kind, Member, Rule
 from benchmarks.soak.ledger.sales import SIZE, Sale
+from benchmarks.soak.ledger.stock import PLANS, terms_of
 from benchmarks.soak.shop import Abandoned, Shop
+from benchmarks.soak.staff import Staff
 
 AT_ONCE = 64
 OPERATIONS_A_VISIT = 3  # roughly
-VISITS = {"hold": 74, "cart": 9, "order": 6, "upgrade": 5, "resize": 3, "transfer": 3}  # in 100
+VISITS = {  # in 100
+    "hold": 71,
+    "cart": 9,
+    "group": 1,
+    "order": 6,
+    "upgrade": 5,
+    "resize": 3,
+    "transfer": 3,
+    "moves": 2,
+}
 SHORT_TTL = 1
 LONG_TTL = 600
 DAWDLE_SECONDS = 4  # long enough to be caught holding by a fault
@@ -26,9 +38,11 @@ UNBUILT = 4  # paid holds that wait for a server, so that every checkpoint has s
 
 
 class Buyers:
-    def __init__(self, shop: Shop, billing: Billing, host: Host, room: Room, seed: int) -> None:
+    def __init__(
+        self, shop: Shop, billing: Billing, staff: Staff, host: Host, room: Room, seed: int
+    ) -> None:
         self._shop, self._billing, self._host, self._seed = shop, billing, host, seed
-        self._nodes, self._locations = room.nodes, room.locations
+        self._staff, self._room, self._locations = staff, room, room.locations
         self._door = asyncio.Lock()
         self._places = asyncio.Semaphore(AT_ONCE)
         self._tasks = asyncio.TaskGroup()
@@ -44,9 +58,19 @@ class Buyers:
                 due = max(due + OPERATIONS_A_VISIT / operations_a_second, time.monotonic() - 0.1)
                 await asyncio.sleep(due - time.monotonic())
                 await self._places.acquire()
+                await self._let_roost_catch_up()
                 async with self._door:
                     visit = self._start(self._visit(f"{self._seed}-{number}"))
                 visit.add_done_callback(lambda _: self._places.release())
+
+    async def _let_roost_catch_up(self) -> None:
+        """Buyers who never let up would outdate every move plan, and make the figures stale.
+
+        They would then test nothing but the 503. During a fault they do not wait.
+        """
+        host = self._host
+        while host.fault_ends_at < NEVER and (host.is_read_slowly or self._staff.wants_calm):
+            await asyncio.sleep(0.02)
 
     @asynccontextmanager
     async def kept_out(self) -> AsyncIterator[None]:
@@ -89,21 +113,27 @@ class Buyers:
             case "hold":
                 order = self._order(random, key)
                 if random.random() < 0.4:
-                    await shop.browse(order["location"], some_size(random))
+                    await self._browse(random, order)
                 if sale := await shop.hold(key, order):
                     if random.random() < 0.1:
                         await shop.click_again(key, order, sale)
                     await self._check_out(random, sale)
             case "cart":
                 orders = [self._order(random, f"{key}-{n}") for n in range(random.randint(2, 4))]
-                for sale in await shop.hold_cart(key, orders):
-                    await self._check_out(random, sale)
+                kinds: list[Kind] = ["together", "separate"]
+                rule = self._bind(random, orders, kinds) if random.random() < 0.4 else None
+                sales = await shop.hold_cart(key, orders, rule)
+                await self._at_once(self._check_out(Random(random.random()), s) for s in sales)
+            case "group":
+                await self._order_under_a_rule(random, key)
+            case "moves":
+                self._start(self._staff.move_servers(random, must_stop=self._door.locked))
             case "order":  # from a billing system that holds nothing first
                 order = self._order(random, key)
                 order["external_id"] = f"billed-{key}" if random.random() < 0.8 else None
                 self._start(self._order_through_gateway(random, key, order))
             case errand if settled:
-                tenant = settled.pop(random.randrange(len(settled)))
+                tenant = self._host.take(random.choice(settled))
                 of_tenants = {
                     "upgrade": self._upgrade,
                     "resize": self._resize,
@@ -112,6 +142,7 @@ class Buyers:
                 self._start(of_tenants[errand](random, key, tenant))
 
     def _order(self, random: Random, key: str) -> Document:
+        plan = random.choice(list(PLANS))
         return {
             "location": random.choice(self._locations),
             **some_size(random),
@@ -119,7 +150,40 @@ class Buyers:
             "ttl_seconds": SHORT_TTL if random.random() < 0.3 else LONG_TTL,
             "customer": key,
             "external_id": f"order-{key}" if random.random() < 0.5 else None,
-        }
+        } | ({"plan": plan, **terms_of(plan)} if random.random() < 0.3 else {})
+
+    async def _browse(self, random: Random, order: Document) -> None:
+        if "plan" in order:
+            await self._shop.read_stock(order["location"])
+        else:
+            await self._shop.browse(order["location"], some_size(random))
+
+    def _bind(self, random: Random, orders: list[Document], kinds: list[Kind]) -> Rule:
+        """Make these orders the members of a new rule, in one location."""
+        kind, location = random.choice(kinds), orders[0]["location"]
+        rule = Rule(kind, random.sample(self._room.nodes_in(location), 3) if kind == "node" else ())
+        for order in orders:
+            order |= {"location": location, "member": Member(rule, order["customer"])}
+        return rule
+
+    async def _order_under_a_rule(self, random: Random, key: str) -> None:
+        """The host saves a rule, and then all its members are ordered at the same moment."""
+        orders = [self._order(random, f"{key}-{n}") for n in range(random.randint(2, 4))]
+        rule = self._bind(random, orders, ["together", "separate", "node"])
+        for order in orders:
+            order["external_id"] = f"order-{order['customer']}"
+        await self._shop.save_rule(key, rule, [order["external_id"] for order in orders])
+
+        async def buy(name: str, order: Document) -> None:
+            if (random := Random(name)).random() < 0.15:
+                self._start(self._order_through_gateway(random, name, order))
+            elif sale := await self._shop.hold(name, order):
+                await self._check_out(random, sale)
+
+        await self._at_once(buy(order["customer"], order) for order in orders)
+
+    async def _at_once(self, errands: Iterable[Coroutine[Any, Any, None]]) -> None:
+        await asyncio.gather(*map(self._start, errands))
 
     async def _check_out(self, random: Random, sale: Sale) -> None:
         shop, is_brief = self._shop, sale.deadline < time.time() + SHORT_TTL
@@ -147,7 +211,7 @@ class Buyers:
         elif (whim := random.random()) < 0.2:
             self._start(self._install(random, sale))
         elif whim < 0.45:
-            order = sale.told | {"location": sale.told["location_id"]}
+            order = sale.told | {"location": sale.told["location_id"], "member": sale.member}
             if random.random() < 0.3:  # The module orders something else than the shop held.
                 order |= some_size(random)
             self._start(self._order_through_gateway(random, sale.id, order, sale))
@@ -210,7 +274,7 @@ class Buyers:
         """Staff hold room to be sure of it, and let that go once Roost can see the transfer."""
         host, shop, server = self._host, self._shop, tenant.server
         order = {
-            "location": self._nodes[server.node_id].location,
+            "location": self._room.nodes[server.node_id].location,
             **{each: getattr(server, each) for each in SIZE},
             "ports": {"count": len(host.panel.allocations_of(server))},
             "ttl_seconds": LONG_TTL,
@@ -218,7 +282,8 @@ class Buyers:
         sale = await shop.hold(key, order)
         if sale and sale.told["node_id"] != server.node_id:
             await host.shift(random)
-            arriving = host.begin_transfer(tenant, sale)
+            host.begin_transfer(tenant, sale.told["node_id"], sale.port_ids)
+            arriving = self._room.add(host.arrival(tenant))
             await host.seen()
             await shop.cancel(sale)
             arriving.sure_from = time.time()

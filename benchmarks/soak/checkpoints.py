@@ -50,7 +50,7 @@ class Checkpoints:
     async def _rush_for_the_last_room(self) -> None:
         room = self.room
         for location in RUSHES * room.locations:
-            left = (room.memory_left(node, time.time()) for node in room.nodes_in(location))
+            left = (room.left(node, time.time()).memory for node in room.nodes_in(location))
             await self.buyers.rush(location, max(1, *left))
 
     async def _compare(self, *, from_the_start: bool) -> None:

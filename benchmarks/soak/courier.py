@@ -12,7 +12,7 @@ from benchmarks.soak.ledger.room import Span
 from benchmarks.soak.stage import Replica
 from benchmarks.soak.wire import HangUp, HungUp
 
-AT_ONCE = 32
+AT_ONCE = 16  # With more, the leader's reads of the panel starve behind the buyers.
 PATIENCE_SECONDS = 3  # Then the other replica is asked as well.
 HUNG_UP_SECONDS = 3  # how long Roost may go on with a request whose sender has hung up
 LONGEST_PAUSE = 2.0

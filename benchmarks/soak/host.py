@@ -7,7 +7,7 @@ asked for. Until that has succeeded, the ledger allows for either state.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from random import Random
@@ -17,6 +17,7 @@ from benchmarks.soak.courier import Courier
 from benchmarks.soak.gateway_calls import GatewayCalls
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Document, Request
+from benchmarks.soak.ledger.moves import HeldRoom
 from benchmarks.soak.ledger.room import (
     NEVER,
     NOTHING,
@@ -28,10 +29,11 @@ from benchmarks.soak.ledger.room import (
     taken_by,
     total,
 )
+from benchmarks.soak.ledger.rules import Member
 from benchmarks.soak.ledger.sales import Sale
 from benchmarks.soak.panel_writes import PanelWrites
 from benchmarks.soak.shop import Abandoned
-from benchmarks.soak.stage import MAX_STALENESS, SYNC_INTERVAL, Postgres
+from benchmarks.soak.stage import SYNC_INTERVAL, Postgres
 
 LOCATIONS = ("eu", "us")
 NODES_IN_EACH = 6
@@ -45,6 +47,7 @@ SHIFT_SECONDS = 0.6
 POLLS_SECONDS = SYNC_INTERVAL
 CALM_SECONDS = 0.5
 READ_PATIENCE = 2.0
+SLOW_READ_SECONDS = 1.0
 CALLS_A_POLL = 2
 
 
@@ -74,6 +77,8 @@ class Tenant:
 
     server: simulated.Server
     stays: list[Stay]
+    member: Member | None = None
+    taken_at: float = 0  # when somebody last began to change or delete it
 
     @property
     def size(self) -> Amounts:
@@ -87,15 +92,22 @@ class Tenant:
 
 class Host:
     def __init__(
-        self, panel: simulated.SimulatedPanel, room: Room, findings: Findings, random: Random
+        self,
+        panel: simulated.SimulatedPanel,
+        room: Room,
+        findings: Findings,
+        random: Random,
+        max_staleness: int,
     ) -> None:
         self.panel, self.writes = panel, PanelWrites(panel)
         self.calls = GatewayCalls(room)
         self.settled: list[Tenant] = []  # Roost has seen them installed, and no buyer is at them.
         self.fault_ends_at = 0.0
         self._room, self._findings, self._random = room, findings, random
+        self._max_staleness = max_staleness
         self._unseen: list[Stay] = []
         self._trouble_ends_at = 0.0
+        self._unread_since = NEVER  # when a shift's changes were first to be read
         self._on_shift, self._seen = asyncio.Event(), asyncio.Event()
         self._pause = asyncio.Lock()
         self._maintenance: Stay | None = None
@@ -110,11 +122,19 @@ class Host:
                 await self._work_a_shift()
                 await asyncio.sleep(POLLS_SECONDS)
                 self._unseen += await self.calls.newly_settled(postgres)
+                began = time.time()
+                self._unread_since = min(self._unread_since, began)
                 is_seen = await self._have_it_read(courier, patience)
-            patience = READ_PATIENCE if is_seen else patience + 1
+            patience = max(READ_PATIENCE, 2 * (time.time() - began)) if is_seen else patience + 1
             if is_seen:
                 with self.expecting_only_polls():
                     await asyncio.sleep(CALM_SECONDS)
+
+    def take(self, tenant: Tenant) -> Tenant:
+        """Nobody else touches it until it is put back among the settled."""
+        self.settled.remove(tenant)
+        tenant.taken_at = time.time()
+        return tenant
 
     async def shift(self, random: Random) -> None:
         """Wait for some moment at which the panel may be changed."""
@@ -126,6 +146,10 @@ class Host:
     async def seen(self) -> None:
         """Wait until Roost has surely read every change so far."""
         await self._seen.wait()
+
+    @property
+    def is_read_slowly(self) -> bool:
+        return time.time() > self._unread_since + SLOW_READ_SECONDS
 
     async def settled_call(self, key: str) -> None:
         """Wait until Roost has settled a gateway call, and has read what came of it."""
@@ -169,10 +193,8 @@ class Host:
 
     def build(self, sale: Sale) -> Tenant:
         """Create the sale's server on its ports, as the panel would: only if they are free."""
-        told, allocations = sale.told, self.panel.allocations
-        free = all(allocations[port_id].server_id is None for port_id in sale.port_ids)
-        if not self._findings.check(Promise.NO_OVERSELL, free, f"a server has {sale.id}'s port"):
-            raise Abandoned
+        told = sale.told
+        self._require_free(sale.port_ids, sale.id)
         self._allow_twice(sale)
         server = self.panel.add_server(
             self.panel.nodes[told["node_id"]],
@@ -183,7 +205,7 @@ class Host:
             status="installing",
             allocations=sale.port_ids,
         )
-        return Tenant(server, [])
+        return Tenant(server, [], sale.member)
 
     def fail_install(self, tenant: Tenant, sale: Sale) -> None:
         self._allow_twice(sale)
@@ -197,13 +219,29 @@ class Host:
         with self.panel.lock:
             server.memory, server.cpu, server.disk = told["memory"], told["cpu"], told["disk"]
 
-    def begin_transfer(self, tenant: Tenant, onto: Sale) -> Stay:
+    def begin_transfer(self, tenant: Tenant, node_id: int, port_ids: Sequence[int]) -> None:
         """Start moving a server to the node and ports that have been held for it."""
-        node = self.panel.nodes[onto.told["node_id"]]
-        self.panel.begin_transfer(tenant.server, node, onto.port_ids)
-        stay = Stay(node.id, onto.amounts, time.time(), port_ids=frozenset(onto.port_ids))
-        stay.owner = f"#{tenant.server.id}"
-        return self._room.add(stay)
+        self._require_free(port_ids, f"#{tenant.server.id}")
+        if tenant.member:  # Until a server has arrived, the rules know only its old node.
+            tenant.member.rule.excuse(time.time())
+        self.panel.begin_transfer(tenant.server, self.panel.nodes[node_id], port_ids)
+
+    def arrival(self, tenant: Tenant) -> Stay:
+        """What a server that is being transferred may take on its new node, from now on."""
+        transfer = tenant.server.transfer
+        assert transfer is not None
+        ports = frozenset(transfer.allocation_ids)
+        stay = Stay(transfer.node_id, tenant.size._replace(ports=len(ports)), time.time())
+        stay.port_ids, stay.owner = ports, f"#{tenant.server.id}"
+        return stay
+
+    def finish_planned_transfer(self, tenant: Tenant, held: HeldRoom) -> None:
+        """The room on its new node passes from the plan to the server."""
+        arriving = self.arrival(tenant)
+        self.end_transfer(tenant, arriving, succeeds=True)
+        arriving.sure_from = time.time()
+        self._unseen += held.pass_first_move(arriving.sure_from)
+        self._room.add(arriving)
 
     def end_transfer(self, tenant: Tenant, arriving: Stay, *, succeeds: bool) -> None:
         ending, tenant.stays = (
@@ -252,7 +290,7 @@ class Host:
 
     async def _work_a_shift(self) -> None:
         for node_id in self._room.nodes:  # A node that stays unread for this long is not sold.
-            self._may_be_closed(node_id, time.time() + MAX_STALENESS)
+            self._may_be_closed(node_id, time.time() + self._max_staleness)
         self._do_maintenance()
         self._break_or_repair_a_node()
         self._on_shift.set()
@@ -278,7 +316,7 @@ class Host:
     def _break_or_repair_a_node(self) -> None:
         """The emptiest node's Wings dies, so the panel takes back each server made there."""
         if self._dead is None:
-            emptiest = max(self._room.nodes, key=lambda n: self._room.memory_left(n, time.time()))
+            emptiest = max(self._room.nodes, key=lambda n: self._room.left(n, time.time()).memory)
             self._dead = self.panel.nodes[emptiest]
             self._dead.wings = simulated.Wings(delay=0.2, unreachable=True)
         elif self._random.random() < 0.3:
@@ -289,11 +327,16 @@ class Host:
         for number, tenant in enumerate(list(self.settled)):
             location = self._room.nodes[tenant.server.node_id].location
             if self._room.fullness(location, time.time()) > (FULL if number < few else CROWDED):
-                self.settled.remove(tenant)
+                self.take(tenant)
                 for stay in tenant.stays:
                     stay.end(Span(time.time(), NEVER))
                 self._unseen += tenant.stays
                 self.panel.delete_server(tenant.server)
+
+    def _require_free(self, port_ids: Sequence[int], owner: str) -> None:
+        free = all(self.panel.allocations[port_id].server_id is None for port_id in port_ids)
+        if not self._findings.check(Promise.NO_OVERSELL, free, f"a server has {owner}'s port"):
+            raise Abandoned
 
     def _allow_twice(self, sale: Sale) -> None:
         """A node that a poll found changed is charged its new sums until it has been re-read."""
@@ -309,6 +352,7 @@ class Host:
             return False
         while self._unseen:
             self._unseen.pop().maybe_until = time.time()
+        self._unread_since = NEVER
         self._seen.set()
         self._seen = asyncio.Event()
         return True

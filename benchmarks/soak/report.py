@@ -16,15 +16,35 @@ MUST_HAPPEN = (
     "cancels in flight",
     "transfers",
 )
+LONG_RUN = 10_000  # operations. A shorter run may miss the following by chance.
+MUST_HAPPEN_IN_A_LONG_RUN = (
+    "shortfalls served from the line",
+    "holds of a plan",
+    "holds under a together rule",
+    "holds under a separate rule",
+    "holds under a node rule",
+    "planned moves made",
+    "move plans done",
+    "move plans cancelled",
+)
 
 
 @dataclass(frozen=True)
 class Plan:
-    operations: int = 100_000
+    operations: int = 150_000
     faults: int = 10  # times that each must fire
     seed: int = 1
     without: Protection | None = None
     panel: Flavour = "pterodactyl"
+
+    @property
+    def is_long(self) -> bool:
+        return self.operations >= LONG_RUN
+
+    @property
+    def max_staleness(self) -> int:
+        """A short run is quicker to be stale. In an unpaced one, a poll itself can take seconds."""
+        return 6 if self.is_long else 3
 
 
 @dataclass(frozen=True)
@@ -54,11 +74,13 @@ class Report:
         for name, times in self.fired.items():
             if times < plan.faults:
                 yield f"{name}: fired only {times} times."
-        for work in MUST_HAPPEN if plan.faults else ():
+        if not plan.faults:
+            return
+        for work in MUST_HAPPEN + (MUST_HAPPEN_IN_A_LONG_RUN if plan.is_long else ()):
             if not tally[work]:
                 yield f"There were no {work}."
         for promise in Promise:
-            if plan.faults and not self.findings.checks[promise]:
+            if not self.findings.checks[promise] and (plan.is_long or promise is not Promise.MOVES):
                 yield f"{promise}: never put to the test."
 
     def __str__(self) -> str:

@@ -22,7 +22,8 @@ from benchmarks.soak.ledger.room import NEVER, Room
 from benchmarks.soak.ledger.sales import Sales
 from benchmarks.soak.report import Plan, Report
 from benchmarks.soak.shop import Shop
-from benchmarks.soak.stage import MAX_STALENESS, Stage, staged
+from benchmarks.soak.staff import Staff
+from benchmarks.soak.stage import Stage, staged
 
 # Buyers are paced to spread a round's operations over this long, so a short run costs little CPU.
 SELLING_SECONDS_A_ROUND = 15
@@ -35,8 +36,8 @@ def soak(plan: Plan) -> Report:
         with SimulatedPanel(plan.panel) as panel:
             panel.rate_limit = None
             room = Room(add_nodes(panel, random), findings)
-            host = Host(panel, room, findings, random)
-            async with staged(panel, plan.without) as stage:
+            host = Host(panel, room, findings, random, plan.max_staleness)
+            async with staged(panel, plan) as stage:
                 return await Soak(plan, stage, host, room, findings).run()
 
     return uvloop.run(run())
@@ -48,12 +49,12 @@ class Soak:
     ) -> None:
         self._plan, self._stage, self._host = plan, stage, host
         self._room, self._findings = room, findings
-        self._sales = sales = Sales(room, findings, MAX_STALENESS)
+        self._sales = sales = Sales(room, findings, plan.max_staleness)
         self._courier = courier = Courier(stage.replicas, sales.hear)
         self._shop = shop = Shop(courier, sales, room, findings)
-        self._buyers = Buyers(
-            shop, Billing(courier, host, shop, room, findings), host, room, plan.seed
-        )
+        billing = Billing(courier, host, shop, room, findings)
+        staff = Staff(courier, host, room, findings, shop.tally, is_crowded=plan.is_long)
+        self._buyers = Buyers(shop, billing, staff, host, room, plan.seed)
         self._inspector = Inspector(courier.ask, sales, room, findings)
         self._checkpoints = Checkpoints(
             stage, host, self._buyers, self._inspector, sales, room, findings
@@ -65,6 +66,7 @@ class Soak:
     async def run(self) -> Report:
         plan = self._plan
         await self._courier.ask(Request("PUT", "/v1/admin/policy", POLICY, admin=True))
+        await self._shop.publish_plans()
         pace = plan.operations / plan.faults / SELLING_SECONDS_A_ROUND if plan.faults else NEVER
         async with asyncio.TaskGroup() as group:
             jobs = [

@@ -10,8 +10,10 @@ from typing import Any
 from benchmarks.soak.courier import Courier, Unanswered
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Answer, Document, Request
-from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Room, Span, Stay
+from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Room, Span, Stay, Wish
+from benchmarks.soak.ledger.rules import Rule
 from benchmarks.soak.ledger.sales import SEAT, SIZE, Sale, Sales
+from benchmarks.soak.ledger.stock import PLANS, Stock, terms_of
 
 LINE_SECONDS = 3  # before a shortfall is refunded
 ALERT_SECONDS = 90
@@ -26,10 +28,32 @@ class Shop:
     def __init__(self, courier: Courier, sales: Sales, room: Room, findings: Findings) -> None:
         self.tally: Counter[str] = Counter()
         self._courier, self._sales, self._room, self._findings = courier, sales, room, findings
+        self._stock = Stock(room, findings)
 
     @property
     def grants(self) -> int:
         return self.tally["holds, carts and upgrades granted"]
+
+    async def publish_plans(self) -> None:
+        for plan in PLANS:
+            await self._save(Request("PUT", f"/v1/plans/{plan}", {"name": plan, **terms_of(plan)}))
+
+    async def save_rule(self, rule_id: str, rule: Rule, members: list[str]) -> None:
+        nodes = [{"id": node_id} for node_id in rule.node_ids]
+        body = {"kind": rule.kind, "members": members, "nodes": nodes}
+        await self._save(Request("PUT", f"/v1/admin/rules/{rule_id}", body, admin=True))
+
+    async def _save(self, request: Request) -> None:
+        with self._operation():
+            reply = (await self._courier.ask(request)).reply
+            complaint = f"{request} answered {reply.document}"
+            if not self._findings.check(Promise.NO_ERROR, not reply.code, complaint):
+                raise Abandoned
+
+    async def read_stock(self, location: str) -> None:
+        request = Request("GET", f"/v1/stock?location={location}", needs_panel=True)
+        with self._operation():
+            self._stock.shown(location, (await self._ask(request, location)).reply)
 
     async def browse(self, location: str, size: Document) -> None:
         query = "&".join(f"{name}={amount}" for name, amount in size.items())
@@ -37,25 +61,32 @@ class Shop:
         with self._operation():
             reply = (await self._ask(request, location)).reply
             if not reply.document["fits"]:
-                wanted = Amounts(**size, ports=1)
-                self._room.refused(wanted, self._room.nodes_in(location), "a visitor", reply.span)
+                wish = Wish(Amounts(**size, ports=1), self._room.nodes_in(location), "a visitor")
+                self._room.refused(wish, reply.span)
 
     async def hold(self, key: str, order: Document) -> Sale | None:
-        wanted, location = _wanted(order), order["location"]
-        request = creation("/v1/reservations", key, order)
+        location, request = order["location"], creation("/v1/reservations", key, _body(order))
         with self._operation():
             answer = await self._create(request, location)
             if not answer.reply.code:
-                return self._sales.open(answer.reply.document, answer.span, order, NOTHING)
-            self._room.refused(wanted, self._room.nodes_in(location), key, answer.reply.span)
+                return self._open(answer.reply.document, answer.span, order)
+            wish = Wish(_wanted(order), self._room.nodes_in(location), key, order.get("member"))
+            self._room.refused(wish, answer.reply.span)
             return None
 
-    async def hold_cart(self, key: str, orders: list[Document]) -> list[Sale]:
-        request = creation("/v1/reservation-batches", key, {"items": orders})
+    async def hold_cart(self, key: str, orders: list[Document], rule: Rule | None) -> list[Sale]:
+        body = {"items": list(map(_body, orders)), "colocation": rule and {"kind": rule.kind}}
+        request = creation("/v1/reservation-batches", key, body)
         with self._operation():
             answer = await self._create(request, orders[0]["location"])
             items = zip(answer.reply.document.get("items", ()), orders, strict=False)
-            return [self._sales.open(told, answer.span, order, NOTHING) for told, order in items]
+            return [self._open(told, answer.span, order) for told, order in items]
+
+    def _open(self, told: Document, span: Span, order: Document) -> Sale:
+        self.tally["holds of a plan"] += "plan" in order
+        if member := order.get("member"):
+            self.tally[f"holds under a {member.rule.kind} rule"] += 1
+        return self._sales.open(told, span, order, NOTHING)
 
     async def upgrade(self, key: str, order: Document, node_id: int, had: Amounts) -> Sale | None:
         location = self._room.nodes[node_id].location
@@ -64,11 +95,11 @@ class Shop:
             if not answer.reply.code:
                 return self._sales.open(answer.reply.document, answer.span, order, had)
             added = Amounts(*(order[name] - getattr(had, name) for name in SIZE))
-            self._room.refused(added, [node_id], key, answer.reply.span)
+            self._room.refused(Wish(added, [node_id], key), answer.reply.span)
             return None
 
     async def click_again(self, key: str, order: Document, sale: Sale) -> None:
-        request = Request("POST", "/v1/reservations", order, key, served_until=NEVER)
+        request = Request("POST", "/v1/reservations", _body(order), key, served_until=NEVER)
         with self._operation():
             reply = (await self._courier.ask(request)).reply
             self.tally["operations"] += 1
@@ -132,12 +163,14 @@ class Shop:
 
         told, span = answer.reply.document, Span(paid_from, answer.span.end)
         nodes = self._room.nodes_in(told["location_id"])
-        self._room.waited(sale.amounts, nodes, sale.id, Span(joined_by, still_waiting_at))
+        wish = Wish(sale.amounts, nodes, sale.id, sale.member)
+        self._room.waited(wish, Span(joined_by, still_waiting_at))
         self._sales.compare(sale, told, span, _taken_from(told, "status", "expires_at", *SEAT))
         self._sales.enter(sale, told, span)
         if told["confirmed_at"]:  # It had its turn, if only a moment before its refund.
             self.tally["shortfalls served from the line"] += 1
-            self._room.add(Stay(told["node_id"], sale.amounts, *span, subject=sale.id))
+            stay = Stay(told["node_id"], sale.amounts, *span, subject=sale.id, member=sale.member)
+            self._room.add(stay)
 
     async def _alert_names(self, sale: Sale) -> bool:
         reply = (await self._courier.ask(Request("GET", "/v1/admin/alerts", admin=True))).reply
@@ -172,7 +205,7 @@ class Shop:
         if wanted and reply.code == "no_capacity":
             is_upgrade = sale.told["kind"] == "upgrade"
             nodes = [sale.told["node_id"]] if is_upgrade else self._room.nodes_in(location)
-            self._room.refused(wanted, nodes, sale.id, reply.span)
+            self._room.refused(Wish(wanted, nodes, sale.id, sale.member), reply.span)
         else:
             early = f"{sale.id} was refused as expired in {reply.span}, before {sale.deadline}"
             self._findings.check(Promise.DEADLINES, sale.deadline <= reply.span.end, early)
@@ -217,6 +250,12 @@ class Shop:
 
 def creation(path: str, key: str, body: Document) -> Request:
     return Request("POST", path, body, key, needs_panel=True)
+
+
+def _body(order: Document) -> Document:
+    """An order's `member` is for the ledger, as are the terms that its plan supplies."""
+    unsent = ("member", *(terms_of(order["plan"]) if "plan" in order else ()))
+    return {name: value for name, value in order.items() if name not in unsent}
 
 
 def _path(sale: Sale) -> str:

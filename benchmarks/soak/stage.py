@@ -24,14 +24,12 @@ from benchmarks.ports import free_port
 from benchmarks.rig import ROOST, environment
 from benchmarks.soak.ledger.messages import Request
 from benchmarks.soak.relay import PostgresRelay, Relay
+from benchmarks.soak.report import Plan
 from benchmarks.soak.wire import Wire
-from benchmarks.soak.without import Protection
 
 SYNC_INTERVAL = 0.5
-MAX_STALENESS = 3
 SETTINGS = {
     "sync_interval": SYNC_INTERVAL,
-    "max_staleness": MAX_STALENESS,
     "full_sync_interval": 3600,  # The soak asks for its own, so as to know what Roost has seen.
     "panel_budget": 100_000,
     "sweep_interval": 0,
@@ -81,7 +79,7 @@ class Replica:
         postgres: Postgres,
         panel: SimulatedPanel,
         keys: Mapping[str, str],
-        without: Protection | None,
+        plan: Plan,
     ) -> None:
         folder.mkdir()
         self.log = folder / "log"
@@ -89,11 +87,13 @@ class Replica:
         self.wire = Wire(free_port(), keys)
         self.to_postgres = PostgresRelay(folder / SOCKET, postgres.socket)
         self.to_panel = Relay(free_port(), panel.port, mark=keys["panel_key"].encode())
+        without = plan.without
         program = (sys.executable, "-m", "benchmarks.soak.without", without) if without else ROOST
         self._command = [*program, "serve", "--port", str(self.wire.port)]
         settings = {
             **SETTINGS,
             **{name: key for name, key in keys.items() if name != "billing_key"},
+            "max_staleness": plan.max_staleness,
             "database_url": database_url(folder),
             "panel_url": f"http://{HOST}:{self.to_panel.address}",
         }
@@ -139,13 +139,13 @@ class Stage:
 
 
 @asynccontextmanager
-async def staged(panel: SimulatedPanel, without: Protection | None) -> AsyncIterator[Stage]:
+async def staged(panel: SimulatedPanel, plan: Plan) -> AsyncIterator[Stage]:
     keys = {name: secrets.token_hex(16) for name in ("admin_key", "store_key")}
     keys |= {"panel_key": panel.add_key(), "billing_key": panel.add_key(write=["servers"])}
     async with AsyncExitStack() as stack:
         postgres = Postgres(stack.enter_context(throwaway_cluster(durable=True)))
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="roost-soak-")))
-        replicas = [Replica(folder / name, postgres, panel, keys, without) for name in "ab"]
+        replicas = [Replica(folder / name, postgres, panel, keys, plan) for name in "ab"]
         for replica in replicas:
             for relay in (replica.to_postgres, replica.to_panel):
                 await relay.open()

@@ -18,6 +18,8 @@ class Protection(StrEnum):
     IDEMPOTENCY = "idempotency"
     IN_FLIGHT_CHARGE = "in-flight-charge"
     LINE = "line"
+    RULES = "rules"
+    MOVE_ROOM = "move-room"
 
     @property
     def promise(self) -> Promise:
@@ -46,6 +48,15 @@ async def _serve_nobody(*arguments: Any, **options: Any) -> None:
     pass
 
 
+def _bind_nobody(book: Any, member: Any) -> bool:
+    return False
+
+
+def _store_no_planned_size(work: Any, claim: Any) -> None:
+    is_planned = claim.owner.startswith("mp_")
+    work._replace_claim(claim.owner, claim._replace(size=None) if is_planned else claim)
+
+
 _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
     Protection.LOCK: (Promise.NO_OVERSELL, "app.reservations.writer.lock_locations", _lock_nothing),
     Protection.HAND_OVER: (
@@ -64,6 +75,12 @@ _REMOVALS: dict[Protection, tuple[Promise, str, Callable[..., Any]]] = {
         _store_no_size,
     ),
     Protection.LINE: (Promise.NO_ORDER_LOST, "app.reservations.writer.serve_lines", _serve_nobody),
+    Protection.RULES: (Promise.RULES, "app.placement.rules.RuleBook.binds", _bind_nobody),
+    Protection.MOVE_ROOM: (
+        Promise.COUNTED_ONCE,
+        "app.reservations.unit_of_work.UnitOfWork.put_claim",
+        _store_no_planned_size,
+    ),
 }
 
 if __name__ == "__main__":

@@ -15,6 +15,9 @@ class Promise(StrEnum):
     NO_CALL_FOR_CUSTOMERS = "No panel call for a customer"
     NO_SECRET = "Nothing secret is kept"
     NO_ORDER_LOST = "No paid order is lost"
+    RULES = "No placement breaks a rule"
+    STOCK = "Stock is true"
+    MOVES = "A move plan follows the panel"
     NO_ERROR = "No 500 or stray answer"
 
 

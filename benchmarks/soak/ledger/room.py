@@ -8,13 +8,14 @@ fit, and has refused falsely only if there was room beside all the possible ones
 import heapq
 import math
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
 from benchmarks.soak.ledger.findings import Findings, Promise
+from benchmarks.soak.ledger.rules import Member
 
 NEVER = math.inf
 NEARLY_FULL = 0.9  # of a location's memory
@@ -28,6 +29,9 @@ class Amounts(NamedTuple):
 
     def within(self, other: "Amounts") -> bool:
         return all(mine <= theirs for mine, theirs in zip(self, other, strict=True))
+
+    def beyond(self, other: "Amounts") -> "Amounts":
+        return Amounts(*(max(0, mine - theirs) for mine, theirs in zip(self, other, strict=True)))
 
 
 NOTHING = Amounts()
@@ -61,17 +65,27 @@ class Stay:
     closes_node: bool = False  # as maintenance does
     is_new_hold: bool = False
     subject: str = ""  # Stays that have the same one are for one server, and overlap.
+    member: Member | None = None
 
     def end(self, during: Span) -> None:
         self.sure_until = min(self.sure_until, during.start)
         self.maybe_until = min(self.maybe_until, during.end)
 
 
+class Wish(NamedTuple):
+    """What somebody asked for, and the nodes on which it could have been granted."""
+
+    amounts: Amounts
+    node_ids: Collection[int]
+    owner: str
+    member: Member | None = None
+
+
 def taken_by(stays: Iterable[Stay]) -> Amounts:
     largest: dict[object, Amounts] = {}
     for stay in stays:
-        key = stay.subject or stay
-        largest[key] = Amounts(*map(max, largest.get(key, NOTHING), stay.amounts))
+        other = largest.get(key := stay.subject or stay)
+        largest[key] = Amounts(*map(max, other, stay.amounts)) if other else stay.amounts
     return total(largest.values())
 
 
@@ -94,33 +108,47 @@ class Room:
             return stay
         self._stays[stay.node_id].append(stay)
         if stay.sure_from < stay.sure_until:
-            self._file(Span(stay.sure_from, stay.sure_from), lambda: self._judge_grant(stay))
+            self.file(Span(stay.sure_from, stay.sure_from), lambda: self._judge_grant(stay))
         return stay
 
-    def refused(self, wanted: Amounts, node_ids: Collection[int], owner: str, span: Span) -> None:
-        self._file(span, lambda: self._judge_refusal(wanted, node_ids, owner, span))
+    def refused(self, wish: Wish, span: Span) -> None:
+        self.file(span, lambda: self._judge_refusal(wish, span))
 
-    def waited(self, wanted: Amounts, node_ids: Collection[int], owner: str, span: Span) -> None:
+    def waited(self, wish: Wish, span: Span) -> None:
         """A paid order was surely in line throughout this span."""
-        self._file(span, lambda: self._judge_wait(wanted, node_ids, owner, span))
+        self.file(span, lambda: self._judge_wait(wish, span))
+
+    def planned(self, targets: Mapping[Member, int], plan_id: str, span: Span) -> None:
+        """A move plan is to take these members of rules to these nodes."""
+
+        def judge() -> None:
+            for member in targets:
+                self._judge_placement(member, targets, plan_id, span)
+
+        self.file(span, judge)
 
     def reported(self, node_id: int, taken: Amounts, span: Span) -> None:
         """Roost said that servers and holds together take this much. Ports are left out."""
-        self._file(span, lambda: self._judge_report(node_id, taken, span))
+        self.file(span, lambda: self._judge_report(node_id, taken, span))
 
     def written(self, location: str, at: float) -> None:
         def judge() -> None:
             self.writes_nearly_full += self.fullness(location, at) >= NEARLY_FULL
 
-        self._file(Span(at, at), judge)
+        self.file(Span(at, at), judge)
 
-    def memory_left(self, node_id: int, at: float) -> int:
-        stays = self._sure(node_id, Span(at, at))
-        return self.nodes[node_id].limit.memory - taken_by(stays).memory
+    def left(self, node_id: int, at: float) -> Amounts:
+        return self.nodes[node_id].limit.beyond(taken_by(self.sure(node_id, Span(at, at))))
+
+    def surely_left(self, node_id: int, span: Span) -> Amounts:
+        """What was for sale throughout, beside all that may have been there."""
+        stays = self.possible(node_id, span)
+        is_closed = any(stay.closes_node for stay in stays)
+        return NOTHING if is_closed else self.nodes[node_id].limit.beyond(taken_by(stays))
 
     def fullness(self, location: str, at: float) -> float:
         node_ids = self.nodes_in(location)
-        left = sum(self.memory_left(node_id, at) for node_id in node_ids)
+        left = sum(self.left(node_id, at).memory for node_id in node_ids)
         return 1 - left / sum(self.nodes[node_id].limit.memory for node_id in node_ids)
 
     @contextmanager
@@ -141,20 +169,21 @@ class Room:
         for stays in self._stays.values():
             stays[:] = [stay for stay in stays if stay.maybe_until >= needed]
 
-    def _file(self, span: Span, judge: Callable[[], object]) -> None:
+    def file(self, span: Span, judge: Callable[[], object]) -> None:
+        """Have a case judged once all that may have happened in its span is known."""
         heapq.heappush(self._cases, (span.end, next(self._numbers), span.start, judge))
 
-    def _sure(self, node_id: int, span: Span) -> list[Stay]:
+    def sure(self, node_id: int, span: Span) -> list[Stay]:
         start, end = span
         return [s for s in self._stays[node_id] if s.sure_from <= start and end < s.sure_until]
 
-    def _possible(self, node_id: int, span: Span) -> list[Stay]:
+    def possible(self, node_id: int, span: Span) -> list[Stay]:
         start, end = span
         return [s for s in self._stays[node_id] if s.maybe_from <= end and start <= s.maybe_until]
 
     def _judge_grant(self, stay: Stay) -> None:
         node = self.nodes[stay.node_id]
-        stays = self._sure(node.id, Span(stay.sure_from, stay.sure_from))
+        stays = self.sure(node.id, moment := Span(stay.sure_from, stay.sure_from))
         taken = taken_by(stays)._replace(ports=0)
         others = (s for s in stays if (s.subject or s) != (stay.subject or stay))
         rivals = [other.owner for other in others if other.port_ids & stay.port_ids]
@@ -165,40 +194,70 @@ class Room:
             if rivals
             else f"{stay.owner} took node {node.id} to {taken[:3]}, of {node.limit[:3]}",
         )
+        before = self.possible(node.id, moment)
+        was_there = any(s.member == stay.member and s.sure_from < stay.sure_from for s in before)
+        if (member := stay.member) and not was_there:
+            self._judge_placement(member, {member: node.id}, stay.owner, moment)
 
-    def _judge_refusal(
-        self, wanted: Amounts, node_ids: Collection[int], owner: str, span: Span
+    def _judge_placement(
+        self, member: Member, targets: Mapping[Member, int], owner: str, span: Span
     ) -> None:
-        verdicts = {
-            node_id: self._surely_fits(wanted, node_id, span, owner) for node_id in node_ids
+        """A member that the gateway is taking to another node counts on both, and may be joined."""
+        rule, node_id = member.rule, targets[member]
+        if span.end >= rule.binds_until:
+            return
+        seats = {(mate, targets.get(mate, at)) for mate, at in self._mates(member, self.sure, span)}
+        if rule.kind == "together":
+            here = {mate for mate, at in self._mates(member, self.possible, span) if at == node_id}
+            seats = {(mate, at) for mate, at in seats if mate not in here}
+        others = {mate.name: at for mate, at in seats}
+        complaint = f"{owner} put {member.name} on node {node_id}, against {rule} with {others}"
+        self._findings.check(
+            Promise.RULES, rule.allows(node_id, [at for _, at in seats]), complaint
+        )
+
+    def _mates(
+        self, member: Member, stays: Callable[[int, Span], list[Stay]], span: Span
+    ) -> set[tuple[Member, int]]:
+        """The other members of its rule, each with a node that it is on."""
+        everywhere = (stay for node_id in self.nodes for stay in stays(node_id, span))
+        return {
+            (s.member, s.node_id) for s in everywhere if s.member and member.is_bound_to(s.member)
         }
+
+    def _judge_refusal(self, wish: Wish, span: Span) -> None:
+        verdicts = {node_id: self._surely_fits(wish, node_id, span) for node_id in wish.node_ids}
         if any(fits is not None for fits in verdicts.values()):
             roomy = [node_id for node_id, fits in verdicts.items() if fits]
-            complaint = f"{owner} was refused {wanted}, which fitted on nodes {roomy} throughout"
+            complaint = f"{wish} was refused, though it fitted on nodes {roomy} throughout"
             self._findings.check(Promise.NO_FALSE_REFUSAL, not roomy, complaint)
 
-    def _judge_wait(
-        self, wanted: Amounts, node_ids: Collection[int], owner: str, span: Span
-    ) -> None:
+    def _judge_wait(self, wish: Wish, span: Span) -> None:
         """No new hold may have been given room that would have done for the order."""
-        for node_id in node_ids:
+        for node_id in wish.node_ids:
             for hold in self._stays[node_id]:
                 granted = Span(hold.maybe_from, hold.sure_from)
                 if hold.is_new_hold and span.start < granted.start and granted.end < span.end:
-                    fitted = self._surely_fits(wanted, node_id, granted, owner, hold.subject)
-                    complaint = f"{hold.owner} took room on node {node_id} that fitted {owner}"
+                    fitted = self._surely_fits(wish, node_id, granted, hold.subject)
+                    complaint = f"{hold.owner} took room on node {node_id} that fitted {wish}"
                     self._findings.check(Promise.NO_ORDER_LOST, not fitted, complaint)
 
-    def _surely_fits(self, wanted: Amounts, node_id: int, span: Span, *but: str) -> bool | None:
+    def _surely_fits(self, wish: Wish, node_id: int, span: Span, *but: str) -> bool | None:
         """Whether it fitted beside all that may have been there. None if the node may be closed."""
-        others = [stay for stay in self._possible(node_id, span) if stay.subject not in but]
+        others = [s for s in self.possible(node_id, span) if s.subject not in (wish.owner, *but)]
         if any(stay.closes_node for stay in others):
             return None
-        return total([wanted, taken_by(others)]).within(self.nodes[node_id].limit)
+        if member := wish.member:
+            if span.end >= member.rule.binds_until:
+                return None
+            seats = self._mates(member, self.possible, span)
+            if not member.rule.allows(node_id, [at for _, at in seats]):
+                return False
+        return total([wish.amounts, taken_by(others)]).within(self.nodes[node_id].limit)
 
     def _judge_report(self, node_id: int, taken: Amounts, span: Span) -> None:
-        least = taken_by(self._sure(node_id, span))._replace(ports=0)
-        most = taken_by(self._possible(node_id, span))
+        least = taken_by(self.sure(node_id, span))._replace(ports=0)
+        most = taken_by(self.possible(node_id, span))
         self._findings.check(
             Promise.COUNTED_ONCE,
             least.within(taken) and taken.within(most),

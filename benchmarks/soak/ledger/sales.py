@@ -7,10 +7,11 @@ from datetime import datetime
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Document, Reply, Request
 from benchmarks.soak.ledger.room import NEVER, NOTHING, Amounts, Room, Span, Stay
+from benchmarks.soak.ledger.rules import Member
 
 SIZE = ("memory", "cpu", "disk")
 SEAT = ("node_id", "allocations")
-TERMS = ("id", "kind", "status", "location_id", "external_id", "server_id", "expires_at", *SIZE)
+TERMS = ("id", "kind", "status", "location_id", "external_id", "server_id", "expires_at", "plan")
 
 
 def deadline_of(reservation: Document) -> float:
@@ -22,6 +23,7 @@ def deadline_of(reservation: Document) -> float:
 class Sale:
     told: Document
     present: Amounts = NOTHING  # An upgrade takes only what it adds to its server's size.
+    member: Member | None = None
     stay: Stay | None = None
     is_handed_over: bool = False  # Its room is in the ledger as its server's.
 
@@ -77,9 +79,12 @@ class Sales:
             check(Promise.FAIL_CLOSED, not is_shut_out, f"{said} for a live hold")
 
     def open(self, told: Document, span: Span, ordered: Document, present: Amounts) -> Sale:
-        sale = self.by_id[told["id"]] = Sale(told, present)
-        asked = {name: ordered[name] for name in SIZE}
+        sale = self.by_id[told["id"]] = Sale(told, present, ordered.get("member"))
+        asked = {name: ordered.get(name) for name in (*SIZE, "plan")}
         self.compare(sale, told, span, asked | {"status": "pending"})
+        if "ports" in ordered:
+            has_ports = len(sale.port_ids) == ordered["ports"]["count"]
+            self._findings.check(Promise.STORED, has_ports, f"{told} is not {ordered}")
         self.check_term(told, span, ordered["ttl_seconds"])
         self.enter(sale, told, span)
         if sale.stay:
@@ -88,7 +93,7 @@ class Sales:
 
     def compare(self, sale: Sale, told: Document, span: Span, changes: Document) -> None:
         """Apart from `changes`, a reservation is as it was, and only the clock expires it."""
-        expected = {name: sale.told[name] for name in (*TERMS, *SEAT)} | changes
+        expected = {name: sale.told[name] for name in (*TERMS, *SIZE, *SEAT)} | changes
         if {told["status"], expected["status"]} <= {"pending", "expired"}:
             deadline = deadline_of(told)
             on_time = deadline > span.start if told["status"] == "pending" else deadline <= span.end
@@ -140,5 +145,6 @@ class Sales:
                     port_ids=frozenset(sale.port_ids),
                     owner=sale.id,
                     subject=sale.id,
+                    member=sale.member,
                 )
             )
