@@ -222,7 +222,7 @@ class Host:
     def begin_transfer(self, tenant: Tenant, node_id: int, port_ids: Sequence[int]) -> None:
         """Start moving a server to the node and ports that have been held for it."""
         self._require_free(port_ids, f"#{tenant.server.id}")
-        if tenant.member:  # Until a server has arrived, the rules know only its old node.
+        if tenant.member:  # Staff do not ask the rules, and a transfer may fail.
             tenant.member.rule.excuse(time.time())
         self.panel.begin_transfer(tenant.server, self.panel.nodes[node_id], port_ids)
 

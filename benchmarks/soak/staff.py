@@ -11,7 +11,7 @@ from benchmarks.soak.host import Host, Tenant
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.messages import Document, Request
 from benchmarks.soak.ledger.moves import HeldRoom, Move
-from benchmarks.soak.ledger.room import NEVER, Amounts, Room, Span, Stay
+from benchmarks.soak.ledger.room import NEVER, Amounts, Room, Span
 
 PLANS = "/v1/admin/move-plans"
 MOST_TRIES = 6  # at one plan's moves
@@ -131,8 +131,7 @@ class Staff:
         await self._call("POST", f"{PLANS}/{plan['id']}/cancel")
         ends = {move[end] for move in plan["moves"] for end in ("from_node_id", "to_node_id")}
         for node_id in ends and ends | {plan["node_id"]}:
-            limit = self._room.nodes[node_id].limit
-            self._room.add(Stay(node_id, limit, began, time.time(), closes_node=True))
+            self._room.unknown(node_id, Span(began, time.time()))
 
     def _move(self, told: Document, tenant: Tenant) -> Move:
         server = tenant.server

@@ -126,6 +126,15 @@ class Room:
                 self._judge_placement(member, targets, plan_id, span)
 
         self.file(span, judge)
+        for member in targets:  # The others now go by a node that it may never reach.
+            member.rule.excuse(span.start)
+
+    def unknown(self, node_id: int, span: Span) -> None:
+        """Anything may have been held on this node, or have been about to leave it."""
+        for stay in self.possible(node_id, span):
+            if stay.member:
+                stay.member.rule.excuse(span.start)
+        self.add(Stay(node_id, self.nodes[node_id].limit, *span, closes_node=True))
 
     def reported(self, node_id: int, taken: Amounts, span: Span) -> None:
         """Roost said that servers and holds together take this much. Ports are left out."""
@@ -204,7 +213,7 @@ class Room:
     ) -> None:
         """A member that the gateway is taking to another node counts on both, and may be joined."""
         rule, node_id = member.rule, targets[member]
-        if span.end >= rule.binds_until:
+        if span.start > rule.binds_until:
             return
         seats = {(mate, targets.get(mate, at)) for mate, at in self._mates(member, self.sure, span)}
         if rule.kind == "together":

@@ -155,26 +155,20 @@ def test_no_new_hold_may_take_room_that_fits_a_paid_order(room, broken, wanted, 
 
 
 @pytest.mark.parametrize("by_a_move_plan", [False, True])
-@pytest.mark.parametrize(
-    ("kind", "allowed", "barred"), [("together", 1, 2), ("separate", 2, 1), ("node", 1, 2)]
-)
+@pytest.mark.parametrize("node_id", [1, 2])
+@pytest.mark.parametrize(("kind", "allowed"), [("together", 1), ("separate", 2), ("node", 1)])
 def test_a_member_is_placed_only_where_its_rule_allows(
-    room, broken, kind, allowed, barred, by_a_move_plan
+    room, broken, kind, allowed, node_id, by_a_move_plan
 ):
     rule = Rule(kind, node_ids=[1])
     room.add(granted(NOTHING, 0, 1, member=Member(rule, "first")))
 
-    def place(node_id, at):
-        if by_a_move_plan:
-            room.planned({Member(rule, "second"): node_id}, "plan", Span(at, at + 1))
-        else:
-            stay = granted(NOTHING, at, at + 1, node_id, member=Member(rule, "second"))
-            room.add(stay).end(Span(at + 2, at + 2))
+    if by_a_move_plan:
+        room.planned({Member(rule, "second"): node_id}, "plan", Span(2, 3))
+    else:
+        room.add(granted(NOTHING, 2, 3, node_id, member=Member(rule, "second")))
 
-    place(allowed, at=2)
-    assert broken() == set()
-    place(barred, at=5)
-    assert broken() == {Promise.RULES}
+    assert broken() == (set() if node_id == allowed else {Promise.RULES})
 
 
 @pytest.mark.parametrize(
