@@ -17,6 +17,10 @@ def node(panel):
     return panel.add_node(memory=8192, ports=4)
 
 
+def reads_nodes(call):
+    return reads_contents(call) and call.path.startswith("/nodes")
+
+
 def rows_of(node, name):
     return node["relationships"][name]["data"]
 
@@ -125,7 +129,7 @@ def test_a_server_listed_under_two_nodes_counts_where_it_is(panel, node, start, 
             {"object": "server", "attributes": server | moved} for server in listed
         )
 
-    panel.interceptor = rewriting(list_twice)
+    panel.interceptor = rewriting(list_twice, when=reads_nodes)
     api = start()
     api.sync()
 
@@ -175,7 +179,8 @@ def test_an_odd_server_frees_no_room_and_stops_no_sale(panel, node, start, datab
     api = start()
     panel.add_server(node, memory=3072)
     panel.interceptor = rewriting(
-        lambda each: [row["attributes"].update(odd) for row in rows_of(each, "servers")]
+        lambda each: [row["attributes"].update(odd) for row in rows_of(each, "servers")],
+        when=reads_nodes,
     )
 
     api.sync()
