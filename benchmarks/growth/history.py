@@ -1,6 +1,8 @@
 """Holds and reads on a database with a long history."""
 
 import asyncio
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from operator import attrgetter
@@ -47,6 +49,19 @@ def history(cluster_url: str, reservations: int, rounds: int, seconds: float) ->
         Result("Ratio", f"{ratio:.2f}", f"{LEAST_RATIO}", ratio >= LEAST_RATIO),
     ]
     yield table("Holds a second", results)
+    yield table("Upgrading", [Result("From the first schema", f"{_migration_seconds(url):.0f} s")])
+
+
+def _migration_seconds(url: str) -> float:
+    """Take the database back to release 0.1.0's schema, and time `roost migrate`."""
+    variables = rig.environment({"ROOST_DATABASE_URL": url})
+    downgrade = [sys.executable, "-m", "alembic", "downgrade", "0001"]
+    subprocess.run(downgrade, env=variables, check=True)
+    rig.sql(url, "VACUUM ANALYZE")
+    rig.sql(url, "CHECKPOINT")
+    began = time.monotonic()
+    subprocess.run([*rig.ROOST, "migrate"], env=variables, check=True, stdout=subprocess.DEVNULL)
+    return time.monotonic() - began
 
 
 def _with_history(cluster_url: str, panel: SimulatedPanel, reservations: int) -> str:

@@ -6,6 +6,7 @@ process alone, with its background work, and without Postgres or the panel.
 
 import asyncio
 import secrets
+import time
 from collections.abc import Iterator
 from random import Random
 from statistics import median
@@ -17,12 +18,14 @@ from app.demo.panel import SimulatedPanel
 from benchmarks import rig, shop
 from benchmarks.client import Connection
 from benchmarks.load import Operation, Target
+from benchmarks.speed.report import Figure, Measure
 
 NODES = 1000
 CALLS = 200  # of each kind in each round
 MANY_HOLDS = 50_000
 CART = 20
 MOST_HOLDS_AN_ORDER = 4
+WATCH_SECONDS = 11
 
 
 async def order(connection: Connection, random: Random) -> None:
@@ -41,9 +44,7 @@ async def order(connection: Connection, random: Random) -> None:
     await connection.call(201, "POST", "/api/application/servers", body, Accept="application/json")
 
 
-def gateway_report(cluster_url: str, rounds: int) -> Iterator[str]:
-    yield "| Live holds | A hold, ms of CPU | A gateway order | Ratio (target) |"
-    yield "|--:|--:|--:|--:|"
+def gateway(cluster_url: str, rounds: int) -> Iterator[Figure]:
     url = rig.new_database(cluster_url)
     with SimulatedPanel() as panel:
         panel.rate_limit, panel.commit_seconds = None, 0
@@ -57,10 +58,22 @@ def gateway_report(cluster_url: str, rounds: int) -> Iterator[str]:
                 loads = (roost.store, shop.hold), (billing, order)
                 costs = [[_cpu_ms(roost, *load) for load in loads] for _ in range(rounds)]
                 hold, ordered = map(median, zip(*costs, strict=True))
-                missed = "" if ordered <= hold * MOST_HOLDS_AN_ORDER else ", **missed**"
-                ratio = f"{ordered / hold:.1f}x ({MOST_HOLDS_AN_ORDER}x{missed})"
-                yield f"| {live:,} | {hold:.2f} | {ordered:.2f} | {ratio} |"
-    rig.drop_database(cluster_url, url)
+                beside = f"beside {live:,} live holds"
+                ratio = Measure(f"An order against a hold, {beside}", at_most=MOST_HOLDS_AN_ORDER)
+                yield ratio, ordered / hold
+                yield Measure(f"An order {beside}, ms of CPU"), ordered
+                yield Measure(f"The longest pause {beside}, ms"), uvloop.run(_pause_ms(roost.store))
+
+
+async def _pause_ms(store: Target) -> float:
+    """The longest that a lone visitor waits for availability, while background jobs come and go."""
+    connection, random = Connection(store.port, store.headers), Random(0)
+    waits, ends = [], time.perf_counter() + WATCH_SECONDS
+    while (began := time.perf_counter()) < ends:
+        await shop.availability(connection, random)
+        waits.append(time.perf_counter() - began)
+    connection.close()
+    return max(waits) * 1000
 
 
 def _cpu_ms(roost: rig.Roost, target: Target, operation: Operation) -> float:

@@ -1,10 +1,9 @@
 """A large price page: what its stock costs, and what it does to sales meanwhile."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator
+from operator import truediv
 from random import Random
-from statistics import median
 
 import httpx
 import numpy as np
@@ -15,42 +14,35 @@ from benchmarks import rig, shop
 from benchmarks.client import Connection
 from benchmarks.load import Operation, measure
 from benchmarks.speed.mixed import HOLD_SHARE
+from benchmarks.speed.report import Figure, Measure, medians
 
 PLANS, LOCATIONS, NODES, PORTS = 50, 10, 100, 200  # nodes in each location, ports on each node
-MOST_AVAILABILITY_CALLS = 10  # that one stock call may cost
+COST = Measure("A stock call, in availability calls", at_most=10)
 RANGES, FIRST_PORT = 100, 25565
 
 
-async def stock(connection: Connection, random: Random) -> None:
+async def ask_for_stock(connection: Connection, random: Random) -> None:
     await connection.call(200, "GET", "/v1/stock")
 
 
-def stock_report(cluster_url: str, rounds: int, seconds: float) -> Iterator[str]:
-    database_url = rig.new_database(cluster_url)
+def stock(cluster_url: str, rounds: int, seconds: float) -> Iterator[Figure]:
     with SimulatedPanel() as panel:
         _add_fleet(panel)
-        with rig.roost(panel, database_url) as roost:
+        with rig.roost(panel, rig.new_database(cluster_url)) as roost:
             shop.limit_cpu(roost)
             _add_plans(roost.admin)
-            figures: dict[str, list[float]] = defaultdict(list)
-            for _ in range(rounds):
-                for name, figure in _round(roost, seconds):
-                    figures[name].append(figure)
-    rig.drop_database(cluster_url, database_url)
-
-    medians = {name: median(each) for name, each in figures.items()}
-    cost = medians["Availability calls a second"] / medians["Stock calls a second"]
-    verdict = "" if cost <= MOST_AVAILABILITY_CALLS else ", **missed**"
-    yield f"| {PLANS} plans, {LOCATIONS} locations of {NODES} nodes | Median |"
-    yield "|---|--:|"
-    target = f"at most {MOST_AVAILABILITY_CALLS}{verdict}"
-    yield f"| A stock call, in availability calls ({target}) | {cost:.1f} |"
-    for name, figure in medians.items():
-        yield f"| {name} | {figure:,.0f} |"
+            found = medians(
+                (Measure(name), value)
+                for _ in range(rounds)
+                for name, value in _round(roost, seconds)
+            )
+    rates = (found[Measure(f"{name} calls a second")] for name in ("Availability", "Stock"))
+    yield COST, truediv(*rates)
+    yield from found.items()
 
 
 def _round(roost: rig.Roost, seconds: float) -> Iterator[tuple[str, float]]:
-    readers: dict[str, Operation] = {"availability": shop.availability, "stock": stock}
+    readers: dict[str, Operation] = {"availability": shop.availability, "stock": ask_for_stock}
     for name, read in readers.items():
         yield f"{name.capitalize()} calls a second", measure(roost.store, read, seconds).per_second
     for name, read in readers.items():
