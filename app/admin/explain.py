@@ -39,7 +39,7 @@ async def try_order(views: ViewCache, writer: Writer, rules: RuleService, order:
     )
     async with writer.dry_run(command, [location_id]) as (connection, work):
         with suppress(NeedsLocation):  # Those who are in line would go before it.
-            await serve_lines(connection, work)
+            await serve_lines(connection, work, before=command)
         try:
             command.apply(work)
         except Refusal as refusal:

@@ -12,6 +12,8 @@ from app.errors import Refusal
 from app.inventory.queries import LocatedServer
 from app.inventory.rows import NodeRow, Server
 from app.keys.roles import GATEWAY
+from app.placement.blame import causes_of_refusal
+from app.placement.filtering import FilterResult
 from app.placement.ports import Allocation
 from app.reconcile.claim_steps import (
     end_creates_that_worked,
@@ -68,6 +70,8 @@ def follow_nodes(work: UnitOfWork, read: Reconciliation) -> None:
             followed = replace(hold, gone_node_uuid=read.gone_nodes[hold.node_id])
         elif node and hold.gone_node_uuid in (None, node.uuid or ""):
             followed = hold.on(node.location_id or hold.location_id, node.id, hold.allocations)
+            if hold.can_wait:  # Its node has come back.
+                followed = replace(followed, in_line_since=None)
         if followed != hold:
             work.save(followed, None, SYSTEM)
 
@@ -178,6 +182,20 @@ def follow_servers(work: UnitOfWork, read: Reconciliation) -> None:
             _follow_server(work, edit.before)
 
 
+def line_up_stranded(work: UnitOfWork, read: Reconciliation) -> None:
+    """Put paid holds that have lost their nodes in line, as shortfalls if no other has room."""
+    stranded = (h for h in work.prefetched.saved.values() if h.is_stranded and not h.in_line_since)
+    for hold in oldest_first(stranded):
+        filtered = FilterResult(work.view(hold.ordered_location_id).fleet, hold.request)
+        if filtered.fits or hold.shortfall:
+            work.save(hold.in_line(work.now), None, SYSTEM)
+        else:
+            why, causes = Shortfall.NO_CAPACITY, causes_of_refusal([filtered])
+            short = hold.falling_short(why, work.now)
+            limited_by = list(filtered.reason_counts())
+            work.save(short, "shortfall", SYSTEM, reason=why, limited_by=limited_by, causes=causes)
+
+
 def note_working_nodes(work: UnitOfWork, read: Reconciliation) -> None:
     """A server that has been installed on a node, or has reached it, shows that the node works."""
     for edit in read.change.servers:
@@ -213,6 +231,7 @@ STEPS = (
     follow_move_plans,
     leave_emptied_nodes,
     follow_servers,
+    line_up_stranded,
     note_working_nodes,
 )
 

@@ -8,6 +8,9 @@ search looks at the newcomers, and puts the rest only to those nodes, all sizes 
 That memory is this process's own, and is never stored. A view that is read whole starts with
 everybody as a newcomer, and one that catches up sees the same claims end as their writer did. So
 no replica, and no restart, can miss room that came free.
+
+A paid hold that has lost its node, and would fit on another, is in line but `deferred`. Its shop
+may `confirm` or `move` it, or its node may come back, so it is served only before somebody else is.
 """
 
 import copy
@@ -39,6 +42,7 @@ class Line:
         self.last_joined: datetime | None = None
         # Somebody had room at the last search, and was kept from it by something else.
         self.held_back = False
+        self.deferred: HashTrieSet[str] = HashTrieSet()
         self._newcomers: HashTrieSet[str] = HashTrieSet()
         self._freed: HashTrieSet[int] = HashTrieSet()  # node ids
         self._index: _Index | None = None
@@ -57,11 +61,14 @@ class Line:
         self.entries = self.entries.insert(hold.id, hold)
         self.last_joined = max(hold.in_line_since, self.last_joined or hold.in_line_since)
         self._newcomers, self._index = self._newcomers.insert(hold.id), None
+        if hold.can_wait:
+            self.deferred = self.deferred.insert(hold.id)
 
     def discard(self, reservation_id: str) -> Reservation | None:
         if hold := self.entries.get(reservation_id):
             self.entries = self.entries.remove(reservation_id)
             self._newcomers = self._newcomers.discard(reservation_id)
+            self.deferred = self.deferred.discard(reservation_id)
             # The index goes on serving while it lists a few who have left.
             if self._index and len(self._index.holds) > 2 * len(self.entries):
                 self._index = None
@@ -74,10 +81,14 @@ class Line:
 
     @property
     def needs_search(self) -> bool:
-        return bool(self.entries and (self._freed or self._newcomers))
+        return len(self.entries) > len(self.deferred) and bool(self._freed or self._newcomers)
+
+    def stop_deferring(self) -> None:
+        self.deferred = HashTrieSet()
 
     def note_searched(self, *, held_back: bool) -> None:
         self._newcomers, self._freed, self.held_back = HashTrieSet(), HashTrieSet(), held_back
+        self.stop_deferring()
 
     def candidates(self, fleet: Fleet, most_unpaid_memory: float) -> Iterator[Reservation]:
         """List, in their order, all who may have come to fit since the last search.

@@ -62,6 +62,9 @@ class Shortfall(StrEnum):
     ANOTHER_UPGRADE = "another_upgrade"
 
 
+_CURED_BY_ROOM = Shortfall.NO_CAPACITY, Shortfall.PANEL_UNAVAILABLE
+
+
 @dataclass(frozen=True, slots=True)
 class Fallback:
     """What a fulfilled hold goes back to if its server is deleted. Kept until that is installed."""
@@ -174,6 +177,17 @@ class Reservation:
         return self.gone_node_uuid is not None
 
     @property
+    def is_stranded(self) -> bool:
+        """Whether it is a shop's paid hold that has lost its node, and with it its room."""
+        is_paid = self.status is Status.CONFIRMED and self.client != GATEWAY
+        return is_paid and self.kind is Kind.CREATE and self.node_is_gone
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether it is stranded, and has not been found to lack room elsewhere."""
+        return self.is_stranded and self.shortfall not in _CURED_BY_ROOM
+
+    @property
     def present_server_id(self) -> int | None:
         """The id of its server, for as long as the panel has that server."""
         return None if self.server_gone else self.server_id
@@ -258,11 +272,14 @@ class Reservation:
         short = replace(self, shortfall=why, shortfall_at=self.shortfall_at or now)
         if self.status is Status.WAITING:  # As a paid order, it no longer gives up.
             short = replace(short, status=Status.EXPIRED, expires_at=now)
-        if why not in (Shortfall.NO_CAPACITY, Shortfall.PANEL_UNAVAILABLE):
-            return short
-        if not self.is_live or self.node_is_gone:  # Its last node may be in another location now.
-            short = replace(short, location_id=self.ordered_location_id)
-        return replace(short, in_line_since=self.in_line_since or now)
+        return short.in_line(now) if why in _CURED_BY_ROOM or short.is_stranded else short
+
+    def in_line(self, now: datetime) -> "Reservation":
+        """The same reservation, in line for room. One that is there already keeps its place."""
+        has_room = self.is_live and not self.node_is_gone
+        # Its last node may be in another location now.
+        location_id = self.location_id if has_room else self.ordered_location_id
+        return replace(self, location_id=location_id, in_line_since=self.in_line_since or now)
 
     def without_shortfall(self) -> "Reservation":
         return replace(self, shortfall=None, shortfall_at=None, in_line_since=None)

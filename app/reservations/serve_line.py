@@ -19,12 +19,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.errors import NoCapacity, PanelUnavailable, Refusal
 from app.placement.filtering import FilterResult
 from app.placement.request import PlacementRequest
+from app.reservations.commands.base import ChangeCommand, ForPaidOrder
 from app.reservations.commands.checks import pending_memory_left
 from app.reservations.commands.line_turn import take_turn
 from app.reservations.commands.upgrade import require_room_on
 from app.reservations.location_view import LocationView
 from app.reservations.model import Kind, Reservation
-from app.reservations.prefetch import Needs
+from app.reservations.prefetch import Declaring, Needs
 from app.reservations.unit_of_work import UnitOfWork
 
 MOST_AT_A_TIME = 128
@@ -36,14 +37,21 @@ class LineUnfinished(Exception):
 
 
 async def serve_lines(
-    connection: AsyncConnection, work: UnitOfWork, *, paid_only: bool = False
+    connection: AsyncConnection, work: UnitOfWork, *, before: Declaring | None = None
 ) -> None:
-    """Serve all who fit. After `NeedsLocation` or `LineUnfinished`, the rest are still due."""
+    """Serve all who fit, and who go `before` this command.
+
+    After `NeedsLocation` or `LineUnfinished`, the rest are still due.
+    """
     if work.freshness.stale:  # What has been freed meanwhile is remembered.
         return
     for view in work.views.values():
+        if before and (deferred := view.line.deferred):
+            is_about_one = isinstance(before, ChangeCommand) and before.reservation_id in deferred
+            if not is_about_one:
+                view.line.stop_deferring()
         if view.line.needs_search:
-            await _serve(connection, work, view, paid_only)
+            await _serve(connection, work, view, paid_only=isinstance(before, ForPaidOrder))
 
 
 async def _serve(

@@ -32,7 +32,6 @@ from app.db.engine import Database
 from app.db.shared_reads import settle
 from app.errors import Busy, Refusal, TryLater
 from app.inventory.locations import lock_locations, read_locations
-from app.reservations.commands.base import ForPaidOrder
 from app.reservations.lapsed import locations_with_lapsed_holds
 from app.reservations.prefetch import Declaring, Needs, NeedsLocation
 from app.reservations.refusal_counts import OtherRefusals
@@ -205,8 +204,7 @@ class Writer:
             await work.prefetched.fetch(transaction.connection, needs)
             for queued in batch:
                 try:
-                    is_paid = isinstance(queued.command, ForPaidOrder)
-                    await serve_lines(transaction.connection, work, paid_only=is_paid)
+                    await serve_lines(transaction.connection, work, before=queued.command)
                     outcomes.append(queued.command.apply(work))
                 except (Refusal, NeedsLocation, LineUnfinished) as refusal:
                     outcomes.append(refusal)

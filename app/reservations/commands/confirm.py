@@ -98,7 +98,7 @@ class Confirm(ChangeCommand, ForPaidOrder):
         require_own_external_id(work, hold, paid)
         # While the panel is out, a payment is still taken down; the hold stays flagged.
         lost_its_node = hold.at_risk is Risk.NODE_GONE and not work.freshness.stale
-        needs_room = not hold.is_live or lost_its_node or hold.in_line_since
+        needs_room = not hold.is_live or lost_its_node or (hold.in_line_since and not hold.can_wait)
         if needs_room or breaks_a_rule(work, hold, paid):
             paid, decision = placed_again(work, paid)
             moved = hold.status is Status.CONFIRMED and not hold.shortfall
@@ -109,6 +109,8 @@ class Confirm(ChangeCommand, ForPaidOrder):
                 decision=decision,
                 from_node_id=hold.node_id or None,
             )
+        if paid.is_stranded:
+            paid = paid.in_line(hold.in_line_since or work.now)
         return self._save(work, hold, paid)
 
     def _confirm_upgrade(

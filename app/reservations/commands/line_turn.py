@@ -41,9 +41,8 @@ def take_turn(work: UnitOfWork, hold: Reservation) -> Reservation:
     confirmed = placed.confirmed(work.now).without_shortfall()
     if rivals:  # It was paid for first, so it gets its room. The alert about its id stays.
         confirmed = confirmed.falling_short(Shortfall.EXTERNAL_ID_IN_USE, work.now)
-    return work.save(
-        confirmed, "confirmed", SYSTEM, decision=decision, from_node_id=hold.node_id or None
-    )
+    event = "moved" if hold.can_wait else "confirmed"
+    return work.save(confirmed, event, SYSTEM, decision=decision, from_node_id=hold.node_id or None)
 
 
 def _offer(work: UnitOfWork, hold: Reservation) -> Reservation:

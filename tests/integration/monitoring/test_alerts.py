@@ -132,7 +132,7 @@ def test_a_paid_hold_is_not_forgotten_with_its_location(watch, panel, node):
     panel.delete_node(node)
     watch.api.sync()
 
-    assert watch.settles_on("at_risk")["at_risk"]["reservation_id"] == hold["id"]
+    assert watch.settles_on("at_risk", "shortfall")["shortfall"]["reservation_id"] == hold["id"]
 
 
 def test_a_refused_order_is_named_until_it_has_its_server(watch, panel, node):

@@ -192,16 +192,21 @@ def test_a_hold_is_not_on_the_node_that_gets_its_nodes_id(api, panel, node, far,
 
 
 def test_a_hold_is_on_its_node_again_if_that_comes_back(api, node):
-    hold, uuid = api.paid_hold(), node.uuid
+    hold, uuid = api.hold(), node.uuid
+    paid = api.paid_hold(ports={"count": 0})
     node.uuid = str(uuid4())
     api.sync()
-    assert api.hold()["allocations"] == hold["allocations"], "another node's port of that name"
-    assert api.get(hold)["at_risk"] == "node_gone"
+    assert {api.get(each)["at_risk"] for each in (hold, paid)} == {"node_gone"}
 
     node.uuid = uuid
     api.sync()
 
-    assert (api.get(hold), api.memory_on(node)) == (hold, (0, 1024))
+    assert (api.get(hold), api.get(paid), api.memory_on(node)) == (hold, paid, (0, 2048))
+
+    ok(api.cancel(paid))
+    node.uuid = str(uuid4())
+    api.sync()
+    assert api.hold()["allocations"] == hold["allocations"], "another node's port of that name"
 
 
 # Addresses

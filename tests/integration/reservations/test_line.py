@@ -148,6 +148,34 @@ def test_an_upgrade_that_was_paid_for_late_waits_for_its_own_node(api, panel, no
     assert (orphan["shortfall"], orphan["in_line_since"]) == ("server_gone", None)
 
 
+def test_a_paid_hold_whose_node_is_deleted_goes_before_any_visitor(api, start, panel, node):
+    moved, passive, large = (
+        api.paid_hold(str(memory), memory=memory) for memory in (1, 1023, 3072)
+    )
+    spare = panel.add_node(memory=3072)
+    api.sync()
+    panel.delete_node(node)
+    api.sync()
+    assert {api.get(hold)["at_risk"] for hold in (moved, passive, large)} == {"node_gone"}
+    assert ok(api.move(moved))["node_id"] == spare.id
+
+    assert limited_by(start().reserve(memory=2049)) == ["memory"]
+    assert (api.get(passive)["node_id"], api.history(passive)[-1]) == (spare.id, "moved")
+    assert api.get(large)["in_line_since"]
+
+
+def test_a_paid_hold_with_no_node_left_is_served_without_a_call(api, panel, node):
+    paid = api.paid_hold()
+    panel.delete_node(node)
+    api.sync()
+    assert (api.get(paid)["shortfall"], api.get(paid)["at_risk"]) == ("no_capacity", "node_gone")
+
+    new = panel.add_node()
+    api.sync()
+
+    assert (api.get(paid)["node_id"], api.get(paid)["shortfall"]) == (new.id, None)
+
+
 def test_the_ways_out_of_the_line(api, other_shop, panel, node):
     refunded, built, held_again, stays = (released(api, external_id=name) for name in "abcd")
     filler = api.hold(memory=4096)
