@@ -619,12 +619,22 @@ class Checkout(RuleBasedStateMachine):
     def the_promises_hold(self):
         """Asked of the replica that did not take the call. It then takes the next."""
         self.api, self.other = self.other, self.api
+        self.line_up_the_stranded()
         stored = {reply["id"]: reply for reply in self.api.reservations()}
         self.the_line_has_been_served(stored)
         self.no_paid_order_is_lost(stored)
         self.every_answer_is_stored_with_its_event(stored)
         self.every_sale_is_counted_once()
         self.nothing_is_oversold_in_silence(stored)
+
+    def line_up_the_stranded(self):
+        """A paid hold that has lost its node is placed before the next sale, even a refused one."""
+        for hold in self.model.live():
+            if hold.paid and hold.node_is_gone and not (hold.in_line or hold.upgrades):
+                hold.in_line = True
+                hold.short |= not self.model.candidates(hold)
+                for location in LOCATIONS:
+                    assert refusal(self.api.reserve(location=location, memory=10**6)) == NO_CAPACITY
 
     def the_line_has_been_served(self, stored):
         """Promise 9: each that fits has had its turn, in order, and all the others still stand."""

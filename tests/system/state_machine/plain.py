@@ -69,7 +69,7 @@ class Model:
     def line(self):
         """Every location's together, since they share no room."""
         waiting = (hold for hold in self.holds if self.status(hold) == "waiting")
-        paid = (hold for hold in self.holds if hold.in_line and hold.short)
+        paid = (hold for hold in self.holds if hold.in_line and (hold.short or hold.paid))
         return sorted([*waiting, *paid], key=lambda hold: (not hold.charged, hold.turn))
 
     def is_live(self, hold):
