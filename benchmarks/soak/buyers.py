@@ -9,6 +9,7 @@ from random import Random
 from typing import Any
 
 from benchmarks.soak.billing import Billing
+from benchmarks.soak.faults import comes_true
 from benchmarks.soak.host import Host, Tenant, some_size
 from benchmarks.soak.ledger.messages import Document
 from benchmarks.soak.ledger.room import NEVER, Room
@@ -91,10 +92,28 @@ class Buyers:
             for sale in filter(None, await asyncio.gather(*crowd)):
                 await self._shop.cancel(sale)
 
-    async def walk_away(self, location: str) -> None:
+    async def walk_away(self, location: str, memory: int) -> Sale | None:
         with suppress(Abandoned):
-            order = _bare_order(location, 1, SHORT_TTL)
-            await self._shop.hold(f"idler-{next(self._extras)}", order)
+            order = _bare_order(location, memory, SHORT_TTL)
+            return await self._shop.hold(f"idler-{next(self._extras)}", order)
+        return None
+
+    async def pay_too_late(self, lapsed: Sale) -> None:
+        """Others have taken all its room. Then they leave, and a visitor tries to get in first."""
+        shop, shortfalls = self._shop, self._shop.tally["shortfalls"]
+        order = _bare_order(lapsed.told["location_id"], lapsed.told["memory"], LONG_TTL)
+        with suppress(Abandoned):
+            others = []
+            while other := await shop.hold(f"other-{next(self._extras)}", order):
+                others.append(other)
+            paying = asyncio.create_task(shop.confirm(lapsed, f"order-{lapsed.id}"))
+            await comes_true(lambda: shop.tally["shortfalls"] > shortfalls or paying.done())
+            for other in others:
+                await shop.cancel(other)
+            if visitor := await shop.hold(f"visitor-{next(self._extras)}", order):
+                await shop.cancel(visitor)
+            if await paying:
+                await shop.cancel(lapsed)
 
     def _start(self, errand: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         async def run() -> None:

@@ -11,7 +11,7 @@ from benchmarks.soak.buyers import SHORT_TTL, Buyers
 from benchmarks.soak.host import Host
 from benchmarks.soak.ledger.findings import Findings, Promise
 from benchmarks.soak.ledger.inspector import Inspector
-from benchmarks.soak.ledger.room import Room
+from benchmarks.soak.ledger.room import Room, Span
 from benchmarks.soak.ledger.sales import Sales
 from benchmarks.soak.stage import Stage
 
@@ -58,8 +58,13 @@ class Checkpoints:
             await self._rush_for_the_last_room()
         await self._compare_nodes(Promise.COUNTED_ONCE)
         # No sweep runs and nothing else is written, so only the clock can free this one's room.
-        await self.buyers.walk_away(self.room.locations[0])
+        room, now = self.room, Span(time.time(), time.time())
+        roomiest = max(room.nodes.values(), key=lambda node: room.surely_left(node.id, now).memory)
+        memory = max(1, room.surely_left(roomiest.id, now).memory)
+        idler = await self.buyers.walk_away(roomiest.location, memory)
         await self._compare_nodes(Promise.DEADLINES)
+        if idler:
+            await self.buyers.pay_too_late(idler)
         await self.inspector.compare_reservations(from_the_start=from_the_start)
 
     async def _compare_nodes(self, promise: Promise) -> None:

@@ -173,22 +173,31 @@ class Staff:
         await host.seen()
         await self._expect(plan_id, move, "moving")
         await host.shift(random)
-        if succeeds := random.random() < 0.8:
+        if random.random() < 0.8:
             host.finish_planned_transfer(tenant, held)
-        else:  # The plan's room stays as it is.
+            await host.seen()
+            await self._expect(plan_id, move, "done")
+            self._tally["planned moves made"] += 1
+        else:
+            held.forget_ports()
             host.panel.fail_transfer(tenant.server)
-        await host.seen()
-        await self._expect(plan_id, move, *(["done"] if succeeds else ["ready", "waiting"]))
-        self._tally["planned moves made" if succeeds else "planned moves that failed"] += 1
+            await host.seen()
+            ports = _port_ids(await self._read(plan_id, move))
+            held.moves[0] = move._replace(to_port_ids=ports)
+            await self._expect(plan_id, held.moves[0], "ready", "waiting")
+            self._tally["planned moves that failed"] += 1
 
     async def _expect(self, plan_id: str, move: Move, *statuses: str) -> str:
         """The move has one of these statuses, and the node and ports that it was given."""
-        plan = await self._call("GET", f"{PLANS}/{plan_id}")
-        told = next(each for each in plan["moves"] if each["server_id"] == move.server_id)
+        told = await self._read(plan_id, move)
         is_same = told["to_node_id"] == move.to_node_id and _port_ids(told) == move.to_port_ids
         complaint = f"{plan_id} has {told}, where {move} should be {' or '.join(statuses)}"
         self._findings.check(Promise.MOVES, is_same and told["status"] in statuses, complaint)
         return str(told["status"])
+
+    async def _read(self, plan_id: str, move: Move) -> Document:
+        plan = await self._call("GET", f"{PLANS}/{plan_id}")
+        return next(each for each in plan["moves"] if each["server_id"] == move.server_id)
 
     async def _call(self, method: str, path: str) -> Document:
         return (await self._courier.ask(Request(method, path, admin=True))).reply.document

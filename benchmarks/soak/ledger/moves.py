@@ -49,6 +49,11 @@ class HeldRoom:
             self.end(Span(at, NEVER))
         return ended
 
+    def forget_ports(self) -> None:
+        """A move whose transfer has failed keeps its room, but may be given other ports."""
+        for stay in self._stays:
+            stay.port_ids -= frozenset(self.moves[0].to_port_ids)
+
     def end(self, during: Span) -> None:
         for stay in self._stays:
             stay.end(during)
