@@ -149,14 +149,15 @@ class Staff:
         tenants: dict[int, Tenant],
         must_stop: Callable[[], bool],
     ) -> None:
+        only_waits = self._tally["move plans held"] % 3 == 2
         for _ in range(MOST_TRIES):
             move = held.moves[0]
             is_ready = await self._expect(plan_id, move, "ready", "waiting") == "ready"
-            if is_ready and not must_stop():
+            if is_ready and not (only_waits or must_stop()):
                 await self._transfer(random, plan_id, held, tenants[move.server_id])
             else:
                 await self._host.seen()
-            if not held.moves or must_stop() or random.random() < 0.2:
+            if only_waits or not held.moves or must_stop() or random.random() < 0.2:
                 break
         began = time.time()
         plan = await self._call("POST", f"{PLANS}/{plan_id}/cancel")
