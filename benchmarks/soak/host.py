@@ -297,6 +297,7 @@ class Host:
         self._let_customers_leave(few=2)
         await asyncio.sleep(SHIFT_SECONDS)
         self._let_customers_leave()
+        self._free_some_ports()
         self._on_shift.clear()
 
     def _do_maintenance(self) -> None:
@@ -323,15 +324,28 @@ class Host:
             self._dead.wings, self._dead = simulated.Wings(), None
 
     def _let_customers_leave(self, few: int = 0) -> None:
+        room = self._room
+        fullness = {name: room.fullness(name, time.time()) for name in room.locations}
         self._random.shuffle(self.settled)
         for number, tenant in enumerate(list(self.settled)):
-            location = self._room.nodes[tenant.server.node_id].location
-            if self._room.fullness(location, time.time()) > (FULL if number < few else CROWDED):
-                self.take(tenant)
-                for stay in tenant.stays:
-                    stay.end(Span(time.time(), NEVER))
-                self._unseen += tenant.stays
-                self.panel.delete_server(tenant.server)
+            location = room.nodes[tenant.server.node_id].location
+            if fullness[location] > (FULL if number < few else CROWDED):
+                self._delete(tenant)
+                fullness[location] = room.fullness(location, time.time())
+
+    def _free_some_ports(self) -> None:
+        """Small servers fit more often, and in time would take every port of a half-empty node."""
+        for node_id in self._room.nodes:
+            here = [tenant for tenant in self.settled if tenant.server.node_id == node_id]
+            if here and self._room.left(node_id, time.time()).ports < 2:
+                self._delete(min(here, key=lambda each: each.held.memory / max(1, each.held.ports)))
+
+    def _delete(self, tenant: Tenant) -> None:
+        self.take(tenant)
+        for stay in tenant.stays:
+            stay.end(Span(time.time(), NEVER))
+        self._unseen += tenant.stays
+        self.panel.delete_server(tenant.server)
 
     def _require_free(self, port_ids: Sequence[int], owner: str) -> None:
         free = all(self.panel.allocations[port_id].server_id is None for port_id in port_ids)

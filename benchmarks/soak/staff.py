@@ -198,7 +198,8 @@ class Staff:
 
     async def _read(self, plan_id: str, move: Move) -> Document:
         plan = await self._call("GET", f"{PLANS}/{plan_id}")
-        return next(each for each in plan["moves"] if each["server_id"] == move.server_id)
+        moves: list[Document] = plan["moves"]
+        return next(each for each in moves if each["server_id"] == move.server_id)
 
     async def _call(self, method: str, path: str) -> Document:
         return (await self._courier.ask(Request(method, path, admin=True))).reply.document
