@@ -15,6 +15,7 @@ _FORM = (
     "with special characters percent-encoded"
 )
 _HOST = re.compile(r"(?:\[(?P<v6>[^]]+)\]|(?P<name>[^:]*))(?::(?P<port>[0-9]*))?")
+_PORT = re.compile(r"[0-9]{1,5}")
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _SSL_MODE_SPELLINGS = {
     **dict.fromkeys(("true", "1", "on", "no-verify"), "require"),
@@ -98,7 +99,7 @@ def _hosts(addresses: str, names: str, ports: str) -> tuple[Host, ...]:
     hosts = []
     for match, default in zip(matches, defaults, strict=True):
         port = (match and match["port"]) or default
-        if not match or (port and not (port.isdecimal() and 0 < int(port) < 2**16)):
+        if not match or (port and not (_PORT.fullmatch(port) and 0 < int(port) < 2**16)):
             raise ValueError(_FORM)
         name = match["v6"] or match["name"]
         name = unquote(name) if addresses else name

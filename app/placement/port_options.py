@@ -27,11 +27,15 @@ Range = Annotated[
 
 def _network(value: object) -> Network:
     try:
-        return ip_network(text_or_number(value).strip(" []"), strict=False)
+        network = ip_network(text_or_number(value).strip(" []"), strict=False)
     except ValueError:
         raise ValueError(
             'must be an address or a network, like "192.0.2.7" or "10.0.0.0/8"'
         ) from None
+    # As allocations are matched: an IPv4-mapped address is IPv4, and a zone (%eth0) plays no part.
+    if mapped := getattr(network.network_address, "ipv4_mapped", None):
+        return ip_network((mapped, network.prefixlen - 96))
+    return ip_network((network.network_address.packed, network.prefixlen))
 
 
 IpRange = Annotated[
