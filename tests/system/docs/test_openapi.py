@@ -1,12 +1,17 @@
 """The reference that Roost serves."""
 
+import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support.client import ok, refusal
+from tests.system.docs.conftest import printed, started_demo
+
+GENERATOR = shutil.which("openapi-python-client")
 
 
 def test_the_docs_page_loads_nothing_from_another_site(demo):
@@ -54,21 +59,29 @@ def test_schemas_have_nothing_that_is_known_to_trip_a_client_generator(demo):
 
 
 @pytest.mark.skipif(
-    not shutil.which("openapi-python-client"),
+    not GENERATOR,
     reason="`pipx install openapi-python-client` runs it; its pins differ from Roost's",
 )
-def test_a_generated_client_has_every_route(demo, tmp_path):
-    document = demo.api.anyone.get("/openapi.json")
-    (tmp_path / "openapi.json").write_text(document.text)
+def test_a_generated_client_calls_every_route(tmp_path):
     (tmp_path / "settings.json").write_text('{"post_hooks": []}')
     options = "--path=openapi.json --config=settings.json --output-path=client --fail-on-warning"
+    python = Path(GENERATOR).resolve().with_name("python")
+    script = Path(__file__).with_name("call_every_route.py")
 
-    subprocess.run(
-        ["openapi-python-client", "generate", *options.split()], cwd=tmp_path, check=True
-    )
+    with started_demo(tmp_path) as demo:  # Its own, since the examples use up ids and room.
+        document = demo.api.anyone.get("/openapi.json")
+        (tmp_path / "openapi.json").write_text(document.text, encoding="utf-8")
+        subprocess.run([GENERATOR, "generate", *options.split()], cwd=tmp_path, check=True)
+        called = subprocess.check_output(
+            [python, script, demo.api.url, printed(demo, "Admin key")],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": "client"},
+            text=True,
+            timeout=120,
+        )
 
-    routes = sum(map(len, document.json()["paths"].values()))
-    assert len(list(tmp_path.glob("client/*/api/*/[a-z]*.py"))) == routes
+    paths = document.json()["paths"].values()
+    assert set(called.split()) == {each["operationId"] for path in paths for each in path.values()}
 
 
 def test_the_real_server_bounds_a_head_as_the_reference_says(demo):
