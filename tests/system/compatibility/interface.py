@@ -6,6 +6,7 @@
 import inspect
 
 from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 from typer.main import get_command
 
 from app import plugins
@@ -72,7 +73,8 @@ def _commands(command, name):
 
 def _schema_of(parameter):
     schema = TypeAdapter(parameter.type_descriptor.annotation).json_schema()
-    more = {"default": parameter.default, "minimum": parameter.min, "maximum": parameter.max}
+    default = to_jsonable_python(parameter.default)
+    more = {"default": default, "minimum": parameter.min, "maximum": parameter.max}
     return schema | {keyword: value for keyword, value in more.items() if value is not None}
 
 

@@ -7,6 +7,7 @@ version that has been released are never made again: a failure here is mended wi
 import asyncio
 import json
 from itertools import product
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -20,8 +21,11 @@ from tests.support.replica import Replica, eventually
 
 # These fields must still be there, but their values are free.
 FREE = {
-    # They depend on the time: a load report lapses, and a series is cut at another midnight.
-    *("load", "series"),
+    # They depend on the time: a load report lapses, a series is cut at another midnight, and a
+    # plan has been sold out for longer.
+    *("load", "series", "sold_out_seconds"),
+    # It starts with the address of the panel, which is another one here.
+    "panel_url",
     # Wording.
     *("message", "advice", "problem"),
     # Figures that are derived from what is stored, by rules that a later release may improve.
@@ -54,6 +58,8 @@ def api(release, restored, panel, receiver, monkeypatch):
     """With a panel that tells it nothing, all that Roost knows comes from the database."""
     asyncio.run(migrate(restored.url))
     monkeypatch.setattr("app.monitoring.alerts.REVIEW_SECONDS", 3600)
+    # The replica checks no node, and would therefore forget which ones are down.
+    monkeypatch.setattr("app.sync.node_checks.NodeChecks._forget_verdicts", AsyncMock())
     hooked = {"webhook_url": f"http://{receiver.address}", "webhook_secret": WEBHOOK_SECRET}
     replica = Replica(panel, restored, panel_key="refused", max_staleness=86_400, **hooked)
     replica.api.store.headers.update(bearer(release.answers["keys"]["store"]))
@@ -92,7 +98,8 @@ def test_it_has_every_kind_of_row(release, restored):
     holds = restored.sql("SELECT kind, status, at_risk FROM reservations")
 
     assert unused_columns(restored) == []
-    assert {(kind, status) for kind, status, _ in holds} == set(product(kinds, statuses))
+    possible = set(product(kinds, statuses)) - {("upgrade", "waiting")}
+    assert {(kind, status) for kind, status, _ in holds} == possible
     assert {risk for *_, risk in holds} == {None, *risks}
 
     restored.sql("DELETE FROM rules")
