@@ -75,6 +75,7 @@ class Shop:
             "nodes": [{"id": self.node.id}],
             "labels": None,
             "plan": "iron",
+            "version": 1,
             "client": None,
             "ranges": ["25565-26000", "25570"],
             "cursor": None,

@@ -93,7 +93,8 @@ def sell_a_plan(host):
     api.sync()
     put_plan(api.store, memory=3072, locations=["popular"], price=euros("12.50"))
     put_plan(api.store, "unlisted", memory=512, locations=["eu"], listed=False)
-    ok(api.confirm(host.create("/v1/reservations", {"plan": "unlisted", "location": "eu"})))
+    sold = host.create("/v1/reservations", {"plan": "unlisted", "location": "eu"})
+    ok(api.confirm(sold, external_id="planned"))
     body = {"plan": "iron", "location": "popular", "ttl_seconds": WEEK}
 
     first = host.create("/v1/reservations", body)

@@ -60,9 +60,9 @@ def see_the_panel_fail(host):
     miscounted.overrides = {"allocated_resources": {"memory": 512, "disk": 512}}
     host.api.sync()
     resized.memory += 512  # which a poll sees, but no read of the node can explain
-    its_page = f"/nodes/{unsettled.id}"
-    host.panel.interceptor = lambda call, reply: Reply(400) if call.path == its_page else None
+    host.panel.interceptor = lambda call, reply: Reply(400) if "include" in call.query else None
     host.api.poll()
+    assert host.database.sql("SELECT FROM nodes WHERE polled_sum IS NOT NULL")
     answers = iter([Reply(429, b"", {"Retry-After": "0"})])
     host.panel.interceptor = lambda call, reply: next(answers, Reply(401))
     with patch("app.sync.refresh.POLL_PATIENCE", 2):
