@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import tomllib
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
@@ -21,7 +22,9 @@ def stored(release, name):
 
 def store(name, content):
     """Write a file of the version that is about to be released."""
-    path = FOLDER / version("roost") / name
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert version("roost") == declared, "Install this version, or an older one's files would go."
+    path = FOLDER / declared / name
     path.parent.mkdir(exist_ok=True)
     text = content if isinstance(content, str) else json.dumps(content, indent=1) + "\n"
     path.write_text(text, encoding="utf-8")
