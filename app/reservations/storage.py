@@ -66,6 +66,7 @@ _UPDATE = Prepared(
     .values({name: _given.c[name] for name in _NAMES if name not in ("id", "number")})
     .values(metadata=cast(bindparam("metadata_json", type_=Text), JSON))
     .values(decision=func.coalesce(_given.c.decision, reservations.c.decision))
+    .add_cte(delete(held_ports).where(held_ports.c.reservation_id == bindparam("hold")).cte())
 )
 
 
@@ -80,7 +81,6 @@ _BY_SERVER = Prepared(
         | among_given(reservations.c.server_id, "servers"),
     )
 )
-_RELEASE_PORTS = Prepared(delete(held_ports).where(among_given(held_ports.c.reservation_id, "ids")))
 
 
 async def read(connection: AsyncConnection, *where: Any) -> list[Reservation]:
@@ -111,12 +111,12 @@ async def update_rows(
     """It frees all their ports: `port_rows` gives those that are to be held again."""
     if not holds:
         return
-    await _RELEASE_PORTS.fetch(connection, ids=[hold.id for hold in holds])
     # Unique indexes are checked row by row, so whatever lets go of something is written first.
     runs = (
         {
             "row": encoded([{**_to_row(hold, now), "decision": decisions.get(hold.id)}]),
             "metadata_json": hold.metadata_json,
+            "hold": hold.id,
         }
         for hold in sorted(holds, key=_keeps_its_id)
     )

@@ -1,6 +1,8 @@
 """This process's views, each trusted only while its version is the database's."""
 
-from collections.abc import Collection, Sequence
+import asyncio
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from sqlalchemy import ColumnElement, Table, or_
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -24,6 +26,8 @@ from app.reservations.claim_storage import find_claims, read_claims
 from app.reservations.location_view import LocationView
 from app.reservations.model import ID_PREFIX
 
+LONGEST_GIVING_WAY = 0.03  # seconds
+
 _IS_IN_A_VIEW = or_(IS_LIVE, IS_IN_LINE, reservations.c.kept_ip.is_not(None))
 
 
@@ -32,6 +36,7 @@ class ViewCache:
         self.max_staleness = max_staleness
         self._database = database
         self._published: dict[str, LocationView] = {}
+        self._writes: set[asyncio.Future[None]] = set()  # that readers wait for
         self._finds, self._refreshes = SharedReads(self._find), SharedReads(self._refresh)
 
     async def find(self, reference: str) -> tuple[Location, Freshness]:
@@ -79,7 +84,26 @@ class ViewCache:
         """Share a view, once its version has been committed."""
         self._published[view.location.id] = view
 
+    @contextmanager
+    def readers_giving_way(self) -> Iterator[None]:
+        """Have readers wait while a writer has its lock, but only for the first few moments.
+
+        A transaction is a dozen round trips. If a crowd of readers were served after each, it would
+        keep its lock many times as long, and every sale in the location would queue behind it.
+        """
+        loop = asyncio.get_running_loop()
+        self._writes.add(write := loop.create_future())
+        write.add_done_callback(self._writes.discard)
+        timer = loop.call_later(LONGEST_GIVING_WAY, write.cancel)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            write.cancel()
+
     async def _find(self, reference: str) -> tuple[Location, Freshness]:
+        if self._writes:
+            await asyncio.wait(self._writes)
         async with self._database.autocommit() as connection:
             return await find_location(connection, reference, self.max_staleness)
 

@@ -20,7 +20,7 @@ import contextvars
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -59,15 +59,19 @@ class _Queued:
 
 
 class Transaction:
-    def __init__(self, connection: AsyncConnection, views: ViewCache) -> None:
+    def __init__(
+        self, connection: AsyncConnection, views: ViewCache, afterwards: AsyncExitStack
+    ) -> None:
         self.connection = connection
         self.work: UnitOfWork | None = None
         self.also_lock: Collection[str] | None = None  # see `reconcile.apply.mirror_transaction`
-        self._views = views
+        self._views, self._afterwards = views, afterwards
 
     async def lock(self, location_ids: Collection[str] | None) -> list[str]:
         """Lock these locations, or all, and return the ids of those that were locked."""
-        return await lock_locations(self.connection, location_ids)
+        locked = await lock_locations(self.connection, location_ids)
+        self._afterwards.enter_context(self._views.readers_giving_way())
+        return locked
 
     async def begin_work(self, locked: Collection[str]) -> UnitOfWork:
         """Read the clock and the locked locations, and record the holds that have lapsed."""
@@ -92,8 +96,8 @@ class Writer:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         """Open a transaction, whose unit of work is written and committed on leaving the block."""
-        async with self._database.transaction() as connection:
-            transaction = Transaction(connection, self._views)
+        async with AsyncExitStack() as afterwards, self._database.transaction() as connection:
+            transaction = Transaction(connection, self._views, afterwards)
             yield transaction
             if transaction.work:
                 with suppress(NeedsLocation, LineUnfinished):  # The next transaction goes on.
@@ -109,8 +113,8 @@ class Writer:
         self, command: Command[Any], location_ids: Collection[str]
     ) -> AsyncIterator[tuple[AsyncConnection, UnitOfWork]]:
         """Lock and prefetch as for this command, and throw away whatever the block decides."""
-        async with self._database.transaction() as connection:
-            transaction = Transaction(connection, self._views)
+        async with AsyncExitStack() as afterwards, self._database.transaction() as connection:
+            transaction = Transaction(connection, self._views, afterwards)
             work = await transaction.begin_work(await transaction.lock(location_ids))
             await work.prefetched.fetch(connection, Needs.of([command]))
             yield connection, work
