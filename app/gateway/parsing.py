@@ -150,7 +150,7 @@ def _deployment(form: Form, pelican: bool) -> Deployment:
     if (dedicated := form.get("deploy.dedicated_ip")) and dedicated != "0":  # PHP's idea of true
         keys["dedicated_ip"] = True
     ports = Ports().model_copy(update=keys)
-    return Deployment(locations, places(form, "deploy.tags"), ports, _additional(form))
+    return Deployment(locations, places(form, "deploy.tags"), ports, _additional(form), pelican)
 
 
 def _port_ranges(form: Form, pelican: bool) -> tuple[PortRange, ...]:

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -125,18 +126,29 @@ class ForSale:
         return {measure: self.percent_full(measure) for measure in measures}
 
 
+_KNOWN: WeakKeyDictionary[Fleet, ForSale] = WeakKeyDictionary()
+
+
 def for_sale(fleet: Fleet) -> ForSale:
+    """Work out what a fleet can sell. A fleet never changes, so that is done once for each."""
+    if fleet not in _KNOWN:
+        _KNOWN[fleet] = _for_sale(fleet)
+    return _KNOWN[fleet]
+
+
+def _for_sale(fleet: Fleet) -> ForSale:
     left = np.vstack([fleet.available, fleet.free_ports, fleet.free_slots]).T.tolist()
     nodes = list(map(_node_for_sale, fleet.nodes, left, fleet.sellable.tolist()))
     opened = [each for each in nodes if each.is_open]
     selling = [each for each in opened if each.is_selling]
+    gauges = _gauges(opened)
     if selling:
-        alone = _gauges(selling)
+        alone = gauges if len(selling) == len(opened) else _gauges(selling)
         bottlenecks = [min(alone, key=lambda name: alone[name].for_sale / alone[name].limit)]
     else:
         exhausted = {name for each in opened for name in each.out_of}
         bottlenecks = [name for name in MEASURES if name in exhausted] or [NO_OPEN_NODE]
-    return ForSale({each.node.id: each for each in nodes}, _gauges(opened), tuple(bottlenecks))
+    return ForSale({each.node.id: each for each in nodes}, gauges, tuple(bottlenecks))
 
 
 def _node_for_sale(node: Node, figures: list[float], is_open: bool) -> NodeForSale:
@@ -178,7 +190,8 @@ def _port_gauge(opened: Sequence[NodeForSale]) -> Gauge:
     """Count ports apart from the rest, since nodes on one machine can list the same ones."""
     pools = {each.node.id: each.node.ports for each in opened}
     limit, free = count_sellable(pools), count_free(pools)
-    on_offer = count_free({each.node.id: each.node.ports for each in opened if each.is_selling})
+    selling = {each.node.id: each.node.ports for each in opened if each.is_selling}
+    on_offer = free if len(selling) == len(pools) else count_free(selling)
     return Gauge(limit, limit - free, on_offer, free - on_offer)
 
 

@@ -12,6 +12,7 @@ class Deployment:
     tags: list[str]  # Pelican's places, or Pterodactyl 2's reservations
     ports: Ports
     additional: tuple[int, ...] = ()  # allocation ids that the order names beside it
+    on_pelican: bool = False
 
 
 @dataclass(frozen=True, slots=True)

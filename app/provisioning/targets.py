@@ -8,7 +8,6 @@ from heapq import nsmallest
 from app.db.engine import Database
 from app.inventory.freshness import Freshness, read_panel_state
 from app.inventory.queries import LocatedServer, locate_allocations
-from app.panel.records import PanelKind
 from app.placement.node import Node
 from app.placement.policy import NodePolicy
 from app.placement.request import label_set
@@ -64,14 +63,13 @@ async def _deploy(
     database: Database, views: ViewCache, deployment: Deployment, order: CreateOrder
 ) -> Deploy:
     every, _ = await views.all()
-    async with database.autocommit() as connection:
-        panel = await read_panel_state(connection)
-    pelican = panel.kind == PanelKind.PELICAN
+    pelican = deployment.on_pelican
     places = deployment.tags or deployment.locations if pelican else deployment.locations
     deploy = Deploy([view.location.id for view in every], None, deployment.ports)
     if pelican and not deployment.ports.ranges:
         deploy = replace(deploy, without_port=cache(partial(_first_choices, every, order.size)))
-    if panel.is_pterodactyl_2:
+    may_have_tags = deployment.tags or any(view.fleet.has_exclusive_nodes for view in every)
+    if may_have_tags and not pelican and await _is_pterodactyl_2(database):
         deploy = _by_node_tags(every, deploy, deployment.tags, order.egg)
     if not places:
         return deploy
@@ -91,6 +89,11 @@ async def _deploy(
     return replace(deploy, location_ids=location_ids, node_ids=frozenset(homes))
 
 
+async def _is_pterodactyl_2(database: Database) -> bool:
+    async with database.autocommit() as connection:
+        return (await read_panel_state(connection)).is_pterodactyl_2
+
+
 def _by_node_tags(
     views: Sequence[LocationView], deploy: Deploy, tags: Sequence[str], egg: int | None
 ) -> Deploy:
@@ -98,8 +101,6 @@ def _by_node_tags(
 
     A tag is a slug or an id. The panel drops a number that is no tag's, as an old nest's id.
     """
-    if not tags and not any(view.fleet.has_exclusive_nodes for view in views):
-        return deploy
     nodes = [node.mirrored for view in views for node in view.fleet]
     slugs = {str(tag_id): slug for node in nodes for slug, tag_id in node.reserved_for.items()}
     wanted = label_set(slugs.get(tag, tag) for tag in tags if tag in slugs or not tag.isdecimal())

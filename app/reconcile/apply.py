@@ -88,6 +88,7 @@ async def apply_change(
         locked = await transaction.lock(None)
 
     work = await transaction.begin_work(locked)
+    work.prefetched.locked_keys = keys
     read = Reconciliation(
         change,
         None if new_policy or change.locations else change.node_ids | twin_ids,

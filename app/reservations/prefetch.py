@@ -71,6 +71,7 @@ class Prefetched:
         self.saved: dict[str, Reservation] = {}  # those that this transaction has changed
         self.receipts: dict[tuple[str, str], Receipt] = {}
         self.claims: dict[str, Claim] = {}  # the stored ones, by owner
+        self.locked_keys: set[str] = set()  # the external ids that it has locked already
         self._changed_claims: set[str] = set()
         self._servers: dict[int | None, LocatedServer] = {}
         self._rules: dict[str, Rule] = {}
@@ -111,7 +112,7 @@ class Prefetched:
         ]
         keys |= _keys_of(involved)
         if lock_ids:
-            await lock_external_ids(connection, keys, shared=True)
+            await lock_external_ids(connection, keys - self.locked_keys, shared=True)
         await self._fetch_rules(connection, keys)
         if has_rules := bool(self._rules) or any(hold.colocation for hold in involved):
             involved += await self._fetch_rule_members(connection, keys, involved)
