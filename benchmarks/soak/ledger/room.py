@@ -19,6 +19,7 @@ from benchmarks.soak.ledger.rules import Member
 
 NEVER = math.inf
 NEARLY_FULL = 0.9  # of a location's memory
+NEWEST_SHOWN = 8  # of the stays on a node that has been oversold
 
 
 class Amounts(NamedTuple):
@@ -196,13 +197,14 @@ class Room:
         taken = taken_by(stays)._replace(ports=0)
         others = (s for s in stays if (s.subject or s) != (stay.subject or stay))
         rivals = [other.owner for other in others if other.port_ids & stay.port_ids]
-        self._findings.check(
-            Promise.NO_OVERSELL,
-            taken.within(node.limit) and not rivals,
-            f"{stay.owner} was given a port of {rivals[0]}"
-            if rivals
-            else f"{stay.owner} took node {node.id} to {taken[:3]}, of {node.limit[:3]}",
-        )
+        is_kept, complaint = taken.within(node.limit) and not rivals, ""
+        if rivals:
+            complaint = f"{stay.owner} was given a port of {rivals[0]}"
+        elif not is_kept:
+            newest = sorted(stays, key=lambda each: each.sure_from)[-NEWEST_SHOWN:]
+            complaint = f"{stay.owner} took node {node.id} to {taken[:3]}, of {node.limit[:3]}"
+            complaint += "".join(f"\n    {each}" for each in newest)
+        self._findings.check(Promise.NO_OVERSELL, is_kept, complaint)
         before = self.possible(node.id, moment)
         was_there = any(s.member == stay.member and s.sure_from < stay.sure_from for s in before)
         if (member := stay.member) and not was_there:
