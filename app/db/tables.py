@@ -192,8 +192,9 @@ servers = Table(
 gone_servers = Table(
     "gone_servers",
     metadata,
-    _required("server_id", BigInteger, primary_key=True),
+    _required("server_id", BigInteger, primary_key=True),  # 0 if it was never learnt
     _required("at", Time, primary_key=True),
+    Column("external_id", Text),  # which no server had at that time
 )
 
 allocations = Table(

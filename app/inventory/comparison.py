@@ -195,10 +195,12 @@ async def _compare_servers(
     )
     before = await read_servers(connection, concerned)
     after = dict(before)
-    gone_since = select(gone_servers.c.server_id).where(gone_servers.c.at > reading.began)
     in_doubt = {server.node_id for server in before.values() if server.id not in seen}
-    for server_id in await connection.scalars(gone_since):
-        if deleted := seen.pop(server_id, None):
+    gone = await connection.execute(select(gone_servers).where(gone_servers.c.at > reading.began))
+    gone_names = {name for row in gone for name in (row.server_id, row.external_id) if name}
+    for server_id, deleted in list(seen.items()):
+        if deleted and not gone_names.isdisjoint((server_id, deleted.external_id)):
+            del seen[server_id]
             in_doubt.add(deleted.node)
     for server_id, server in seen.items():
         known = before.get(server_id)

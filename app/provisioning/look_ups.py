@@ -102,10 +102,6 @@ class LookUps:
             is_its_own = any(port.id == server.allocation for port in failed.allocations)
             ports = failed.allocations if is_its_own else ()
             await note(self._writer, ServerSeen(server, ports=ports))
-        elif found.is_not_found:  # A poll may have seen it before the panel deleted it.
-            async with self._database.autocommit() as connection:
-                mirrored = await locate_servers(connection, (), [failed.call.external_key or ""])
-            for each in mirrored:
-                ports = failed.allocations if each.allocation in failed.allocations else ()
-                await note(self._writer, ServerGone(each.server.id, ports))
+        elif found.is_not_found:  # A read may have seen it before the panel deleted it.
+            await note(self._writer, ServerGone(None, external_id, failed.allocations))
         return found.is_not_found

@@ -21,6 +21,7 @@ from app.placement.ports import Allocation
 from app.placement.sizes import Size
 from app.reconcile.apply import apply_change, write_mirror
 from app.reservations.writer import LONGEST_WAIT, Command, Transaction, Writer
+from app.values import external_key
 
 _CLOCK_AND_SERVER = Prepared(
     select(CLOCK, servers).select_from(
@@ -100,20 +101,31 @@ class ServerSeen:
 
 @dataclass(frozen=True, slots=True)
 class ServerGone:
-    server_id: int
-    ports: Sequence[Allocation] = ()  # that it is known to have had, besides its primary one
+    """The panel has no server with this id, or with this external id.
+
+    That is recorded even if the mirror has none either. A read that is still on its way may have
+    seen a server that the panel made and took back, and must not hand a hold over to it.
+    """
+
+    server_id: int | None
+    external_id: str | None = None
+    ports: Sequence[Allocation] = ()  # that its order gave it
 
     async def compare(self, connection: AsyncConnection) -> MirrorChange:
-        change = MirrorChange()
-        for found in await locate_servers(connection, [self.server_id], ()):
-            node_id = found.server.node_id
-            change.edit_server(found.server, None)
-            await connection.execute(
-                insert(gone_servers).values(server_id=self.server_id, at=CLOCK)
-            )
-            freed = filter(None, [found.allocation, *self.ports])
-            change.assignments = [Port(node_id, *port, assigned=False) for port in freed]
-            await _have_reread(connection, change, [node_id], await now(connection))
+        change, at = MirrorChange(), await now(connection)
+        gone = {"server_id": self.server_id or 0, "external_id": self.external_id, "at": at}
+        await connection.execute(insert(gone_servers).values(gone))
+        ids = [self.server_id] if self.server_id else []
+        keys = [external_key(self.external_id)] if self.external_id else []
+        for found in await locate_servers(connection, ids, keys):
+            server = found.server
+            if server.id in ids or server.external_id == self.external_id:  # Pelican minds case.
+                change.edit_server(server, None)
+                freed = self.ports if found.allocation in self.ports else [found.allocation]
+                change.assignments += (
+                    Port(server.node_id, *port, assigned=False) for port in freed if port
+                )
+                await _have_reread(connection, change, [server.node_id], at)
         return change
 
 

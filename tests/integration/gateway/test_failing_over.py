@@ -1,11 +1,14 @@
 """Paid orders that need not fail: dead nodes, closed nodes, and ports that were unknown."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from app.demo.panel import Reply, Wings
 from tests.support.billing import deploy, panel_error, writes
 from tests.support.calls import settled
 from tests.support.client import ok, ports_of
+from tests.support.faults import is_page, stall_first
 from tests.support.replica import eventually
 
 DEAD = Wings(unreachable=True)
@@ -59,6 +62,26 @@ def test_a_server_that_was_left_behind_is_not_made_again(name, panel, gateway, d
 
     eventually(lambda: settled(database))
     assert (statuses(api), len(writes(panel))) == (["fulfilled"], 1)
+
+
+def test_a_late_read_of_a_server_that_was_taken_back_leaves_the_hold_alone(panel, gateway):
+    node = panel.add_node(memory=4096)
+    node.wings = Wings(delay=1.5, unreachable=True)
+    api, billing = gateway()
+    hold = ok(api.confirm(api.hold(memory=4096, external_id="1042")))
+    rendered, release = stall_first(panel, lambda call: is_page(call) and panel.servers)
+
+    with ThreadPoolExecutor() as aside:
+        order = aside.submit(billing.create, "1042", memory=1024)
+        eventually(lambda: panel.servers)
+        read = aside.submit(api.sync)
+        assert rendered.wait(10)
+        assert order.result().status_code == 504
+        release.set()
+        read.result()
+
+    assert api.events(type="reservation.fulfilled") == []
+    assert (api.get(hold)["status"], api.reserve(memory=1024).status_code) == ("confirmed", 409)
 
 
 def test_an_order_is_not_sent_again_if_the_look_up_fails(panel, gateway, database):

@@ -2,6 +2,7 @@
 
 from unittest.mock import patch
 
+from app.demo.panel import Wings
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
 from app.keys.sessions import Sessions
@@ -84,6 +85,11 @@ def use_the_gateway(host):
     host.panel.delete_server(host.panel.servers[server["id"]])
     billing.created("reordered", deploy=deploy(host.eu.id))
     assert not billing.create("too large", memory=10**6).is_success
+    dead = host.node_in("dead")
+    dead.wings = Wings(error_status=500)
+    host.api.sync()
+    assert not billing.create("taken back", deploy=deploy(dead.location_id)).is_success
+    dead.wings = Wings()
 
 
 def sell_a_plan(host):
