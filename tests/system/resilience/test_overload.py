@@ -137,8 +137,15 @@ def never_reading(api, text):
 def test_callers_with_no_key_crowd_out_only_one_another(api, monkeypatch, path):
     monkeypatch.setattr(admission, "MOST_REQUESTS", 1)
 
-    with never_reading(api, f"GET {path} HTTP/1.1\r\n\r\n" * 2000):
-        eventually(lambda: {api.anyone.get(path).status_code for _ in range(5)} == {503})
+    def place_is_taken():
+        """If not, one more caller comes: the last may be stuck on a refusal, with no place."""
+        if {api.anyone.get(path).status_code for _ in range(5)} == {503}:
+            return True
+        callers.enter_context(never_reading(api, f"GET {path} HTTP/1.1\r\n\r\n" * 2000))
+        return False
+
+    with ExitStack() as callers:
+        eventually(place_is_taken)
 
         assert api.hold()["status"] == "pending"
         assert api.availability()["has_capacity"]
