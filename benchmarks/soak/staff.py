@@ -159,9 +159,10 @@ class Staff:
                 await self._host.seen()
             if only_waits or not held.moves or must_stop() or random.random() < 0.2:
                 break
-        began = time.time()
-        plan = await self._call("POST", f"{PLANS}/{plan_id}/cancel")
-        held.end(Span(began, time.time()))
+        with self._room.awaiting_answer():
+            began = time.time()
+            plan = await self._call("POST", f"{PLANS}/{plan_id}/cancel")
+            held.end(Span(began, time.time()))
         is_right = plan["status"] == "cancelled" or (plan["status"] == "done" and not held.moves)
         complaint = f"{plan_id} ended as {plan['status']}, with {len(held.moves)} moves to make"
         self._findings.check(Promise.MOVES, is_right, complaint)
