@@ -8,8 +8,9 @@ from sqlalchemy import func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
-from app.db.tables import allocations, gone_servers, held_ports, nodes, reservations, servers
+from app.db.tables import allocations, gone_servers, nodes, reservations, servers
 from app.inventory.change import MirrorChange, Port
+from app.inventory.held_together import ports_held_with
 from app.inventory.locations import Naming, namings
 from app.inventory.poll_check import MirrorTotals
 from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
@@ -300,12 +301,9 @@ async def _held_with(
     ports = {(primary.ip, primary.port) for primary in inside.wrongly_free}
     if not ports:
         return ports
-    held = (
-        await connection.execute(select(held_ports).where(held_ports.c.node_id == node_id))
-    ).all()
-    holders = {row.reservation_id for row in held if (row.ip, row.port) in ports}
-    ports |= {(row.ip, row.port) for row in held if row.reservation_id in holders}
     primary_ids = {primary.id for primary in inside.wrongly_free}
+    held = await ports_held_with(connection, node_id, primary_ids)
+    ports |= {(port.ip, port.port) for port in held}
     server_ids = [server.id for server in inside.servers if server.allocation in primary_ids]
     sold = select(reservations.c.allocations).where(
         among(reservations.c.server_id, server_ids), ~reservations.c.server_gone

@@ -14,6 +14,7 @@ from app.db.prepared import Prepared
 from app.db.tables import gone_servers, nodes, panel_state, servers
 from app.errors import Busy
 from app.inventory.change import Edit, MirrorChange, Port
+from app.inventory.held_together import ports_held_with
 from app.inventory.queries import locate_servers
 from app.inventory.rows import Server, are_different, read_nodes
 from app.panel.records import PanelServer
@@ -92,6 +93,9 @@ class ServerSeen:
         if self.ports and not change.servers:  # A new stamp, so that no older read frees them.
             change.servers.append(Edit(before, seen))
         change.assignments = [Port(server.node, *port, True, server.id) for port in self.ports]
+        if not self.ports and server.allocation and (not known or known.node_id != seen.node_id):
+            held = await ports_held_with(connection, server.node, [server.allocation])
+            change.assignments = [Port(server.node, *port, assigned=True) for port in held]
         ports_are_known = known or server.allocation in (None, *(port.id for port in self.ports))
         node_ids = {server.node, (known or seen).node_id}
         if disputed or len(node_ids) > 1 or self.other_ports_changed or not ports_are_known:

@@ -52,6 +52,20 @@ def test_a_retry_in_doubt_does_not_take_the_hold_off_its_server(panel, node, gat
     assert (sum(api.memory_on(node)), sum(api.memory_on(other))) == (4096, 0)
 
 
+@pytest.mark.parametrize("is_held", [True, False], ids=["a hold's ports", "named ports"])
+def test_a_retry_in_doubt_frees_none_of_its_servers_ports(is_held, panel, node, gateway):
+    api, billing = gateway()
+    named = {} if is_held else {"allocation": {"default": 1, "additional": [2, 3]}}
+    api.hold(external_id="1042", ports={"count": 3 if is_held else 1})
+    lose_creates(panel)
+    assert billing.create(**named).status_code == 504
+
+    assert billing.create(**named).status_code == 422
+
+    assert len(panel.allocations_of(panel.find_server("1042"))) == 3
+    assert api.node(node)["free_ports"] == 17
+
+
 def test_a_late_reply_does_not_undo_a_later_resize(panel, node, gateway):
     api, billing = gateway()
     rendered, release = stall_first(panel, lambda call: call.method != "GET")

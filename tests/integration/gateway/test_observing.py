@@ -48,6 +48,19 @@ def test_a_rush_is_judged_as_it_would_have_been_enforced(panel, gateway, monkeyp
     assert api.reservations() == []
 
 
+def test_a_hold_that_is_fulfilled_frees_none_of_its_servers_ports(panel, gateway):
+    node = panel.add_node()
+    api, billing = gateway("observe")
+    hold = api.hold(external_id="1042", ports={"count": 3})
+    primary, *others = (port["id"] for port in hold["allocations"])
+
+    billing.created(allocation={"default": primary, "additional": others})
+
+    observed(api, 1)
+    assert [each["status"] for each in api.reservations()] == ["fulfilled"]
+    assert api.node(node)["free_ports"] == 17
+
+
 def test_the_report_sums_up_for_a_host_who_is_deciding(panel, gateway, roost):
     assert "No order was observed" in roost.output("gateway", "report")
     busy = panel.add_node(memory=65536)
