@@ -10,9 +10,9 @@ import structlog
 
 from app.errors import TryLater
 
-FIRST_REST, LONGEST_REST = 0.5, 5.0  # seconds before a job that has failed runs again
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 5.0  # seconds before a job that has failed runs again
 STEADY_SECONDS = 10  # for which an endless job must run before it counts as well again
-PATIENCE_SECONDS = 60  # for a job that is only told to try later
+PATIENCE_SECONDS = 60  # for which a job may fail with `TryLater` before it counts as failing
 LONGEST_RUN_SECONDS = 600
 LONGEST_TURN = 0.002  # seconds
 
@@ -58,9 +58,9 @@ class _Loop:
         self._failing_since = 0.0
 
     async def repeat(self) -> None:
-        task, rest = asyncio.current_task(), FIRST_REST
+        task, backoff = asyncio.current_task(), FIRST_BACKOFF
         while True:
-            await asyncio.sleep(rest if self._failure else self.job.interval)
+            await asyncio.sleep(backoff if self._failure else self.job.interval)
             self._began_at = time.monotonic()
             try:
                 await (self.job.run() if self.job.interruptible else to_the_end(self.job.run()))
@@ -69,8 +69,8 @@ class _Loop:
             except (Exception, asyncio.CancelledError) as error:
                 if task and task.cancelling():
                     raise asyncio.CancelledError from error
-                rest = min(2 * rest, LONGEST_REST) if self._is_failing() else FIRST_REST
-                rest = min(rest, self.job.interval or rest)
+                backoff = min(2 * backoff, LONGEST_BACKOFF) if self._is_failing() else FIRST_BACKOFF
+                backoff = min(backoff, self.job.interval or backoff)
                 self._note(error)
             self._began_at = None
 

@@ -34,6 +34,7 @@ _MAKE_A_SECRET = "make one with `echo whsec_$(openssl rand -base64 32)`"
 _QUOTED = re.compile(r"""\A(['"])(.*)\1\Z""", re.DOTALL)
 
 Seconds = Annotated[float, Field(gt=0, le=10**7, allow_inf_nan=False)]
+SecondsOrOff = Annotated[float, Field(ge=0, le=10**7, allow_inf_nan=False)]  # 0 is off
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
 Headers = Annotated[dict[str, SecretStr], NoDecode, BeforeValidator(read_headers)]
 
@@ -55,8 +56,8 @@ class Settings(BaseSettings):
     full_sync_interval: Seconds = 60
     panel_budget: Annotated[int, Field(ge=10)] = 120
     max_staleness: Seconds = 60
-    sweep_interval: Annotated[float, Field(ge=0, le=10**7, allow_inf_nan=False)] = 10
-    node_check_interval: Annotated[float, Field(ge=0, le=10**7, allow_inf_nan=False)] = 15
+    sweep_interval: SecondsOrOff = 10
+    node_check_interval: SecondsOrOff = 15
     gateway: Literal["off", "observe", "enforce"] = "off"
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
@@ -106,6 +107,10 @@ class Settings(BaseSettings):
                 "TLS; add sslrootcert=system to have it verify the server too."
             )
         return found
+
+    @property
+    def has_panel(self) -> bool:
+        return bool(self.panel_url and self.panel_key)
 
     def panel(self) -> tuple[str, SecretStr]:
         """The panel's address and key, for the commands that cannot do without them."""
@@ -252,7 +257,7 @@ def _unknown_names(env_file: Iterable[str]) -> list[str]:
 
 
 def _refuse_misspelt_names(env_file: Iterable[str]) -> None:
-    """Running without the setting that was meant could sell paid room again, so a typo is fatal.
+    """Raise for a name that is nearly a setting's. Without that setting, Roost could oversell.
 
     Names further off, such as the ROOST_PORT that Kubernetes adds, are somebody else's.
     """

@@ -26,7 +26,7 @@ class Plan:
 
 
 @dataclass(frozen=True, slots=True)
-class MirroredNode:
+class Machine:
     name: str
     location: str
     memory_gib: int
@@ -52,16 +52,16 @@ PLANS = (
 LOCATIONS = {"eu": "Frankfurt", "us": "Dallas", "ap": "Singapore", "sa": "São Paulo (opening soon)"}
 
 MACHINES = (
-    MirroredNode("fra-01", "eu", 128, 1900, threads=32, sold=0.78, overallocate=10),
-    MirroredNode("fra-02", "eu", 128, 1900, threads=32, sold=0.55, overallocate=10),
-    MirroredNode("fra-03", "eu", 256, 3800, threads=64, sold=0.35, spare_ip="198.51.100.3"),
-    MirroredNode("fra-04", "eu", 64, 950, threads=16, sold=0.60, in_maintenance=True),
-    MirroredNode("fra-staff", "eu", 32, 480, threads=12, sold=0.40, public=False),
-    MirroredNode("dal-01", "us", 128, 1900, threads=32, sold=0.72, overallocate=20),
-    MirroredNode("dal-02", "us", 192, 3800, threads=48, sold=0.52),
-    MirroredNode("dal-03", "us", 128, 1900, threads=32, sold=0.45, has_free_ports=False),
-    MirroredNode("sin-01", "ap", 64, 950, threads=16, sold=0.97),
-    MirroredNode("sin-02", "ap", 96, 950, threads=24, sold=0.95),
+    Machine("fra-01", "eu", 128, 1900, threads=32, sold=0.78, overallocate=10),
+    Machine("fra-02", "eu", 128, 1900, threads=32, sold=0.55, overallocate=10),
+    Machine("fra-03", "eu", 256, 3800, threads=64, sold=0.35, spare_ip="198.51.100.3"),
+    Machine("fra-04", "eu", 64, 950, threads=16, sold=0.60, in_maintenance=True),
+    Machine("fra-staff", "eu", 32, 480, threads=12, sold=0.40, public=False),
+    Machine("dal-01", "us", 128, 1900, threads=32, sold=0.72, overallocate=20),
+    Machine("dal-02", "us", 192, 3800, threads=48, sold=0.52),
+    Machine("dal-03", "us", 128, 1900, threads=32, sold=0.45, has_free_ports=False),
+    Machine("sin-01", "ap", 64, 950, threads=16, sold=0.97),
+    Machine("sin-02", "ap", 96, 950, threads=24, sold=0.95),
 )
 
 # Pterodactyl does not know a node's processors, so the policy has to say.
@@ -69,8 +69,8 @@ DEMO_POLICY: dict[str, Any] = {
     "defaults": {"cpu_overallocate": CPU_OVERALLOCATE},
     "locations": {name: {"reserve": {"memory": 4096, "cpu": 200}} for name in ("eu", "us")},
     "nodes": {
-        str(node_id): {"cpu_threads": mirrored.threads}
-        for node_id, mirrored in enumerate(MACHINES, start=1)
+        str(node_id): {"cpu_threads": machine.threads}
+        for node_id, machine in enumerate(MACHINES, start=1)
     },
 }
 
@@ -81,37 +81,37 @@ def populate(panel: SimulatedPanel) -> None:
     service_ids = rng.sample(SERVICE_IDS, len(SERVICE_IDS))
     with panel.lock:
         locations = {short: panel.add_location(short, long) for short, long in LOCATIONS.items()}
-        for mirrored in MACHINES:
-            node = _rack(panel, mirrored, locations[mirrored.location], rng)
-            for plan in _plans_sold(mirrored, rng):
+        for machine in MACHINES:
+            node = _add_node(panel, machine, locations[machine.location], rng)
+            for plan in _plans_sold(machine, rng):
                 # One in ten was set up by staff and is unknown to billing.
                 external_id = str(service_ids.pop()) if rng.random() < 0.9 else None
-                _move_in(panel, node, plan, external_id, rng)
-            _add_oddities(panel, mirrored, node)
+                _add_server(panel, node, plan, external_id, rng)
+            _add_oddities(panel, machine, node)
 
 
-def _rack(
-    panel: SimulatedPanel, mirrored: MirroredNode, location: Location, rng: random.Random
+def _add_node(
+    panel: SimulatedPanel, machine: Machine, location: Location, rng: random.Random
 ) -> Node:
     return panel.add_node(
-        memory=mirrored.memory_gib * GIB,
-        disk=mirrored.disk_gib * GIB,
+        memory=machine.memory_gib * GIB,
+        disk=machine.disk_gib * GIB,
         location=location,
         ports=[*MINECRAFT_PORTS, *SOURCE_PORTS],
-        name=mirrored.name,
+        name=machine.name,
         fqdn="127.0.0.1",  # the one loopback address that every system has
         # Seeded, or a restarted demo would look like a different panel.
         uuid=str(UUID(int=rng.getrandbits(128), version=4)),
-        public=mirrored.public,
-        maintenance_mode=mirrored.in_maintenance,
-        memory_overallocate=mirrored.overallocate,
-        cpu=mirrored.threads * 100,
+        public=machine.public,
+        maintenance_mode=machine.in_maintenance,
+        memory_overallocate=machine.overallocate,
+        cpu=machine.threads * 100,
         cpu_overallocate=CPU_OVERALLOCATE,
     )
 
 
-def _plans_sold(mirrored: MirroredNode, rng: random.Random) -> list[Plan]:
-    unsold = mirrored.memory_gib * GIB * (100 + mirrored.overallocate) / 100 * mirrored.sold
+def _plans_sold(machine: Machine, rng: random.Random) -> list[Plan]:
+    unsold = machine.memory_gib * GIB * (100 + machine.overallocate) / 100 * machine.sold
     sold = []
     while fitting := [plan for plan in PLANS if plan.memory <= unsold]:
         (plan,) = rng.choices(fitting, weights=[plan.popularity for plan in fitting])
@@ -120,7 +120,7 @@ def _plans_sold(mirrored: MirroredNode, rng: random.Random) -> list[Plan]:
     return sold
 
 
-def _move_in(
+def _add_server(
     panel: SimulatedPanel, node: Node, plan: Plan, external_id: str | None, rng: random.Random
 ) -> None:
     egg, ports = (
@@ -144,13 +144,13 @@ def _move_in(
     )
 
 
-def _add_oddities(panel: SimulatedPanel, mirrored: MirroredNode, node: Node) -> None:
-    if not mirrored.public:
+def _add_oddities(panel: SimulatedPanel, machine: Machine, node: Node) -> None:
+    if not machine.public:
         for name in ("Lobby", "Build server", "Plugin testing"):
             panel.add_server(node, memory=0, disk=0, cpu=0, name=name)
-    if mirrored.spare_ip:
-        panel.add_ports(node, [*MINECRAFT_PORTS[:10], *SOURCE_PORTS[:10]], ip=mirrored.spare_ip)
-    if not mirrored.has_free_ports:
+    if machine.spare_ip:
+        panel.add_ports(node, [*MINECRAFT_PORTS[:10], *SOURCE_PORTS[:10]], ip=machine.spare_ip)
+    if not machine.has_free_ports:
         for allocation in panel.allocations_on(node):
             if allocation.server_id is None:
                 panel.delete_allocation(allocation.id)

@@ -5,7 +5,7 @@ Every process delivers. One claims a batch by putting its rows' `due_at` a littl
 keeps doing so while it sends. So nobody repeats what a slow receiver is still answering, and what
 a dead process began is soon tried again.
 
-People's channels deliver in order, or after an outage the last word could be an alert that has
+People's channels deliver in order, or after an outage the last message could be an alert that has
 since cleared. One such channel may have several targets. A message that only some of them took
 holds up no other: it is retried for the rest alone, for as long as its alert is open.
 """
@@ -51,7 +51,7 @@ _TELLS_OF_OPEN_ALERT = _event.type.in_(("alert.raised", "alert.digest")) & exist
     alerts.c.subject == func.coalesce(_SUBJECT, alerts.c.subject),  # A digest has none.
     alerts.c.raised_at <= _event.at,
 )
-_LAST_WORDS_ON_OPEN_ALERTS = (
+_LATEST_EVENTS_OF_OPEN_ALERTS = (
     select(func.max(_event.position))
     .where(_event.position.is_not(None), _TELLS_OF_OPEN_ALERT)
     .group_by(_ALERT_TYPE, _SUBJECT)
@@ -95,6 +95,7 @@ class OutboxWorker:
                 return  # A dead receiver gets one batch for each check, and no more.
 
     async def _fill(self) -> None:
+        """Queue the events that have come since this channel's cursor."""
         await Feed(self._database).number_new_events()
         name = self._channel.name
         cursor = select(feed_cursors.c.position).where(feed_cursors.c.reader == name)
@@ -118,13 +119,14 @@ class OutboxWorker:
         self._has_run = True
 
     async def _open_channel(self, connection: AsyncConnection) -> None:
+        """Give a new channel its cursor. One for people first gets the alerts that are open."""
         start = insert(feed_cursors).values(reader=self._channel.name, position=_START_OF_BACKLOG)
         at = await connection.scalar(
             start.on_conflict_do_nothing().returning(feed_cursors.c.position)
         )
         if at and self._channel.for_people:
-            last_words = await connection.scalars(_LAST_WORDS_ON_OPEN_ALERTS)
-            earlier = among(_event.position, [each for each in last_words if each <= at])
+            latest = await connection.scalars(_LATEST_EVENTS_OF_OPEN_ALERTS)
+            earlier = among(_event.position, [each for each in latest if each <= at])
             await self._queue(connection, earlier, CLOCK + PATIENCE)
 
     async def _queue(
@@ -146,6 +148,7 @@ class OutboxWorker:
         )
 
     async def _claim(self) -> list[_Delivery]:
+        """Take a batch of the deliveries that are due, so that no other process sends them."""
         row = outbox.c
         ready = self._mine & (row.due_at <= select(CLOCK).scalar_subquery())
         if self._channel.for_people:
@@ -156,7 +159,7 @@ class OutboxWorker:
             select(row.position)
             .where(ready, ~self._receiver.is_paused)
             .order_by(row.due_at, row.position)
-            .limit(case((self._receiver.is_on_trial, 1), else_=BATCH_SIZE))
+            .limit(case((self._receiver.is_recovering, 1), else_=BATCH_SIZE))
             .with_for_update(skip_locked=True)
             .correlate(None)
         )

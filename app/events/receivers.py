@@ -43,7 +43,7 @@ class Receiver:
         return exists().where(self._mine, self._is_paused)
 
     @property
-    def is_on_trial(self) -> ColumnElement[bool]:
+    def is_recovering(self) -> ColumnElement[bool]:
         """Whether it has been paused, and has taken nothing since."""
         return exists().where(self._mine, _column.pauses > 0)
 

@@ -85,31 +85,35 @@ class Budget:
             await connection.execute(update(sync_lease).values(paused_until=until))
 
     def _interval_using(self, share: float) -> float:
+        """Seconds between polls, if they may use this share of the budget."""
         return WINDOW_SECONDS / max(1, int(self._settings.panel_budget * share) // self.poll_cost)
 
     @property
     def _spare(self) -> int:
+        """The requests in a minute that are not set aside for routine polls."""
         budget = self._settings.panel_budget
         for_polls = math.ceil(round(WINDOW_SECONDS / self.poll_interval, 6)) * self.poll_cost
         return budget - min(for_polls, budget * 3 // 4)
 
     def _allows(self, purpose: Purpose, spent: Counter[str]) -> bool:
+        """Whether one more request fits, given those of the last minute by purpose."""
         budget, spare = self._settings.panel_budget, self._spare
         if self.before_first_read:
-            return spent.total() < budget - min(
-                POLLS_AFTER_FIRST_READ * self.poll_cost, budget // 4
-            )
-        fresh, full = spent[Purpose.FRESH_POLL], spent[Purpose.FULL_READ]
-        # Only what they were entitled to counts against re-reads; a first read may take more.
-        optional = min(fresh + full, spare * 3 // 4)
-        has_share = {
-            Purpose.ROUTINE_POLL: True,
-            Purpose.REREAD: optional + spent[Purpose.REREAD] < spare,
-            Purpose.FULL_READ: optional < spare * 3 // 4
-            and optional + spent[Purpose.REREAD] < spare,
-        }
-        has_share[Purpose.FRESH_POLL] = has_share[Purpose.FULL_READ] and fresh < spare // 2
-        return has_share[purpose] and spent.total() < budget
+            kept_for_polls = min(POLLS_AFTER_FIRST_READ * self.poll_cost, budget // 4)
+            return spent.total() < budget - kept_for_polls
+        if spent.total() >= budget:
+            return False
+        if purpose is Purpose.ROUTINE_POLL:
+            return True
+        # Full reads and fresh polls can wait. A first read may have taken more than their share,
+        # but only the share counts against re-reads.
+        share = spare * 3 // 4
+        optional = min(spent[Purpose.FRESH_POLL] + spent[Purpose.FULL_READ], share)
+        if optional + spent[Purpose.REREAD] >= spare:
+            return False
+        if purpose is Purpose.FRESH_POLL and spent[Purpose.FRESH_POLL] >= spare // 2:
+            return False
+        return purpose is Purpose.REREAD or optional < share
 
     async def _try_to_spend(self, purpose: Purpose, patience: float) -> float | None:
         """Count one request and return None, or return how long to wait before asking again."""

@@ -42,7 +42,7 @@ class FullReadSchedule:
         self._budget.warn_if_too_small()  # The first poll has shown what a poll costs.
         while True:
             await first_to_end(
-                asyncio.sleep(self._rest), self.wanted.wait(), self._poller.needs_full_read.wait()
+                asyncio.sleep(self._delay), self.wanted.wait(), self._poller.needs_full_read.wait()
             )
             if self.wanted.is_set():
                 self.wanted.clear()
@@ -80,7 +80,8 @@ class FullReadSchedule:
             self._error_log.full_read_succeeded()
 
     @property
-    def _rest(self) -> float:
+    def _delay(self) -> float:
+        """Seconds until the next full read: sooner after a failure."""
         routine = self._budget.full_read_interval(self._cost)
         return min(routine, self._failures, LONGEST_RETRY_SECONDS) if self._failures else routine
 

@@ -32,6 +32,7 @@ from app.sync.rereads import Rereads
 from app.sync.unresolved_calls import resolve_calls
 
 RETRY_SECONDS = 0.5
+LISTEN_SECONDS = 0.1  # how often the leader looks for a replica's request for a read
 
 log = structlog.get_logger()
 
@@ -106,9 +107,6 @@ async def _despite_clock_steps(
             clock.start_afresh()
 
 
-LISTEN_SECONDS = 0.1  # how often it looks for a replica's request for a read
-
-
 class Term:
     """The readers that one process runs from taking the lease until it loses it."""
 
@@ -167,6 +165,7 @@ class Term:
         )
 
     async def _listen(self, seen: PanelState) -> None:
+        """Start the reads that any process has asked for, and notice if the clock is stepped."""
         while True:
             await asyncio.sleep(LISTEN_SECONDS)
             asked_at = time.monotonic()

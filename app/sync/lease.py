@@ -55,7 +55,7 @@ class Lease:
                 raise LeaseLost
 
     async def verify(self, connection: AsyncConnection) -> None:
-        """Before each write, so that a reader who froze and was replaced changes nothing."""
+        """Raise unless this process has the lease, so that one that was replaced writes nothing."""
         if not await connection.scalar(select(self.is_mine)):
             raise LeaseLost
 

@@ -122,7 +122,11 @@ class MirrorWriter:
     async def apply_poll(
         self, poll: Poll, watched: Collection[int] = (), *, unless_nodes_differ: bool = False
     ) -> tuple[set[int], MirrorTotals]:
-        """Returns the nodes that need reading, with the `watched`, and what the mirror held."""
+        """Write a poll. Return the nodes that need reading, and the mirror's totals before it.
+
+        Those nodes include the `watched`. With `unless_nodes_differ`, nothing is written if there
+        are any, so that they can be read first.
+        """
 
         async def write(transaction: Transaction) -> tuple[set[int], MirrorTotals]:
             totals = await read_totals(transaction.connection, poll.census)
@@ -147,10 +151,8 @@ class MirrorWriter:
 
     async def _write_poll(self, transaction: Transaction, poll: Poll, totals: MirrorTotals) -> None:
         connection = transaction.connection
-        state, policy = (
-            await read_panel_state(connection),
-            (await current_policy(connection)).policy,
-        )
+        state = await read_panel_state(connection)
+        policy = (await current_policy(connection)).policy
         read_since = {node_id for node_id, at in self._read_at.items() if at > poll.began}
         change = await compare_poll(connection, poll, totals, policy, skip=read_since)
         # A time in the future comes from a clock that has since been set back.

@@ -51,11 +51,11 @@ class NodeChecks:
             await asyncio.Event().wait()
         wings = WingsClient()
         while True:
-            began, rest = time.monotonic(), self._interval
+            began, period = time.monotonic(), self._interval
             with suppress(Busy):  # The next round comes to the same verdicts.
                 if not await self._round(wings):
-                    rest = min(rest, LOOK_AGAIN_SECONDS)
-            await asyncio.sleep(began + rest - time.monotonic())
+                    period = min(period, LOOK_AGAIN_SECONDS)
+            await asyncio.sleep(began + period - time.monotonic())
 
     async def _round(self, wings: WingsClient) -> bool:
         """Returns whether there was a node to check."""
@@ -97,7 +97,7 @@ class NodeChecks:
                 log.info("A node is up again.", node_id=node.id)
 
     async def _forget_verdicts(self) -> None:
-        """With checks off, nothing would ever bring back a node that was down."""
+        """Bring back every node that is down, since with checks off nothing else would."""
         judged = node_checks.c.verdict.is_not(None)
         async with self._database.autocommit() as connection:
             if not await read_checked_nodes(connection, judged):
@@ -111,7 +111,7 @@ class NodeChecks:
 
 
 def _is_news(check: Check, node: CheckedNode) -> bool:
-    """A good check of a node that stays down leaves the last problem on record."""
+    """Whether to store it. A good check of a node that stays down leaves its problem stored."""
     return check.verdict != node.verdict or check.problem not in (None, node.problem)
 
 

@@ -46,7 +46,7 @@ class NodeReader:
         return report and self._compared_with_last(report)
 
     def _compared_with_last(self, report: NodeReport) -> NodeReport:
-        """A discrepancy that two replies in a row have is no race, and more reads will not help."""
+        """Mark a discrepancy that the last reply had too. More reads will not cure that one."""
         last, this = self._discrepancies.get(report.id), report.discrepancy
         self._discrepancies[report.id] = this
         return replace(report, repeated=this is not None and this == last)

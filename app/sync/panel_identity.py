@@ -61,7 +61,7 @@ class MirroredPanel:
 
 
 async def mirrored_panel(database: Database) -> MirroredPanel:
-    """Works on any release's schema, so that another Roost is refused before it migrates."""
+    """Read which panel is mirrored. It works on any release's schema, as it precedes migration."""
     async with database.autocommit() as connection:
         if not await connection.scalar(text("SELECT to_regclass('panel_state') IS NOT NULL")):
             return MirroredPanel(None, frozenset())
@@ -71,7 +71,7 @@ async def mirrored_panel(database: Database) -> MirroredPanel:
 
 
 async def require_own_panel(database: Database, settings: Settings) -> None:
-    """Before a one-off read takes the lease: a new address must prove to be the mirrored panel."""
+    """Raise `SetupError` unless a new address answers, and proves to be the mirrored panel."""
     mirrored = await mirrored_panel(database)
     if mirrored.url != settings.panel_url:
         try:
@@ -81,8 +81,8 @@ async def require_own_panel(database: Database, settings: Settings) -> None:
 
 
 async def refuse_another_panels_database(database: Database, settings: Settings) -> None:
-    """For a command that needs no panel, and so goes ahead if that is unset or does not answer."""
-    if settings.panel_url and settings.panel_key:
+    """Like `require_own_panel`, but lets a command go on if the panel is unset or is down."""
+    if settings.has_panel:
         mirrored = await mirrored_panel(database)
         if mirrored.url != settings.panel_url:
             with suppress(PanelError):

@@ -89,21 +89,7 @@ class Poller:
         nodes = await panel.nodes()
         self._budget.poll_cost = nodes.pages + 1
         await self._require_same_panel(nodes, began, panel.traits)
-        kind = nodes.kind or await panel.kind()
-        homes = {str(report.node.location_id) for report in nodes.reports if report.node}
-        locations = None
-        if kind is PanelKind.PTERODACTYL and (
-            opens_full_read or homes - self._undeclared - await self._mirror.declared_locations()
-        ):
-            locations = await panel.locations()
-            self._undeclared = homes - {str(place.id) for place in locations}
-        if opens_full_read or any(r.id not in self._mirror.node_tags for r in nodes.reports):
-            try:
-                self._mirror.node_tags = await panel.node_tags(nodes)
-            except Garbled as error:
-                log.warning(f"The nodes keep the tags that they had. {error}")
-        census = await panel.census()
-        poll = Poll(began, kind, nodes.reports, locations, census, self._mirror.node_tags)
+        poll = await self._complete(panel, nodes, began, opens_full_read)
 
         watched: set[int] = set()
         if not opens_full_read:
@@ -121,6 +107,26 @@ class Poller:
         else:
             self._compare_counts(poll.census.total, totals.server_count)
         return nodes
+
+    async def _complete(
+        self, panel: PanelClient, nodes: NodeList, began: datetime, opens_full_read: bool
+    ) -> Poll:
+        """Read the rest of a poll: the count of servers, and the locations and tags if due."""
+        kind = nodes.kind or await panel.kind()
+        homes = {str(report.node.location_id) for report in nodes.reports if report.node}
+        locations = None
+        if kind is PanelKind.PTERODACTYL and (
+            opens_full_read or homes - self._undeclared - await self._mirror.declared_locations()
+        ):
+            locations = await panel.locations()
+            self._undeclared = homes - {str(place.id) for place in locations}
+        if opens_full_read or any(r.id not in self._mirror.node_tags for r in nodes.reports):
+            try:
+                self._mirror.node_tags = await panel.node_tags(nodes)
+            except Garbled as error:
+                log.warning(f"The nodes keep the tags that they had. {error}")
+        census = await panel.census()
+        return Poll(began, kind, nodes.reports, locations, census, self._mirror.node_tags)
 
     async def _require_same_panel(
         self, nodes: NodeList, began: datetime, traits: PanelTraits
@@ -151,7 +157,10 @@ class Poller:
                     await read.wait()
 
     def _compare_counts(self, on_panel: int, mirrored: int) -> None:
-        """A count that is off in the same way twice is no race: something moved no node's sums."""
+        """Ask for a full read if the count of servers is off in the same way twice.
+
+        That is no race: something has changed that moved no node's sums.
+        """
         miscount = on_panel - mirrored
         is_repeat = miscount != 0 and miscount == self._miscount
         self._miscount_repeats = self._miscount_repeats + 1 if is_repeat else 0

@@ -16,8 +16,8 @@ from app.sync.budget import Budget
 from app.sync.nodes import NodeReader
 
 WORKERS = 4  # so that a node whose read hangs does not hold up the rest
-LONGEST_REST_POLLS = 16
-LONGEST_REST_SECONDS = 60
+LONGEST_BACKOFF_POLLS = 16
+LONGEST_BACKOFF_SECONDS = 60
 
 log = structlog.get_logger()
 
@@ -25,11 +25,14 @@ log = structlog.get_logger()
 @dataclass(frozen=True, slots=True)
 class _Trouble:
     failures: int
-    rests_until: float
+    retry_at: float
 
 
 class Rereads:
-    """Nodes that keep failing get one worker, growing rests and a low priority in the budget."""
+    """Reads the queued nodes.
+
+    Nodes that keep failing get one worker, a growing back-off and a low priority in the budget.
+    """
 
     def __init__(
         self,
@@ -39,12 +42,8 @@ class Rereads:
         high_priority: PanelClient,
         low_priority: PanelClient,
     ) -> None:
-        self._reader, self._budget, self._high_priority, self._low_priority = (
-            reader,
-            budget,
-            high_priority,
-            low_priority,
-        )
+        self._reader, self._budget = reader, budget
+        self._high_priority, self._low_priority = high_priority, low_priority
         self._waiting: dict[int, asyncio.Event] = {}
         self._under_way: dict[int, asyncio.Event] = {}
         self._troubled: dict[int, _Trouble] = {}
@@ -57,7 +56,7 @@ class Rereads:
     ) -> list[asyncio.Event]:
         """Queue just these nodes, and return an event for each read that is worth waiting for.
 
-        A caller who will `insist` cuts rests short, and waits for troubled nodes too.
+        `urgent` nodes go first. With `insist`, failing nodes are read at once, and waited for too.
         """
         self._urgent = urgent
         # A poll that was overtaken must not call off the reads that a newer one is waiting for.
@@ -67,8 +66,8 @@ class Rereads:
         reads = []
         for node_id in sorted(wanted):
             trouble = self._troubled.get(node_id)
-            resting = trouble and time.monotonic() < trouble.rests_until
-            if insist or not (resting or node_id in self._under_way):
+            backing_off = trouble and time.monotonic() < trouble.retry_at
+            if insist or not (backing_off or node_id in self._under_way):
                 read = self._waiting.setdefault(node_id, asyncio.Event())
                 if insist or not trouble:
                     reads.append(read)
@@ -96,6 +95,7 @@ class Rereads:
                 self._under_way.pop(node_id).set()
 
     def _next(self) -> int | None:
+        """Choose a node to read: urgent ones first, and failing ones last and one at a time."""
         troubled = self._troubled.keys()
         barred = {*self._under_way, *(troubled if troubled & self._under_way.keys() else ())}
         ready = (node_id for node_id in self._waiting if node_id not in barred)
@@ -115,6 +115,6 @@ class Rereads:
             self._troubled.pop(node_id, None)
             return
         failures = trouble.failures + 1 if trouble else 1
-        polls = min(2 ** min(failures - 1, 10) - 1, LONGEST_REST_POLLS)
-        rest = min(polls * self._budget.poll_interval, LONGEST_REST_SECONDS)
-        self._troubled[node_id] = _Trouble(failures, time.monotonic() + rest)
+        polls = min(2 ** min(failures - 1, 10) - 1, LONGEST_BACKOFF_POLLS)
+        backoff = min(polls * self._budget.poll_interval, LONGEST_BACKOFF_SECONDS)
+        self._troubled[node_id] = _Trouble(failures, time.monotonic() + backoff)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from app.sync.budget import Budget
 
-REST_SHARE = 1 / 20  # of the time for which a node has been watched
+BACKOFF_SHARE = 1 / 20  # the least gap between reads, as a share of the time watched so far
 
 
 class _Watched(NamedTuple):
@@ -28,17 +28,17 @@ class TransferWatch:
         self._next_turn = 0.0
 
     def due(self, transfers: Collection[tuple[int, int]], *, insist: bool) -> set[int]:
-        """Return the node to re-read now, if any. A caller who will `insist` cuts rests short."""
+        """Return the node to re-read now, if any. `insist` ignores the back-off."""
         now = time.monotonic()
         self._watched = {key: self._watched.get(key, _Watched(now)) for key in transfers}
-        rested = [
+        ready = [
             (read_at, node_id)
             for (_, node_id), (since, read_at) in self._watched.items()
-            if insist or now - read_at >= (now - since) * REST_SHARE
+            if insist or now - read_at >= (now - since) * BACKOFF_SHARE
         ]
-        if not rested or now < self._next_turn:
+        if not ready or now < self._next_turn:
             return set()
-        _, chosen = min(rested)
+        _, chosen = min(ready)
         self._next_turn = now + self._budget.watch_interval
         for key, watched in self._watched.items():
             if key[1] == chosen:

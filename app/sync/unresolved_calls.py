@@ -31,7 +31,7 @@ async def resolve_calls(
     while True:
         async with database.autocommit() as connection:
             due = await read_claims(connection, _IS_DUE)
-        rest = CHECK_SECONDS
+        delay = CHECK_SECONDS
         for node_id in sorted({claim.node_id for claim in due}):
             try:
                 if await reader.read(panel, node_id):
@@ -40,5 +40,5 @@ async def resolve_calls(
                     continue
             except (PanelError, Busy):
                 pass  # The polls report it.
-            rest = RETRY_SECONDS
-        await asyncio.sleep(rest)
+            delay = RETRY_SECONDS
+        await asyncio.sleep(delay)
