@@ -66,7 +66,7 @@ def _open(file: Path) -> IO[bytes]:
 
 
 async def _refuse_another_panel(database: Database, settings: Settings) -> None:
-    """A database that is too damaged to say whose it is may still be replaced."""
+    """Refuse another panel's database. One too damaged to say whose it is may be replaced."""
     with suppress(TryLater):
         await refuse_another_panels_database(database, settings)
 

@@ -9,16 +9,26 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli import backup, expire, extension, fleet, gateway, keys, moves, notify, policy
+from app.cli import (
+    backup,
+    capacity,
+    doctor,
+    expire,
+    extension,
+    gateway,
+    keys,
+    moves,
+    notify,
+    policy,
+)
 from app.cli.database import located_database, restarting_embedded_cluster, run_with_database
+from app.cli.fleet import views_and_writer
 from app.cli.output import count, show_progress
 from app.cli.panel_guard import may_serve, stopping_for_another_panel, wait_until_may_serve
 from app.db.engine import Database
 from app.db.migrate import migrate as apply_migrations
 from app.inventory.queries import Summary, summarise
 from app.logs import configure_logging
-from app.reservations.view_cache import ViewCache
-from app.reservations.writer import Writer
 from app.settings import Settings
 from app.sync.leader import sync_once
 from app.sync.panel_identity import require_own_panel
@@ -124,9 +134,8 @@ def sync(
     async def read(database: Database) -> Summary:
         if not adopt:
             await require_own_panel(database, settings)
-        await sync_once(
-            database, _writer(database, settings), settings, adopt=adopt, progress=show_progress
-        )
+        _, writer = views_and_writer(database, settings)
+        await sync_once(database, writer, settings, adopt=adopt, progress=show_progress)
         return await summarise(database)
 
     summary = run_with_database(settings, read, create=True, any_panel=adopt)
@@ -141,8 +150,8 @@ def sync(
 roost.command()(expire.expire)
 roost.command()(backup.backup)
 roost.command()(backup.restore)
-roost.command()(fleet.doctor)
-roost.command()(fleet.capacity)
+roost.command()(doctor.doctor)
+roost.command()(capacity.capacity)
 
 
 def _exit_cleanly_on_signals() -> None:
@@ -155,7 +164,3 @@ def _exit_cleanly_on_signals() -> None:
 
     signal.signal(signal.SIGTERM, leave)
     signal.signal(signal.SIGINT, leave)
-
-
-def _writer(database: Database, settings: Settings) -> Writer:
-    return Writer(database, ViewCache(database, settings.max_staleness))

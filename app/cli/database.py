@@ -1,7 +1,6 @@
 """Finding the database for a command, and saying what is wrong when it cannot be used."""
 
 import asyncio
-import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 
 import structlog
 
+from app.cli.output import warn
 from app.db.embedded import cluster_exists, default_data_dir, embedded_cluster
 from app.db.engine import Database
 from app.db.migrate import migrate, stored_revision
@@ -61,7 +61,7 @@ def located_database(settings: Settings, *, create: bool = False) -> Iterator[st
 
 @contextmanager
 def restarting_embedded_cluster(settings: Settings) -> Iterator[None]:
-    """Nothing else would start it again, should it die under a running server."""
+    """Start the embedded cluster again if it dies during the block, since nothing else would."""
     stopping = threading.Event()
 
     def watch() -> None:
@@ -109,6 +109,26 @@ def has_database(settings: Settings) -> bool:
         return False
 
 
+@contextmanager
+def migrated_database(
+    settings: Settings, *, create: bool = False, any_panel: bool = False
+) -> Iterator[str]:
+    """Yield the database's URL, once it is migrated. Any warning about the settings comes last.
+
+    Without `any_panel`, another panel's database is refused.
+    """
+    is_new = _cluster_is_missing(settings)
+    with located_database(settings, create=create) as url:
+        if not any_panel:
+            run_on(url, lambda database: refuse_another_panels_database(database, settings))
+        asyncio.run(migrate(url))
+        yield url
+    for warning in settings.warnings():
+        warn(warning)
+    if is_new:
+        warn(f"ROOST_DATABASE_URL is not set, so a new database was made in {_data_dir(settings)}.")
+
+
 def run_with_database(
     settings: Settings,
     work: Callable[[Database], Awaitable[T]],
@@ -116,20 +136,13 @@ def run_with_database(
     create: bool = False,
     any_panel: bool = False,
 ) -> T:
-    """Migrate, then do the work. Without `any_panel`, another panel's database is refused."""
-    is_new = _cluster_is_missing(settings)
-    with located_database(settings, create=create) as url:
-        if not any_panel:
-            run_on(url, lambda database: refuse_another_panels_database(database, settings))
-        asyncio.run(migrate(url))
-        result = run_on(url, work)
-    made = f"ROOST_DATABASE_URL is not set, so a new database was made in {_data_dir(settings)}."
-    for note in [*settings.warnings(), *([made] if is_new else [])]:
-        print(f"roost: {note}", file=sys.stderr)
-    return result
+    with migrated_database(settings, create=create, any_panel=any_panel) as url:
+        return run_on(url, work)
 
 
 def run_on(url: str, work: Callable[[Database], Awaitable[T]]) -> T:
+    """Connect, do the work and disconnect, with no migration and no check."""
+
     async def run() -> T:
         database = Database(url)
         try:

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pydantic import SecretStr
 
 from app.admin.policy import replace_policy
+from app.cli.fleet import views_and_writer
 from app.cli.serving import address_of, bind, serve
 from app.db.embedded import throwaway_cluster
 from app.db.engine import Database
@@ -21,8 +22,6 @@ from app.demo.price_page import price_page
 from app.keys.keyring import Keyring
 from app.keys.roles import Role
 from app.plans.store import PlanStore
-from app.reservations.view_cache import ViewCache
-from app.reservations.writer import Writer
 from app.settings import Settings
 from app.sync.leader import sync_once
 
@@ -63,8 +62,7 @@ async def _prepare(settings: Settings, database_url: str) -> dict[Role, str]:
     await migrate(database_url)
     database = Database(database_url)
     try:
-        views = ViewCache(database, settings.max_staleness)
-        writer = Writer(database, views)
+        views, writer = views_and_writer(database, settings)
         await replace_policy(writer, DEMO_POLICY, actor="demo")
         await sync_once(database, writer, settings)
         await publish_plans(PlanStore(database, settings.max_staleness))

@@ -1,7 +1,9 @@
 """`roost moves`."""
 
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 
@@ -10,23 +12,21 @@ from pydantic import ValidationError
 
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy
-from app.cli.database import run_with_database
-from app.cli.fleet import current_fleet
-from app.cli.output import AsJson, count, print_table, printable
+from app.cli.database import migrated_database, run_on
+from app.cli.fleet import read_fleet, views_and_writer
+from app.cli.output import AsJson, count, print_table, printable, warn
 from app.db.engine import Database
 from app.documents import reasons_by_field
 from app.errors import InvalidRequest, SetupError
+from app.keys.keyring import COMMAND_LINE
 from app.moves.model import DEFAULT_TTL, Goal, PlanStatus
 from app.moves.progress import Progress, addresses
 from app.moves.service import MoveService
 from app.reservations.location_view import LocationView
 from app.reservations.model import LONGEST_LIFE
-from app.reservations.view_cache import ViewCache
-from app.reservations.writer import Writer
 from app.settings import Settings
 from app.values import scrubbed
 
-ACTOR = "cli"
 MOST_LISTED = 50
 
 T = TypeVar("T")
@@ -43,6 +43,42 @@ PlanId = Annotated[str, typer.Argument(metavar="PLAN", callback=scrubbed)]
 MIB, PERCENT = "MiB.", "Percent of one thread."
 
 
+@dataclass(frozen=True)
+class _Roost:
+    """The database, for a command that uses it several times and may ask a question in between."""
+
+    settings: Settings
+    url: str
+
+    def read_fleet(self) -> list[LocationView]:
+        views, _, problem = run_on(self.url, lambda database: read_fleet(database, self.settings))
+        if problem:
+            warn(problem)
+        return views
+
+    def run(self, call: Callable[[MoveService], Awaitable[T]]) -> T:
+        async def run(database: Database) -> T:
+            views, writer = views_and_writer(database, self.settings)
+            panel = self.settings.panel_for_browsers()
+            return await call(MoveService(database, views, writer, panel))
+
+        return run_on(self.url, run)
+
+    def change_policy(self, edit: SettingsEdit) -> None:
+        async def run(database: Database) -> None:
+            _, writer = views_and_writer(database, self.settings)
+            await change_policy(writer, edit, actor=COMMAND_LINE)
+
+        run_on(self.url, run)
+
+
+@contextmanager
+def _opened() -> Iterator[_Roost]:
+    settings = Settings.load()
+    with migrated_database(settings) as url:
+        yield _Roost(settings, url)
+
+
 @commands.command()
 def empty(
     node: Annotated[str, typer.Argument(help="A node's id or name.")],
@@ -53,16 +89,11 @@ def empty(
     as_json: AsJson = False,
 ) -> None:
     """Move every server off a node."""
-    settings, views = _settings_and_fleet()
-    view, node_id = _find_node(views, node)
-
-    async def close(database: Database) -> None:
-        writer = Writer(database, ViewCache(database, settings.max_staleness))
-        draining = SettingsEdit(view.location, [node_id], {"drain": True})
-        await change_policy(writer, draining, actor=ACTOR)
-
-    goal, then = {"empty_node": node_id}, close if drain else None
-    _plan(settings, goal, days, yes=yes, dry_run=dry_run, as_json=as_json, then=then)
+    with _opened() as roost:
+        view, node_id = _find_node(roost.read_fleet(), node)
+        goal = {"empty_node": node_id}
+        edit = SettingsEdit(view.location, [node_id], {"drain": True}) if drain else None
+        _plan(roost, goal, days, yes=yes, dry_run=dry_run, as_json=as_json, drain=edit)
 
 
 @commands.command()
@@ -82,8 +113,9 @@ def make_room(
     """Make room for an order that fits on no node."""
     order = {"location": location, "memory": memory, "disk": disk, "cpu": cpu, "egg": egg}
     order |= {"labels": label or [], "ports": {} if ports is None else {"count": ports}}
-    settings, _ = _settings_and_fleet()
-    _plan(settings, {"make_room": order}, days, yes=yes, dry_run=dry_run, as_json=as_json)
+    with _opened() as roost:
+        roost.read_fleet()
+        _plan(roost, {"make_room": order}, days, yes=yes, dry_run=dry_run, as_json=as_json)
 
 
 @commands.command()
@@ -99,8 +131,9 @@ def upgrade(
 ) -> None:
     """Make room for a server to grow, on its node or on another."""
     goal = {"upgrade": {"server_id": server_id, "memory": memory, "disk": disk, "cpu": cpu}}
-    settings, _ = _settings_and_fleet()
-    _plan(settings, goal, days, yes=yes, dry_run=dry_run, as_json=as_json)
+    with _opened() as roost:
+        roost.read_fleet()
+        _plan(roost, goal, days, yes=yes, dry_run=dry_run, as_json=as_json)
 
 
 @commands.command("list")
@@ -108,9 +141,10 @@ def list_plans(
     everything: Annotated[bool, typer.Option("--all", help="Also those that have ended.")] = False,
 ) -> None:
     """List the open plans."""
-    settings, _ = _settings_and_fleet()
     status = None if everything else PlanStatus.OPEN
-    found = _run(settings, lambda moves: moves.latest(MOST_LISTED, status=status))
+    with _opened() as roost:
+        roost.read_fleet()
+        found = roost.run(lambda moves: moves.latest(MOST_LISTED, status=status))
     if not found:
         print("There is no move plan." if everything else "No move plan is open.")
         return
@@ -126,51 +160,54 @@ def list_plans(
 @commands.command()
 def show(plan_id: PlanId, as_json: AsJson = False) -> None:
     """Show a plan's moves as the panel now has them, and what to do next."""
-    settings, _ = _settings_and_fleet()
-    _print(_run(settings, lambda moves: moves.one(plan_id)), as_json=as_json)
+    with _opened() as roost:
+        roost.read_fleet()
+        _print(roost.run(lambda moves: moves.one(plan_id)), as_json=as_json)
 
 
 @commands.command()
 def cancel(plan_id: PlanId) -> None:
     """Let a plan's room go."""
-    ended = _run(Settings.load(), lambda moves: moves.cancel(plan_id, ACTOR))
+    with _opened() as roost:
+        ended = roost.run(lambda moves: moves.cancel(plan_id, COMMAND_LINE))
     print(printable(ended.next_step))
 
 
 def _plan(
-    settings: Settings,
+    roost: _Roost,
     asked: dict[str, Any],
     days: int,
     *,
     yes: bool,
     dry_run: bool,
     as_json: bool,
-    then: Callable[[Database], Awaitable[None]] | None = None,
+    drain: SettingsEdit | None = None,
 ) -> None:
-    """Show the moves, and hold their room if the host agrees. `then` is what else that means."""
+    """Show the moves, and if the host agrees, hold their room and apply any `drain`."""
     try:
         goal = Goal.model_validate(asked)
     except ValidationError as error:
         raise InvalidRequest(reasons_by_field(error.errors())) from None
     ttl, proposal = timedelta(days=days), None
     if dry_run or not yes:
-        proposal, preview = _run(settings, lambda moves: moves.preview(goal, ACTOR))
-        _print(preview, as_json=as_json, dry_run=True, drains=then is not None)
+        proposal, preview = roost.run(lambda moves: moves.preview(goal, COMMAND_LINE))
+        _print(preview, as_json=as_json, dry_run=True, drains=drain is not None)
         if dry_run or not (preview.moves or goal.empty_node):
             return
         if as_json or not sys.stdin.isatty():
             raise SetupError("Nothing is held. Add --yes to hold the room, or --dry-run to look.")
         typer.confirm("Hold the room for these moves?", abort=True)
-        settings, _ = _settings_and_fleet()  # The answer may have taken minutes.
-    opened = _run(
-        settings,
+        roost.read_fleet()  # The answer may have taken minutes.
+    opened = roost.run(
         lambda moves: (
-            moves.open(proposal, ACTOR, ttl) if proposal else moves.create(goal, ACTOR, ttl)
-        ),
+            moves.open(proposal, COMMAND_LINE, ttl)
+            if proposal
+            else moves.create(goal, COMMAND_LINE, ttl)
+        )
     )
-    if then:
-        run_with_database(settings, then)
-    _print(_run(settings, lambda moves: moves.one(opened.plan.id)), as_json=as_json)
+    if drain:
+        roost.change_policy(drain)
+    _print(roost.run(lambda moves: moves.one(opened.plan.id)), as_json=as_json)
 
 
 def _print(
@@ -207,16 +244,6 @@ def _print(
         print(printable(progress.next_step))
 
 
-def _settings_and_fleet() -> tuple[Settings, list[LocationView]]:
-    """Reads the panel first, unless a server is keeping the mirror current."""
-    settings = Settings.load()
-    has_panel = bool(settings.panel_url and settings.panel_key)
-    views, _, problem = current_fleet(settings, may_read=has_panel)
-    if problem:
-        typer.echo(printable(f"roost: {problem}"), err=True)
-    return settings, views
-
-
 def _find_node(views: list[LocationView], reference: str) -> tuple[LocationView, int]:
     nodes = [(view, node) for view in views for node in view.fleet]
     found = [(view, node.id) for view, node in nodes if str(node.id) == reference] or [
@@ -228,12 +255,3 @@ def _find_node(views: list[LocationView], reference: str) -> tuple[LocationView,
         problem = "Several nodes have the name" if found else "No node has the id or name"
         raise SetupError(f"{problem} {reference!r}. `roost capacity` lists them, with their ids.")
     return found[0]
-
-
-def _run(settings: Settings, call: Callable[[MoveService], Awaitable[T]]) -> T:
-    async def run(database: Database) -> T:
-        views = ViewCache(database, settings.max_staleness)
-        writer = Writer(database, views)
-        return await call(MoveService(database, views, writer, settings.panel_for_browsers()))
-
-    return run_with_database(settings, run)

@@ -10,6 +10,7 @@ from app.events.feed import Event
 from app.events.notifications import TEST
 from app.events.outbox import Channel
 from app.events.receivers import Undelivered
+from app.keys.keyring import COMMAND_LINE
 from app.settings import Settings
 
 commands = typer.Typer(help="Try the receivers of alerts and events.", no_args_is_help=True)
@@ -31,7 +32,7 @@ async def _try_each(settings: Settings) -> dict[str, str | None]:
     from app.events.channels import channels  # Apprise is slow to import.
 
     message = "This is a test from `roost notify test`. Alerts will arrive here."
-    event = Event(TEST, datetime.now(UTC), "cli", None, {"message": message})
+    event = Event(TEST, datetime.now(UTC), COMMAND_LINE, None, {"message": message})
 
     async def attempt(channel: Channel) -> tuple[str, str | None]:
         try:

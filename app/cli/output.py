@@ -25,10 +25,15 @@ def show_progress(read: int, total: int) -> None:
     print(f"Read {read} of {total} nodes.", file=sys.stderr)
 
 
+def warn(message: str) -> None:
+    print(f"roost: {printable(message)}", file=sys.stderr)
+
+
 def count(number: int, noun: str) -> str:
+    """Write "1200 holds". Unlike on a page it has no comma, since a script may read it."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def printable(text: str) -> str:
-    """A buyer's text must not be able to drive the host's terminal."""
+    """Escape control characters, so that a buyer's text cannot drive the host's terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

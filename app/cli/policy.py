@@ -8,9 +8,11 @@ import typer
 
 from app.admin.policy import Preview, Replace, Replacement, preview_policy, replace_policy
 from app.cli.database import has_database, run_with_database
+from app.cli.fleet import views_and_writer
 from app.cli.output import AsJson, count, print_table
 from app.db.engine import Database
 from app.errors import InvalidRequest, SetupError
+from app.keys.keyring import COMMAND_LINE
 from app.placement.fleet import Fleet
 from app.placement.for_sale import for_sale
 from app.placement.sizes import RESOURCES
@@ -19,8 +21,6 @@ from app.policy.files import as_json, as_toml, read_policy_file
 from app.policy.store import StoredPolicy, checked_policy, current_policy
 from app.policy.versions import read_version
 from app.reservations.location_view import LocationView
-from app.reservations.view_cache import ViewCache
-from app.reservations.writer import Writer
 from app.settings import Settings
 from app.values import MAX_ID
 
@@ -38,8 +38,8 @@ def apply(file: File) -> None:
     settings = Settings.load()
 
     async def replace(database: Database) -> tuple[Replacement, list[LocationView]]:
-        views = ViewCache(database, settings.max_staleness)
-        replacement = await replace_policy(Writer(database, views), document, actor="cli")
+        views, writer = views_and_writer(database, settings)
+        replacement = await replace_policy(writer, document, actor=COMMAND_LINE)
         return replacement, (await views.all())[0]
 
     replacement, fleet = run_with_database(settings, replace)
@@ -56,8 +56,8 @@ def check(file: File) -> None:
     settings = Settings.load()
 
     async def look(database: Database) -> Preview:
-        views = ViewCache(database, settings.max_staleness)
-        return await preview_policy(Writer(database, views), views, Replace(document))
+        views, writer = views_and_writer(database, settings)
+        return await preview_policy(writer, views, Replace(document))
 
     preview = run_with_database(settings, look) if has_database(settings) else None
     print(f"{file} is a valid policy.")
@@ -151,7 +151,7 @@ def _print_risks(preview: Preview) -> None:
 
 
 def _print_notes(stored: StoredPolicy, views: list[LocationView]) -> None:
-    """The tables that do not apply where their keys suggest.
+    """Point out the tables that do not apply where their keys suggest.
 
     One that matches nothing is allowed, since a node may be set up in advance.
     """

@@ -1,7 +1,24 @@
-"""Every type of alert: how grave it is, what it is called, and how it is cured."""
+"""What an alert is about, and every type of it: its severity, its title and its cures."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Key = tuple[str, str]  # an alert's type and subject
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """Something that is wrong now. An alert is open for as long as it is found."""
+
+    type: str  # a key of `ALERT_KINDS`
+    subject: str
+    location_id: str | None
+    message: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> Key:
+        return self.type, self.subject
 
 
 @dataclass(frozen=True, slots=True)

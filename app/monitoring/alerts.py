@@ -12,8 +12,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Database, Mutex, acquire, among, now
 from app.db.tables import alerts
 from app.events.feed import Event, record
-from app.monitoring.alert_kinds import ALERT_KINDS, AlertKind
-from app.monitoring.conditions import Condition, conditions
+from app.monitoring.alert_kinds import ALERT_KINDS, AlertKind, Condition
+from app.monitoring.conditions import conditions
 from app.monitoring.floods import Flood, judge_floods
 from app.placement.wording import count, listed
 from app.reservations.unit_of_work import SYSTEM
@@ -50,8 +50,8 @@ class Alert:
         own = {name: getattr(self, name) for name in ("id", "subject", "location_id", "message")}
         return _about_type(self.type) | own | self.data
 
-    def following(self, condition: Condition) -> "Alert":
-        """Return it with today's facts. For a new `reason`, it asks for attention again."""
+    def updated_to(self, condition: Condition) -> "Alert":
+        """Return it with the latest facts. For a new `reason`, it asks for attention again."""
         current = replace(self, **asdict(condition))
         if self.data.get("reason") in (None, current.data.get("reason")):
             return current
@@ -89,6 +89,7 @@ async def acknowledge(database: Database, ids: Collection[str], actor: str) -> l
 
 
 async def review_alerts(database: Database, views: ViewCache) -> None:
+    """Raise, update and clear alerts, so that the open ones match what is wrong now."""
     async with database.transaction() as connection:
         # They are read under the lock, so a slow replica cannot undo what a quick one saw.
         if not await connection.scalar(select(func.pg_try_advisory_xact_lock(Mutex.ALERTS.value))):
@@ -96,7 +97,7 @@ async def review_alerts(database: Database, views: ViewCache) -> None:
         before = {(alert.type, alert.subject): alert for alert in await _read(connection)}
         found, freshness = await views.all()
         after = {
-            each.key: before[each.key].following(each)
+            each.key: before[each.key].updated_to(each)
             if each.key in before
             else Alert(**asdict(each), raised_at=freshness.now)
             for each in await conditions(connection, found, freshness, before)

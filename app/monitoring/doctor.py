@@ -1,17 +1,23 @@
 """Checking a set-up from end to end, and saying how to cure what is wrong with it."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import httpx
+from sqlalchemy import select
 
-from app.monitoring.obstacles import obstacles, oddities, setbacks, why_not_selling
+from app.db.engine import Database
+from app.db.tables import servers
+from app.inventory.check_results import CheckedNode, Verdict, read_checked_nodes
+from app.monitoring.alert_kinds import ALERT_KINDS
+from app.monitoring.obstacles import data_warnings, obstacles, why_last_resort, why_not_selling
 from app.monitoring.setup import gaps_in_nodes
 from app.panel.client import LIGHT, PanelClient
 from app.panel.errors import Denied, PanelError
 from app.panel.records import PanelKind
 from app.panel.transport import LOOP_CODE, LOOP_HEADER, Transport, Unmetered, open_http
+from app.panel.wings import WingsClient
 from app.placement.for_sale import for_sale
 from app.placement.wording import count
 from app.proxies import client_for
@@ -31,6 +37,7 @@ class Finding:
 
 
 async def examine_panel(settings: Settings, public_url: str | None) -> AsyncIterator[Finding]:
+    """Check that the panel answers, each permission of the key, the budget and the gateway."""
     url, _ = settings.panel()
     limits: list[str] = []
 
@@ -106,7 +113,7 @@ async def _routing(settings: Settings, panel_url: str, public_url: str | None) -
 async def _reaching_roost(
     url: str, routes: Sequence[tuple[str, str]], headers: dict[str, str] | None = None
 ) -> set[tuple[str, str]]:
-    """No key is sent, so a panel that gets one of these does nothing."""
+    """Return the routes that Roost answers. No key is sent, so the panel does nothing for them."""
     root = url.rstrip("/").removesuffix("/api/application") + "/api/application"
     headers = {**(headers or {}), LOOP_HEADER: "1", "Accept": "application/json"}
     async with client_for(root, headers=headers) as http:
@@ -118,6 +125,7 @@ async def _reaching_roost(
 
 
 def examine_fleet(views: Sequence[LocationView]) -> Iterator[Finding]:
+    """Name each location that is sold out, and whatever keeps a node from selling."""
     stocks = [(view, for_sale(view.fleet)) for view in views]
     nodes = sum(len(stock.nodes) for _, stock in stocks)
     selling = sum(len(stock.selling) for _, stock in stocks)
@@ -131,8 +139,49 @@ def examine_fleet(views: Sequence[LocationView]) -> Iterator[Finding]:
         for offer in stock.nodes.values():
             node = offer.node
             name = f"{node.mirrored.name} (node {node.id}, {view.location.name})"
-            for each in (*obstacles(offer), *setbacks(node, view.fleet), *oddities(node)):
+            for each in (
+                *obstacles(offer),
+                *why_last_resort(node, view.fleet),
+                *data_warnings(node),
+            ):
                 yield Finding("node", "warning", f"{name}: {each.detail}", each.cure, node.id)
     for gap in gaps_in_nodes(views):
         if gap.topic != "ports":  # Each of those nodes has been named.
             yield Finding("fleet", "warning", gap.detail, gap.cure)
+
+
+async def examine_nodes(database: Database, settings: Settings) -> list[Finding]:
+    """List the transfers, and the nodes whose Wings cannot be checked."""
+    moving = select(servers.c.id, servers.c.moving_to).where(servers.c.moving_to.is_not(None))
+    async with database.autocommit() as connection:
+        nodes = {node.id: node for node in await read_checked_nodes(connection)}
+        transfers = (await connection.execute(moving.order_by(servers.c.id))).all()
+    found = []
+    for server_id, node_id in transfers:
+        if node_id in nodes:
+            detail = f"Server {server_id} also counts on {nodes[node_id].name}, where it has ports."
+            cure = "If it is not being transferred there, free them in the panel."
+            found.append(Finding("transfer", "ok", detail, cure, node_id))
+    if interval := settings.node_check_interval:
+        found += [finding async for finding in _examine_wings(nodes.values(), interval)]
+    return found
+
+
+async def _examine_wings(nodes: Collection[CheckedNode], interval: float) -> AsyncIterator[Finding]:
+    if not nodes:
+        return
+    # These are tried now, since no server may have run yet to check them.
+    unproven = [node for node in nodes if node.verdict in (None, Verdict.SILENT)]
+    urls = {node.id: node.wings_url for node in unproven if node.wings_url}
+    problems = await WingsClient().check_all(urls, interval)
+    for node in unproven:
+        if problem := problems.get(node.id, "the panel gives no address for it"):
+            detail = f"{node.name} cannot be checked: {problem}. It is sold all the same."
+            cure = f"Let Roost reach {node.wings_url or 'its Wings'}, so that it notices an outage."
+            yield Finding("wings", "warning", detail, cure, node.id)
+    verdicts = [node.verdict for node in nodes]
+    if Verdict.SUSPECT in verdicts:
+        cure = ALERT_KINDS["node_checks_failing"].advice
+        yield Finding("wings", "warning", "No node answers any more.", cure)
+    if answering := verdicts.count(Verdict.UP) + list(problems.values()).count(None):
+        yield Finding("wings", "ok", f"It answers on {answering} of {count(len(nodes), 'node')}.")

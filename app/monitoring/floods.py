@@ -63,6 +63,7 @@ class Verdict:
 
 
 def judge(flood: Flood, raised: int, cleared: int, now: datetime) -> Verdict:
+    """Decide whether these changes are told singly, and whether a digest is due now."""
     if flood.is_over(now) and not flood.held:
         flood = Flood(flood.type, now, now)
     is_news, is_over = not (flood.changes or flood.goes_on), flood.is_over(now)

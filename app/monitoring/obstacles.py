@@ -45,13 +45,13 @@ def obstacles(offer: NodeForSale) -> list[Obstacle]:
     return found
 
 
-def setbacks(node: Node, fleet: Fleet) -> list[Obstacle]:
+def why_last_resort(node: Node, fleet: Fleet) -> list[Obstacle]:
     """Return what makes a node the last to be chosen, although it sells."""
     cure = "Meanwhile it gets only the orders that no other node can take."
     return [Obstacle(each.code, each.detail, cure) for each in demotions(node, fleet)]
 
 
-def oddities(node: Node) -> list[Obstacle]:
+def data_warnings(node: Node) -> list[Obstacle]:
     """Return what keeps some of a node's room or ports from sale, while the rest is sold."""
     cure = "Correct it in the panel, unless it is meant. The rest of the node is sold meanwhile."
     return [Obstacle("odd", warning, cure) for warning in node.mirrored.warnings]

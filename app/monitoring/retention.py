@@ -53,6 +53,7 @@ async def tidy(database: Database) -> None:
 
 
 async def prune(database: Database) -> None:
+    """Delete the history that is past its retention, and give up on old deliveries."""
     async with database.transaction() as connection:
         at = await now(connection)
         cutoff = at - HISTORY

@@ -77,6 +77,7 @@ async def count_by_hour(
 
 
 async def roll_up(database: Database) -> None:
+    """Count again the hours that have changed since the last roll-up, and store those counts."""
     async with database.transaction() as connection:
         first = insert(feed_cursors).values(reader=READER, position=0)
         await connection.execute(first.on_conflict_do_nothing())

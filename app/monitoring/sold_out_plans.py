@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.tables import plans, sold_out_periods
+from app.monitoring.alert_kinds import Condition
 from app.reservations.location_view import LocationView
 
 NAMES_SHOWN = 5
@@ -23,14 +23,15 @@ _SOLD_OUT = (
 
 async def sold_out_plans(
     connection: AsyncConnection, views: Sequence[LocationView]
-) -> list[tuple[str, str, str, dict[str, Any]]]:
-    """An alert's subject, location, message and data, wherever a listed plan does not fit."""
+) -> list[Condition]:
+    """Return one for each location in which a listed plan does not fit."""
     ids, names = defaultdict(set), defaultdict(list)
     for location_id, plan_id, name in await connection.execute(_SOLD_OUT):
         ids[location_id].add(plan_id)
         names[location_id].append(name)
     return [
-        (
+        Condition(
+            "plan_sold_out",
             place.id,
             place.id,
             _message(place.name, names[place.id]),

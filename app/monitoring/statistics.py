@@ -80,10 +80,8 @@ async def statistics(
 
     by_status = {status.value: sums[status] for status in Status}
     total = sum(by_status.values())
-    decided, converted = (
-        total - by_status[Status.PENDING] - by_status[Status.WAITING],
-        sum(by_status[s] for s in CONVERTED),
-    )
+    decided = total - by_status[Status.PENDING] - by_status[Status.WAITING]
+    converted = sum(by_status[status] for status in CONVERTED)
     return Statistics(
         total,
         by_status,

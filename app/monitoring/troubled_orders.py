@@ -3,6 +3,7 @@
 They are read from the table, since a location that has lost its last node may have no view.
 """
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import among
 from app.db.tables import IS_CONFIRMED, reservations, servers
 from app.inventory.rows import Server, read_servers
+from app.monitoring.alert_kinds import Condition
 from app.monitoring.order_wording import Wording, of_risk, of_shortfall
 from app.policy.store import current_policy
 from app.reservations import storage
 from app.reservations.handover import FAILED_INSTALL
+from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation, Risk, Shortfall
 
 LONGEST_INSTALL = timedelta(hours=3)  # beyond `stuck_after_seconds`; large games take hours
@@ -29,16 +32,34 @@ class Trouble(NamedTuple):
     details: dict[str, Any]
 
 
-async def troubled_orders(connection: AsyncConnection, now: datetime) -> list[Trouble]:
+async def troubled_orders(
+    connection: AsyncConnection, views: Sequence[LocationView], now: datetime
+) -> list[Condition]:
     seconds = (await current_policy(connection)).policy.alerts.stuck_after_seconds
     overdue = now - timedelta(seconds=seconds)
-    return [
+    troubles = [
         *await _at_risk(connection, now),
         *await _without_server(connection, overdue),
         *await _shortfalls(connection),
         *await _mismatched(connection, now),
         *await _not_installed(connection, overdue - LONGEST_INSTALL),
     ]
+    return [_condition(trouble, views) for trouble in troubles]
+
+
+def _condition(trouble: Trouble, views: Sequence[LocationView]) -> Condition:
+    hold, alert, news, details = trouble
+    name = f"Order {hold.external_id} ({hold.id})" if hold.external_id else f"Hold {hold.id}"
+    message = f"{name} {news}."
+    if hold.is_live and not hold.node_is_gone:
+        here = (view.node(hold.node_id) for view in views if view.location.id == hold.location_id)
+        message += "".join(f" It is held on {node.mirrored.name}." for node in here if node)
+    data = {
+        "reservation_id": hold.id,
+        "external_id": hold.external_id,
+        "node_id": hold.node_id or None,
+    }
+    return Condition(alert, hold.id, hold.ordered_location_id, message, data | details)
 
 
 def _trouble(hold: Reservation, alert: str, reason: Risk | Shortfall, wording: Wording) -> Trouble:

@@ -12,7 +12,7 @@ from app.dashboard.context import Visitor, page_router
 from app.dashboard.forms import Form, Period, ShortText
 from app.dashboard.summaries import summary_of
 from app.monitoring.history import usage_history
-from app.monitoring.obstacles import Obstacle, obstacles, oddities, setbacks
+from app.monitoring.obstacles import Obstacle, data_warnings, obstacles, why_last_resort
 from app.monitoring.statistics import PERIODS
 from app.placement.for_sale import NodeForSale
 from app.reservations.location_view import LocationView
@@ -53,13 +53,15 @@ class NodeRow(NamedTuple):
     offer: NodeForSale
     bars: list[Bar]
     obstacles: list[Obstacle]
-    setbacks: list[Obstacle]
-    oddities: list[Obstacle]
+    why_last_resort: list[Obstacle]
+    data_warnings: list[Obstacle]
 
 
 def _row(offer: NodeForSale, view: LocationView) -> NodeRow:
     bars, node = bars_of([offer], view.policy.alerts), offer.node
-    return NodeRow(offer, bars, obstacles(offer), setbacks(node, view.fleet), oddities(node))
+    return NodeRow(
+        offer, bars, obstacles(offer), why_last_resort(node, view.fleet), data_warnings(node)
+    )
 
 
 @router.get("/locations/{location:path}")

@@ -20,3 +20,11 @@ def test_a_node_is_emptied_from_a_terminal(panel, roost):
     assert "short of 1024 MiB of memory" in roost.complaint(
         "moves", "make-room", "eu", "--memory", 16384, "--disk", 1, "--yes"
     )  # The empty node stays drained.
+
+
+def test_a_warning_about_the_settings_is_printed_once(panel, roost):
+    node = panel.add_node()
+
+    done = roost.run("moves", "empty", node.id, "--yes", colour="blue")
+
+    assert (done.returncode, done.stderr.count("ROOST_COLOUR is not a setting")) == (0, 1)
