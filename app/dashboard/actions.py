@@ -1,20 +1,19 @@
-"""Draining a node, and reading the panel now."""
+"""Draining a node, saying that one is repaired, and reading the panel now."""
 
 import asyncio
-from typing import Annotated
 
-from fastapi import Path, Response
+from fastapi import Response
 
 from app.admin.circuit import forget_failures
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy
 from app.dashboard.context import Admin, page_router
 from app.dashboard.formatting import stamp
-from app.dashboard.forms import Form
+from app.dashboard.forms import Form, IdPath
 from app.db.engine import now
 from app.errors import NodeNotFound
 from app.events.feed import Event, record
-from app.values import Id, LocationName
+from app.values import LocationName
 
 SYNC_PATIENCE = 10  # seconds; a longer read goes on without the page
 
@@ -27,7 +26,7 @@ class Draining(Form):
 
 
 @router.post("/nodes/{id}/drain")
-async def drain_node(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> Response:
+async def drain_node(node_id: IdPath, visit: Admin) -> Response:
     form, services = Draining.read(visit.fields), visit.services
     view, _ = await services.views.one(form.location)
     if (node := view.node(node_id)) is None:
@@ -40,7 +39,7 @@ async def drain_node(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> 
 
 
 @router.post("/nodes/{id}/repaired")
-async def close_circuit(node_id: Annotated[Id, Path(alias="id")], visit: Admin) -> Response:
+async def close_circuit(node_id: IdPath, visit: Admin) -> Response:
     name = await forget_failures(visit.services.writer, node_id, actor=visit.caller.client)
     return visit.done(f"{name} is no longer a last resort.")
 

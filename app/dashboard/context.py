@@ -51,10 +51,6 @@ def address_of(request: Request) -> str:
     return amended(f"{quote(request.scope['path'], errors='replace')}?{query}", done=None)
 
 
-def names_of(views: list[LocationView]) -> dict[str, str]:
-    return {view.location.id: view.location.name for view in views}
-
-
 def see_other(address: str) -> Response:
     return RedirectResponse(address, 303)
 
@@ -72,12 +68,19 @@ class Visit:
     def services(self) -> Services:
         return site_of(self.request).services
 
+    @property
+    def is_admin(self) -> bool:
+        return self.caller.role is Role.ADMIN
+
     async def views(self) -> list[LocationView]:
         """Return every location's view; none before the panel's first read."""
         try:
             return (await self.services.views.all())[0]
         except PanelUnavailable:
             return []
+
+    async def location_names(self) -> dict[str, str]:
+        return {view.location.id: view.location.name for view in await self.views()}
 
     async def location_id(self, reference: str | None) -> str | None:
         """Return the id of the location with this id or name. An unknown one is not found."""
@@ -97,10 +100,10 @@ class Visit:
             rejection.refusal.status if rejection else status,
             demo=site.demo,
             user=self.caller,
-            may_act=self.caller.role is Role.ADMIN,
+            may_act=self.is_admin,
             token=guards.form_token(self.session),
             here=values.pop("here", None) or address_of(self.request),
-            notice=notices.opened(self.session, self.fields.get(notices.PARAMETER, "")),
+            notice=notices.verified(self.session, self.fields.get(notices.PARAMETER, "")),
             rejection=rejection,
             form_state=partial(FormState.of, rejection=rejection),
             panel=PanelPages(
@@ -118,7 +121,7 @@ class Visit:
         `at` is the id of the element that shows the result, which the browser scrolls to.
         """
         address = to or safe_address(self.fields.get("back"))
-        address = amended(address, done=notices.sealed(self.session, notice))
+        address = amended(address, done=notices.signed(self.session, notice))
         return see_other(f"{address}#{quote(at)}" if at else address)
 
 
@@ -139,7 +142,7 @@ Visitor = Annotated[Visit, Depends(_visit)]
 
 
 async def _admin_visit(visit: Visitor) -> Visit:
-    if visit.caller.role is not Role.ADMIN:
+    if not visit.is_admin:
         raise Forbidden("A viewer only looks. Sign in with an admin key to change anything.")
     return visit
 

@@ -77,9 +77,6 @@ def plain(value: object) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "titled": title,
     "counted": count,
-    **{each.__name__: each for each in (as_merit, as_obstacle, as_preference)},
-    **{
-        each.__name__: each
-        for each in (figure, listed, amount, portion, asked, relative, stamp, days, plain)
-    },
+    **{each.__name__: each for each in (as_merit, as_obstacle, as_preference, figure, listed)},
+    **{each.__name__: each for each in (amount, portion, asked, relative, stamp, days, plain)},
 }

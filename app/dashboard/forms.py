@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Self, TypeVar, get_origin
 from urllib.parse import parse_qsl
 
-from fastapi import Request
+from fastapi import Path, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from app.documents import reasons_by_field
 from app.errors import InvalidRequest, MalformedRequest, Refusal
 from app.monitoring.statistics import PERIODS
-from app.values import MAX_AMOUNT, Labels, Number, Textual
+from app.values import MAX_AMOUNT, Id, Labels, Number, Textual
 from app.web.bodies import LARGEST_BODY, bounded_body
 
 MOST_FIELDS = 2000  # A form may tick every node of a location.
@@ -28,6 +28,7 @@ def _known_period(name: str) -> str:
     return name
 
 
+IdPath = Annotated[Id, Path(alias="id")]
 Period = Annotated[str, AfterValidator(_known_period)]
 ShortText = Annotated[str, Field(max_length=200), Textual]
 Large = Annotated[float, Field(ge=0, le=MAX_AMOUNT // 1024), Number]  # GiB, or threads

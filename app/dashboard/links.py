@@ -22,10 +22,6 @@ def amended(address: str, /, **changes: object) -> str:
 
 def safe_address(address: str | None) -> str:
     """Return `address` if it is within the dashboard, and else the dashboard's first page."""
-    return (
-        address
-        if address
-        and _WITHIN_DASHBOARD.fullmatch(address)
-        and ".." not in address.partition("?")[0]
-        else ROOT
-    )
+    if not address or ".." in address.partition("?")[0]:
+        return ROOT
+    return address if _WITHIN_DASHBOARD.fullmatch(address) else ROOT

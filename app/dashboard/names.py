@@ -8,6 +8,7 @@ from app.dashboard.context import Visit
 from app.inventory.former_nodes import FormerNode, read_former_nodes
 from app.inventory.locations import namings
 from app.placement.node import Node
+from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation
 
 
@@ -49,3 +50,7 @@ class Names:
         """Name the node on which a reservation was last held."""
         is_there_now = hold.is_live and not hold.node_is_gone
         return self.node(hold.node_id, None if is_there_now else hold.created_at)
+
+
+def node_names(views: Sequence[LocationView]) -> dict[int, str]:
+    return {node.id: node.mirrored.name for view in views for node in view.fleet}

@@ -1,7 +1,7 @@
 """Saying what an action did, on the page that it leads to.
 
 The sentence travels in that page's address, so that any replica can show it and no other tab does.
-It is signed with the session, so that a link from elsewhere cannot put words in Roost's mouth.
+It is signed with the session, so that a link from elsewhere cannot show a notice of its own.
 """
 
 import hmac
@@ -10,12 +10,12 @@ PARAMETER = "done"
 LONGEST = 600  # characters; an address has to stay short
 
 
-def sealed(session: str, text: str) -> str:
+def signed(session: str, text: str) -> str:
     text = text if len(text) <= LONGEST else text[: LONGEST - 1] + "…"
     return f"{_signature(session, text)}.{text}"
 
 
-def opened(session: str, given: str) -> str | None:
+def verified(session: str, given: str) -> str | None:
     signature, _, text = given.partition(".")
     expected = _signature(session, text).encode()
     return text if hmac.compare_digest(signature.encode(errors="replace"), expected) else None

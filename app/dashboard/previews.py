@@ -1,14 +1,14 @@
 """What a change to the policy would do, arranged for a page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.admin.policy import Preview
+from app.dashboard.names import node_names
 from app.placement.fleet import Fleet
 from app.placement.for_sale import ForSale, for_sale
 from app.policy.differences import Difference
-from app.reservations.location_view import LocationView
 from app.reservations.model import Reservation
 
 
@@ -48,10 +48,6 @@ class Outlook:
         names = node_names(list(preview.before.values()))
         changes = [describe(change, names) for change in preview.replacement.changes]
         return cls(preview.replacement.old.version, changes, nodes, effects, preview.put_at_risk)
-
-
-def node_names(views: Sequence[LocationView]) -> dict[int, str]:
-    return {node.id: node.mirrored.name for view in views for node in view.fleet}
 
 
 def describe(change: Difference, names: Mapping[int, str]) -> str:

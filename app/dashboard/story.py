@@ -59,8 +59,8 @@ def tell(event: Event, names: Names, earlier: Event | None = None) -> Step:
     """Tell one event. `earlier` is the one before it in its reservation's history."""
     if not event.reservation_id:
         return Step(event, _heading(event, None), list(sentences(event, names)))
-    teller = _Teller(event, names, earlier)
-    lines = [*teller.what_happened(), *teller.what_changed(), *teller.why()]
+    told = _ReservationEvent(event, names, earlier)
+    lines = [*told.what_happened(), *told.what_changed(), *told.why()]
     return Step(event, _heading(event, earlier), lines)
 
 
@@ -81,7 +81,9 @@ def _heading(event: Event, earlier: Event | None) -> str:
     return _TITLES.get(event.type) or title(what.replace(".", "_"))
 
 
-class _Teller:
+class _ReservationEvent:
+    """Words one event of a reservation, as three groups of sentences."""
+
     def __init__(self, event: Event, names: Names, earlier: Event | None) -> None:
         self._what = event.type.removeprefix("reservation.")
         self._data, self._at, self._names = event.data, event.at, names
@@ -116,7 +118,7 @@ class _Teller:
                 until = self._show("expires_at", data["expires_at"])
                 yield f"Its turn came, and room was held on {node} until {until}."
             case "server_changed":
-                yield self._what_befell_its_server()
+                yield self._server_change()
 
     def what_changed(self) -> Iterator[str]:
         if self._what in ("created", "fulfilled", "reverted", "offered", "server_changed"):
@@ -156,22 +158,17 @@ class _Teller:
         if data.get("kind") == "upgrade":
             yield f"Asked for server {data['server_id']} to have {size}."
         else:
-            where = (
-                f", in {self._names.location(data['location_id'])}" if "location_id" in data else ""
-            )
+            place = data.get("location_id")
+            where = f", in {self._names.location(place)}" if place else ""
             yield f"Asked for {size}{where}."
-        until = (
-            f" until {self._show('expires_at', data['expires_at'])}"
-            if data.get("expires_at")
-            else ""
-        )
-        yield (
-            f"Room was held on {node}{until}."
-            if data.get("node_id")
-            else f"Nothing fitted, so it waits{until}."
-        )
+        deadline = data.get("expires_at")
+        until = f" until {self._show('expires_at', deadline)}" if deadline else ""
+        if data.get("node_id"):
+            yield f"Room was held on {node}{until}."
+        else:
+            yield f"Nothing fitted, so it waits{until}."
 
-    def _what_befell_its_server(self) -> str:
+    def _server_change(self) -> str:
         server, before, after = (self._data[key] for key in ("server_id", "before", "server"))
         if after is None:
             return f"Server {server} was deleted."

@@ -3,7 +3,7 @@
 from fastapi import Response
 
 from app.dashboard.charts import columns
-from app.dashboard.context import Visitor, names_of, page_router
+from app.dashboard.context import Visitor, page_router
 from app.dashboard.forms import Form, Period
 from app.dashboard.plan_demand import PlanDemand
 from app.monitoring.statistics import PERIODS, statistics
@@ -31,5 +31,5 @@ async def demand_page(visit: Visitor) -> Response:
         by_plan=PlanDemand.of(figures.by_plan, await visit.services.plans.catalogue()),
         top=top,
         columns=drawn,
-        names=names_of(await visit.views()),
+        names=await visit.location_names(),
     )

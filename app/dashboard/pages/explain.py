@@ -8,7 +8,7 @@ from pydantic import Field
 
 from app.admin.explain import Trial, try_order
 from app.api.requests import NewReservation
-from app.dashboard.context import Visit, Visitor, names_of, page_router
+from app.dashboard.context import Visit, Visitor, page_router
 from app.dashboard.forms import CommaSeparated, Fields, Form, Large, checked
 from app.errors import InvalidRequest, LocationNotFound
 from app.values import LocationName
@@ -57,7 +57,7 @@ async def explain_page(visit: Visitor) -> Response:
         given=visit.fields if asked else Fields(SUGGESTED | dict(visit.fields)),
         trial=trial,
         shown=NODES_SHOWN,
-        names=names_of(await visit.views()),
+        names=await visit.location_names(),
     )
 
 

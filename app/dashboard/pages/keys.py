@@ -4,16 +4,15 @@ import hmac
 import secrets
 from typing import Annotated
 
-from fastapi import Path, Response
+from fastapi import Response
 from pydantic import Field
 
 from app.dashboard.context import Admin, Visit, Visitor, page_router, site_of
-from app.dashboard.forms import Form, PageOutdated, ShortText
+from app.dashboard.forms import Form, IdPath, PageOutdated, ShortText
 from app.dashboard.links import link
 from app.errors import InvalidRequest
 from app.keys.keyring import KEY_BYTES, PREFIX
 from app.keys.roles import Role
-from app.values import Id
 
 router = page_router()
 
@@ -49,7 +48,7 @@ async def create_key(visit: Admin) -> Response:
 
 
 @router.post("/settings/keys/{id}/revoke")
-async def revoke_key(key_id: Annotated[Id, Path(alias="id")], visit: Admin) -> Response:
+async def revoke_key(key_id: IdPath, visit: Admin) -> Response:
     revoked = await visit.services.keyring.revoke(str(key_id), actor=visit.caller.client)
     if revoked is None:
         raise InvalidRequest({"id": "is not that of a stored key"})

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Json
 
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy
-from app.dashboard.context import Admin, Visit, Visitor, names_of, page_router
+from app.dashboard.context import Admin, Visit, Visitor, page_router
 from app.dashboard.forms import Form, PageOutdated, checked
 from app.dashboard.links import link
 from app.errors import NoCapacity, PlanningTimedOut
@@ -27,7 +27,7 @@ PlanId = Annotated[str, Path(alias="id"), AfterValidator(scrubbed)]
 router = page_router()
 
 
-class Wish(Form):
+class GoalQuery(Form):
     """What a link or a form asks a plan for: a node, an order, a server, or a location's size."""
 
     node: Id | None = None
@@ -60,25 +60,27 @@ async def moves_page(visit: Visitor) -> Response:
         open_plans=await moves.latest(MOST_OPEN, status=PlanStatus.OPEN),
         ended=[each for each in latest if not each.plan.is_open],
         refused=await still_wanted(visit.services.database, MOST_REFUSED),
-        names=names_of(await visit.views()),
-        server=Wish.read(visit.fields).server,
+        names=await visit.location_names(),
+        server=GoalQuery.read(visit.fields).server,
     )
 
 
 @router.get("/moves/preview")
 async def preview_page(visit: Visitor) -> Response:
-    goal = await _goal_of(Wish.read(visit.fields), visit)
-    twin = await _open_plan_for(goal, visit)
+    goal = await _goal_of(GoalQuery.read(visit.fields), visit)
+    already_open = await _open_plan_for(goal, visit)
     try:
         proposal, preview = await visit.services.moves.preview(goal, visit.caller.client)
     except (NoCapacity, PlanningTimedOut) as refusal:
-        return await visit.page("move_refusal.html", refusal.status, why=refusal, twin=twin)
+        return await visit.page(
+            "move_refusal.html", refusal.status, why=refusal, already_open=already_open
+        )
     return await visit.page(
         "move_plan.html",
         progress=preview,
         proposal=proposal,
         goal=goal.model_dump(mode="json", exclude_unset=True),
-        twin=twin,
+        already_open=already_open,
         addresses=addresses,
     )
 
@@ -106,7 +108,7 @@ async def hold_room(visit: Admin) -> Response:
 async def checklist_page(plan_id: PlanId, visit: Visitor) -> Response:
     progress = await visit.services.moves.one(plan_id)
     return await visit.page(
-        "move_plan.html", progress=progress, proposal=None, twin=None, addresses=addresses
+        "move_plan.html", progress=progress, proposal=None, already_open=None, addresses=addresses
     )
 
 
@@ -120,22 +122,24 @@ async def _open_plan_for(goal: Goal, visit: Visit) -> Progress | None:
     return next((each for each in found if each.plan.goal.model_dump() == goal.model_dump()), None)
 
 
-async def _goal_of(wish: Wish, visit: Visit) -> Goal:
-    amounts = wish.model_dump(include={"memory", "disk", "cpu"}, exclude_none=True)
-    if wish.node:
-        return Goal(empty_node=wish.node)
-    if wish.reservation:
-        return checked(Goal, _for(await visit.services.search.one(wish.reservation, visit.caller)))
-    if wish.server:
-        return checked(Goal, {"upgrade": {"server_id": wish.server, **amounts}})
-    if wish.plan:
-        plan = (await visit.services.plans.catalogue()).one(wish.plan, Audience(wish.client))
+async def _goal_of(query: GoalQuery, visit: Visit) -> Goal:
+    amounts = query.model_dump(include={"memory", "disk", "cpu"}, exclude_none=True)
+    if query.node:
+        return Goal(empty_node=query.node)
+    if query.reservation:
+        return checked(
+            Goal, _goal_for_order(await visit.services.search.one(query.reservation, visit.caller))
+        )
+    if query.server:
+        return checked(Goal, {"upgrade": {"server_id": query.server, **amounts}})
+    if query.plan:
+        plan = (await visit.services.plans.catalogue()).one(query.plan, Audience(query.client))
         sized = {"memory", "disk", "cpu", "ports", "labels", "egg"}
         amounts = plan.document.model_dump(mode="json", include=sized)
-    return checked(Goal, {"make_room": {"location": wish.location, **amounts}})
+    return checked(Goal, {"make_room": {"location": query.location, **amounts}})
 
 
-def _for(order: Reservation) -> dict[str, Any]:
+def _goal_for_order(order: Reservation) -> dict[str, Any]:
     """The goal that would let an order which lacks room have it."""
     if order.kind is Kind.UPGRADE:
         return {"upgrade": {"server_id": order.server_id, **order.size._asdict()}}

@@ -1,12 +1,11 @@
 """One node, with its servers."""
 
-from typing import Annotated
-
-from fastapi import Path, Response
+from fastapi import Response
 
 from app.dashboard.bars import bars_of
 from app.dashboard.context import Visitor, page_router
-from app.dashboard.forms import Form
+from app.dashboard.forms import Form, IdPath
+from app.dashboard.names import node_names
 from app.errors import NodeNotFound
 from app.monitoring.obstacles import obstacles
 from app.moves.model import plan_id_in
@@ -15,7 +14,7 @@ from app.reservations.claims import subject_of_server
 from app.reservations.location_view import LocationView
 from app.reservations.refused_upgrades import still_wanted
 from app.reservations.sold_servers import ServerFilters, list_servers
-from app.values import Amount, Id
+from app.values import Amount
 
 PAGE_SIZE = 100
 
@@ -27,7 +26,7 @@ class PageQuery(Form):
 
 
 @router.get("/nodes/{id}")
-async def node_page(node_id: Annotated[Id, Path(alias="id")], visit: Visitor) -> Response:
+async def node_page(node_id: IdPath, visit: Visitor) -> Response:
     after, database = PageQuery.read(visit.fields).after, visit.services.database
     views = await visit.views()
     if (view := next((each for each in views if each.node(node_id)), None)) is None:
@@ -47,7 +46,7 @@ async def node_page(node_id: Annotated[Id, Path(alias="id")], visit: Visitor) ->
         emptying=next((plan_id_in(claim.owner) for claim in closures), None),
         rows=[(each, _plan_for(view, each.server.id)) for each in found[:PAGE_SIZE]],
         refused={each.server.id: each.totals for each in refused},
-        names={node.id: node.mirrored.name for each in views for node in each.fleet},
+        names=node_names(views),
         after=after,
         has_more=len(found) > PAGE_SIZE,
     )

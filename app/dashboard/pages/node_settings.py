@@ -8,12 +8,11 @@ from pydantic import BeforeValidator, Field, WrapValidator
 
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy, preview_policy
-from app.dashboard.context import Admin, Visit, Visitor, names_of, page_router
+from app.dashboard.context import Admin, Visit, Visitor, page_router
 from app.dashboard.forms import CommaSeparated, Form, Large
 from app.dashboard.links import link
 from app.dashboard.previews import Outlook
 from app.errors import InvalidRequest
-from app.keys.roles import Role
 from app.placement.policy import Overallocate
 from app.placement.sizes import RESOURCES
 from app.placement.wording import count, listed
@@ -99,10 +98,9 @@ class SettingsForm(Selection):
 
 @router.get("/settings")
 async def settings_page(visit: Visitor) -> Response:
-    views, selection = await visit.views(), Selection.read(visit.fields)
-    view = await _chosen(visit, selection)
+    view = await _chosen(visit, Selection.read(visit.fields))
     outlook, refusal = None, None
-    if view and "preview" in visit.fields and visit.caller.role is Role.ADMIN:
+    if view and "preview" in visit.fields and visit.is_admin:
         try:
             edit = SettingsForm.read(visit.fields).to_edit(view)
             services = visit.services
@@ -113,7 +111,7 @@ async def settings_page(visit: Visitor) -> Response:
         "node_settings.html",
         refusal=refusal,
         view=view,
-        names=names_of(views),
+        names=await visit.location_names(),
         typed=visit.fields,
         carried=[
             each for each in visit.fields.multi_items() if each[0] in SettingsForm.model_fields

@@ -9,7 +9,7 @@ from typing import Any
 
 from fastapi import Response
 
-from app.dashboard.context import Admin, Visit, Visitor, names_of, page_router
+from app.dashboard.context import Admin, Visit, Visitor, page_router
 from app.dashboard.forms import SHOWN, Fields, Form, checked
 from app.dashboard.links import link
 from app.errors import PlanNotFound
@@ -55,7 +55,7 @@ async def _form_page(visit: Visit, plan: Plan | None) -> Response:
     keys = await visit.services.keyring.records()
     shops = (key for key in keys if key.role in (Role.STORE, Role.PUBLIC) and not key.revoked_at)
     clients = list(dict.fromkeys(key.client for key in shops))
-    locations, ticked = names_of(await visit.views()), []
+    locations, ticked = await visit.location_names(), []
     if plan:
         # One that has gone stays ticked, or saving would quietly put the plan on sale everywhere.
         for reference, location_id in zip(plan.document.locations, plan.location_ids, strict=True):

@@ -8,9 +8,9 @@ from app.admin.policy import Restore, change_policy, preview_policy
 from app.dashboard.context import Admin, Visitor, page_router
 from app.dashboard.forms import Form
 from app.dashboard.links import link
-from app.dashboard.previews import Outlook, describe, node_names
+from app.dashboard.names import node_names
+from app.dashboard.previews import Outlook, describe
 from app.errors import InvalidRequest
-from app.keys.roles import Role
 from app.policy.files import as_toml
 from app.policy.store import current_policy
 from app.policy.versions import list_versions, read_version
@@ -47,11 +47,11 @@ async def versions_page(visit: Visitor) -> Response:
 
 @router.get("/settings/policy/{version}")
 async def version_page(version: VersionPath, visit: Visitor) -> Response:
-    services, is_admin = visit.services, visit.caller.role is Role.ADMIN
+    services = visit.services
     async with services.database.autocommit() as connection:
         stored, current = await read_version(connection, version), await current_policy(connection)
     outlook, obstacle = None, None
-    if is_admin and version != current.version:
+    if visit.is_admin and version != current.version:
         try:
             preview = await preview_policy(services.writer, services.views, Restore(version))
             outlook = Outlook.of(preview)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from app.api.queries import Cursor
 from app.api.routes.admin import exported
-from app.dashboard.context import Visit, Visitor, names_of, page_router
+from app.dashboard.context import Visit, Visitor, page_router
 from app.dashboard.forms import Form, ShortText
 from app.dashboard.names import Names
 from app.db.paging import cursor_for, position_in
@@ -66,7 +66,7 @@ async def reservations_page(visit: Visitor) -> Response:
         holds=holds,
         servers=await servers_of(visit.services.database, [*exact, *holds]),
         older=older,
-        locations=names_of(await visit.views()),
+        locations=await visit.location_names(),
         names=await Names.of(visit),
     )
 

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from fastapi import Response
 
-from app.dashboard.context import Visitor, names_of, page_router
+from app.dashboard.context import Visitor, page_router
 from app.dashboard.forms import Form
 from app.placement.filtering import MOST_REMAINING
 from app.plans.model import Audience
@@ -27,7 +27,7 @@ class PageQuery(Form):
 @router.get("/stock")
 async def stock_page(visit: Visitor) -> Response:
     choices, services = PageQuery.read(visit.fields), visit.services
-    chosen = (await services.views.find(choices.location))[0].id if choices.location else None
+    chosen = await visit.location_id(choices.location)
     plans = (await services.plans.catalogue()).plans
     stock, _ = await services.stock.read(StockQuery(Audience(), location=chosen))
     levels = [level for level in stock.levels if level.is_offered]
@@ -40,7 +40,7 @@ async def stock_page(visit: Visitor) -> Response:
         "stock.html",
         choices=choices,
         chosen=chosen,
-        names=names_of(await visit.views()),
+        names=await visit.location_names(),
         has_plans=bool(plans),
         several_clients=len({plan.client for plan in plans}) > 1,
         rows=[(plan, by_plan.get(plan, [])) for plan in rows[end - PLANS_SHOWN : end]],
