@@ -2,10 +2,11 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from app.errors import MOST_REASONS, FieldConflict
 from app.values import BLANK, empty_list_as_object, scrubbed
@@ -20,6 +21,9 @@ _REASONS = {
     "string_unicode": "must not contain a lone surrogate",
 }
 
+# The mistakes found so far in the outermost document that is being read; None outside of one.
+_mistakes: ContextVar[int | None] = ContextVar("mistakes", default=None)
+
 
 class Document(BaseModel):
     """Unknown fields are refused, so a typo is never ignored. `null` is the same as left out."""
@@ -29,39 +33,53 @@ class Document(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _read(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        """Skip the parts of a document that follow as many mistakes as a refusal can name.
+
+        Wording a mistake costs far more than reading a field, and a body can have 50,000.
+        """
+        if (earlier := _mistakes.get()) is not None and earlier >= MOST_REASONS:
+            raise ValueError("was not read")
         value = empty_list_as_object(value)
         if isinstance(value, dict):
-            value = {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
-        return cls._validated(value, validate)
+            fields = cls.model_fields
+            value = {k: v for k, v in value.items() if v is not None or k not in fields}
+        try:
+            return cls._validated(value, validate, earlier or 0)
+        finally:
+            if earlier is None:
+                _mistakes.set(None)
 
     @classmethod
-    def _validated(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+    def _validated(cls, value: Any, validate: Callable[[Any], Any], earlier: int) -> Any:
+        _mistakes.set(earlier)
         try:
             return validate(value)
         except ValidationError as error:
-            if isinstance(value, dict) and (meant := cls._as_meant(value, error)) != value:
-                return cls._validated(meant, validate)
-            reworded = [cls._reword(failure) for failure in error.errors()[:MOST_REASONS]]
-            raise ValidationError.from_exception_data(cls.__name__, reworded) from None
+            failures = error.errors(include_url=False, include_input=False)
+        if isinstance(value, dict) and (meant := cls._as_meant(value, failures)) != value:
+            return cls._validated(meant, validate, earlier)
+        reworded = [cls._reword(failure) for failure in failures[:MOST_REASONS]]
+        _mistakes.set(earlier + len(reworded))
+        raise ValidationError.from_exception_data(cls.__name__, reworded)
 
     @classmethod
-    def _as_meant(cls, given: dict[str, Any], error: ValidationError) -> dict[str, Any]:
+    def _as_meant(cls, given: dict[str, Any], failures: Iterable[ErrorDetails]) -> dict[str, Any]:
         """Mend what was refused but can mean only one thing. Good input never pays for this.
 
         That is a choice in other letter case or with spaces, and optional text that is blank, as a
         form sends it. A blank number stays refused, since its default may be "unlimited". So does
         a blank `external_id`, since without one a hold would never be matched with its server.
         """
-        meant = dict(given)
-        for failure in error.errors():
+        meant, fields = dict(given), cls.model_fields
+        for failure in failures:
             name = str(failure["loc"][0]) if failure["loc"] else ""
-            if name == "external_id" or name not in cls.model_fields:
+            if name == "external_id" or name not in fields:
                 continue
             if not isinstance(text := meant.get(name), str):
                 continue
             if failure["type"] in ("literal_error", "enum"):
                 meant[name] = text.strip().lower()
-            elif cls.model_fields[name].default is None and _is_blank(failure):
+            elif fields[name].default is None and _is_blank(failure):
                 del meant[name]
         return meant
 

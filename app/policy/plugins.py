@@ -5,13 +5,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import EntryPoint, distributions
+from itertools import islice
 from typing import Any, Generic, TypeVar, cast
 
 import structlog
 from pydantic import ValidationError
 
 from app.documents import reasons_by_field, suggestion
-from app.errors import InvalidRequest
+from app.errors import MOST_REASONS, InvalidRequest
 from app.placement import scorers
 from app.placement.policy import PlacementPolicy, Policy
 from app.placement.strategy import Failure, Strategy, failure_from
@@ -100,25 +101,40 @@ def strategy_for(policy: Policy, location_id: str, location_name: str) -> Strate
 
 def require_working_plugins(policy: Policy) -> None:
     """Refuse a policy that names a plug-in which is missing, or which refuses its settings."""
+    if reasons := dict(islice(_all_faults(policy), MOST_REASONS)):
+        raise InvalidRequest(reasons)
+
+
+def _all_faults(policy: Policy) -> Iterator[tuple[str, str]]:
+    """Yield each key at fault once, with its reason. A plug-in that works is started only once."""
     plugins = Plugins()
     installed = [*plugins.filters.installed, *plugins.scorers.installed]
-    reasons = {
-        f"plugins.{name}": f"is not an installed plug-in{suggestion(name, installed)}"
-        for name in policy.plugins
-        if name not in installed
-    }
+    for name in policy.plugins:
+        if name not in installed:
+            yield f"plugins.{name}", f"is not an installed plug-in{suggestion(name, installed)}"
+    settled: set[tuple[PluginRegistry[Any], str]] = set()
+    named: set[str] = set()
+    for registry, key, name in _uses(policy, plugins):
+        if (registry, name) not in settled:
+            faults = _faults(registry, key, name, policy)
+            if key not in faults:  # It works, or its settings are wrong wherever it is used.
+                settled.add((registry, name))
+            yield from ((field, faults[field]) for field in faults if field not in named)
+            named.update(faults)
+
+
+def _uses(policy: Policy, plugins: Plugins) -> Iterator[tuple[PluginRegistry[Any], str, str]]:
+    """Yield the registry, the key and the name of each plug-in that the policy names."""
     for key, placement in _placements(policy):
         for index, name in enumerate(placement.filters):
-            reasons |= _faults(plugins.filters, f"{key}.filters.{index}", name, policy)
-        for name in placement.scorers.keys() - scorers.BUILT_IN.keys():
-            reasons |= _faults(plugins.scorers, f"{key}.scorers.{name}", name, policy)
+            yield plugins.filters, f"{key}.filters.{index}", name
+        for name in placement.scorers:
+            if name not in scorers.BUILT_IN:
+                yield plugins.scorers, f"{key}.scorers.{name}", name
     for name in policy.plugins:  # Settings are checked even before they are switched on.
-        if name in plugins.filters.installed:
-            reasons |= _faults(plugins.filters, f"plugins.{name}", name, policy)
-        if name in plugins.scorers.installed:
-            reasons |= _faults(plugins.scorers, f"plugins.{name}", name, policy)
-    if reasons:
-        raise InvalidRequest(reasons)
+        for registry in (plugins.filters, plugins.scorers):
+            if name in registry.installed:
+                yield registry, f"plugins.{name}", name
 
 
 def _placements(policy: Policy) -> Iterator[tuple[str, PlacementPolicy]]:
