@@ -74,11 +74,12 @@ def _share_address(
 
 def _match(free: int, requests: dict[int, PortRequest], spend: Spend) -> Share | None:
     """Bipartite matching of wanted ports to free ones, by shortest augmenting paths."""
-    slots = [
-        (index, free & (request.ranges[nth].bits if request.per_range else request.acceptable))
-        for index, request in requests.items()
-        for nth in range(request.count)
-    ]
+    slots: list[tuple[int, int]] = []
+    for index, request in requests.items():
+        if request.per_range:
+            slots += [(index, free & span.bits) for span in request.ranges]
+        else:
+            slots += [(index, free & request.acceptable)] * request.count
     port_of: dict[int, int] = {}
     slot_of: dict[int, int] = {}
     for newcomer in range(len(slots)):

@@ -22,7 +22,7 @@ from app.plans.model import Audience, Catalogue, Plan
 from app.plans.store import PlanStore
 from app.reservations.location_view import LocationView
 from app.reservations.view_cache import ViewCache
-from app.stock.quotes import Quote
+from app.stock.quotes import Completion, Quote
 from app.stock.visibility import is_private, visible_locations
 
 
@@ -88,12 +88,13 @@ class StockService:
     async def _stock(self, plans: list[Plan], views: list[LocationView]) -> Stock:
         known = [(view, self._left.setdefault(_basis(view), {})) for view in views]
         open_ids = {view.location.id for view in views if view.fleet and not is_private(view)}
-        pairs = ((plan, *each) for plan in plans for each in known)
+        requests = ((plan, Completion(plan.document.to_requested())) for plan in plans)
+        pairs = ((*request, *each) for request in requests for each in known)
         levels = []
-        async for plan, view, by_stamp in paced(pairs):
+        async for plan, request, view, by_stamp in paced(pairs):
             if plan.is_sold_in(view.location.id):
                 if plan.stamp not in by_stamp:
-                    by_stamp[plan.stamp] = _left(plan, view)
+                    by_stamp[plan.stamp] = _left(request, view)
                 is_offered = bool(plan.location_ids) or view.location.id in open_ids
                 levels.append(Level(plan, view.location, by_stamp[plan.stamp], is_offered))
         return Stock(levels)
@@ -108,9 +109,9 @@ def _basis(view: LocationView) -> object:
     return view if view.fleet.strategy.filters else view.fleet
 
 
-def _left(plan: Plan, view: LocationView) -> Left:
+def _left(request: Completion, view: LocationView) -> Left:
     try:
-        quote = Quote(view, plan.document.to_requested().under(view.policy))
+        quote = Quote(view, request.under(view.policy))
     except InvalidRequest:  # Its ports conflict with the policy for its egg, so no hold is made.
         return Left(0, ["ports"])
     return Left(quote.remaining, quote.runs_out if quote.remaining < MOST_REMAINING else [])

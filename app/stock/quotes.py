@@ -10,6 +10,7 @@ from app.errors import InvalidRequest
 from app.inventory.locations import Location
 from app.placement.blame import causes_of_refusal
 from app.placement.filtering import FilterResult
+from app.placement.policy import Policy
 from app.placement.port_counting import require_bounded_patterns
 from app.placement.request import PlacementRequest, RequestedServer
 from app.placement.sizes import Limits
@@ -17,6 +18,19 @@ from app.reservations.location_view import LocationView
 
 PENDING_CAP = "max_pending_percent"
 MOST_ANSWERS = 10_000
+
+
+class Completion:
+    """One request with what the policy adds to it. Locations share a policy, so it is made once."""
+
+    def __init__(self, requested: RequestedServer) -> None:
+        self._requested = requested
+        self._last: tuple[Policy, PlacementRequest] | None = None
+
+    def under(self, policy: Policy) -> PlacementRequest:
+        if self._last is None or self._last[0] is not policy:
+            self._last = policy, self._requested.under(policy)
+        return self._last[1]
 
 
 class Quote:
@@ -79,11 +93,10 @@ async def answer(questions: Sequence[Question]) -> list[Answer]:
     if (count := sum(len(question.views) for question in questions)) > MOST_ANSWERS:
         reason = f"times their locations come to {count}, and the limit is {MOST_ANSWERS}"
         raise InvalidRequest({"plans": reason})
-    asked = [
-        (question.name, view, question.requested.under(view.policy))
-        async for question in paced(questions)
-        for view in question.views
-    ]
+    asked = []
+    async for question in paced(questions):
+        completed = Completion(question.requested)
+        asked += [(question.name, view, completed.under(view.policy)) for view in question.views]
     require_bounded_patterns("plans", ((each.ports, len(view.fleet)) for _, view, each in asked))
     answers = []
     async for name, view, request in paced(asked):

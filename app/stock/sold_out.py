@@ -20,6 +20,8 @@ _OPEN = select(_period.id, *(_period[name] for name in _KEY)).where(_period.ende
 
 async def track_sold_out(database: Database, service: StockService) -> None:
     """While the panel cannot be read, its last figures go on deciding."""
+    # A first reading can take many seconds, and Postgres ends a transaction that idles so long.
+    await service.read(StockQuery(Audience()))
     async with database.transaction() as connection:
         # The stock is read under the lock, so a slow replica cannot undo what a quick one saw.
         lock = func.pg_try_advisory_xact_lock(Mutex.SOLD_OUT.value)

@@ -58,9 +58,9 @@ def test_the_tag_stays_until_a_figure_changes(api):
 def test_only_what_changed_is_worked_out_again(api, monkeypatch):
     worked_out, left = [], levels._left
 
-    def counted(plan, view):
-        worked_out.append((plan.id, view.location.name))
-        return left(plan, view)
+    def counted(request, view):
+        worked_out.append(view.location.name)
+        return left(request, view)
 
     put_plan(api.store)
     put_plan(api.store, "gold")
@@ -73,7 +73,7 @@ def test_only_what_changed_is_worked_out_again(api, monkeypatch):
     assert worked_out == []
     api.hold(location="us")
     stock(api.store)
-    assert sorted(worked_out) == [("gold", "us"), ("iron", "us")]
+    assert worked_out == ["us", "us"]  # once for each plan
 
 
 def test_the_public_learns_of_no_node_or_private_location(panel, nodes, start, caller):
