@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from app.admin.rules import RuleService
+from app.background import paced
 from app.errors import Refusal
 from app.inventory.freshness import Freshness
-from app.placement.explanation import Explanation, explain
+from app.placement.explanation import Explanation, explain_nodes
 from app.placement.filtering import FilterResult
 from app.reservations.commands.create import CreateHolds, Order
 from app.reservations.location_view import LocationView
@@ -32,7 +33,8 @@ async def try_order(views: ViewCache, writer: Writer, rules: RuleService, order:
     """
     view, freshness = await views.one(order.location)
     constraints = await rules.constraints(order.external_id)
-    explanation = explain(FilterResult(view.fleet, order.requested.under(view.policy), constraints))
+    filtered = FilterResult(view.fleet, order.requested.under(view.policy), constraints)
+    explanation = Explanation.of([node async for node in paced(explain_nodes(filtered))])
     location_id = view.location.id
     command = CreateHolds(_busiest_shop(view, order.customer), [order]).located(
         {order.location: location_id}

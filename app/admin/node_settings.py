@@ -12,7 +12,7 @@ from app.placement.policy import Policy
 from app.placement.request import label_set
 from app.placement.sizes import RESOURCES
 from app.policy.bindings import Bindings, replaced_nodes
-from app.policy.store import StoredPolicy, valid_policy
+from app.policy.store import StoredPolicy, parse_ahead
 from app.values import whole_number
 
 Table = dict[str, Any]
@@ -48,7 +48,7 @@ class SettingsEdit:
                 self._edit(table, policy.for_node(_ANY_NODE, place.id, place.name).labels)
                 bindings["locations"].setdefault(key, [place.id])
         document = _tidied(document)
-        keys = valid_policy(document).locations
+        keys = (await parse_ahead(document)).locations
         bindings["locations"] = {k: ids for k, ids in bindings["locations"].items() if k in keys}
         return StoredPolicy(current.version + 1, document, Bindings.model_validate(bindings))
 
@@ -84,8 +84,10 @@ class SettingsEdit:
                 del inner[name]
             if resource and not inner:
                 del table[key]
-        kept = [each for each in labels if not label_set([each]) <= label_set(self.remove_labels)]
-        added = [each for each in self.add_labels if not label_set([each]) <= label_set(kept)]
+        removed = label_set(self.remove_labels)
+        kept = [each for each in labels if not label_set([each]) <= removed]
+        present = label_set(kept)
+        added = [each for each in self.add_labels if not label_set([each]) <= present]
         if [*kept, *added] != list(labels):
             table["labels"] = [*kept, *added]
 

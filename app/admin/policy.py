@@ -1,5 +1,6 @@
 """Changing the policy, or seeing what a change would do."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +19,9 @@ from app.inventory.rows import read_nodes
 from app.panel.records import PanelKind
 from app.policy.bindings import Bindings, NodeBinding
 from app.policy.differences import Difference, differences
+from app.policy.plugins import require_working_plugins
 from app.policy.replacement import succeeding
-from app.policy.store import StoredPolicy, checked_policy, current_policy, save_policy
+from app.policy.store import StoredPolicy, current_policy, parse_ahead, save_policy
 from app.policy.versions import nodes_gone_since, read_version
 from app.reconcile.apply import apply_change, mirror_transaction
 from app.reservations.location_view import LocationView
@@ -36,8 +38,10 @@ class Replace:
     document: Any
 
     async def __call__(self, connection: AsyncConnection, current: StoredPolicy) -> StoredPolicy:
-        policy = checked_policy(self.document)
-        return succeeding(current, self.document or {}, policy, await namings(connection))
+        policy = await parse_ahead(self.document)
+        require_working_plugins(policy)
+        names = await namings(connection)
+        return await asyncio.to_thread(succeeding, current, self.document or {}, policy, names)
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +147,7 @@ async def _put_in_force(
     transaction: Transaction, replacement: Replacement, actor: str
 ) -> Replacement:
     connection, new = transaction.connection, replacement.new
+    await parse_ahead(new.document)  # before the locations are locked
     await save_policy(connection, new, after=replacement.old, actor=actor)
     pelican = (await read_panel_state(connection)).kind == PanelKind.PELICAN
     change = await compare_tags(connection, new.policy) if pelican else MirrorChange()

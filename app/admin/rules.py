@@ -1,6 +1,9 @@
 """Saving and showing rules: the parts that depend on the fleet and its holds."""
 
+import json
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import Self
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -17,6 +20,7 @@ from app.placement.rules import UNCONSTRAINED, Constraints, MemberNodes, Rule, R
 from app.policy.rules import (
     RuleDocument,
     delete_rule,
+    enabled_rules,
     read_rules,
     require_within_limits,
     rules_reaching,
@@ -51,8 +55,8 @@ class RuleService:
             await _require_satisfiable(connection, rule_id, rule, linked)
             await _record(connection, actor, rule_id, rule)
             await reconsider_lines(connection)
-            [status] = await _statuses(connection, {rule_id: rule}, linked)
-        return status
+            standing = await _Standing.of(connection, linked)
+        return standing.status(rule_id, rule)
 
     async def delete(self, rule_id: str, actor: str) -> None:
         async with self._database.transaction() as connection:
@@ -65,11 +69,19 @@ class RuleService:
         async with self._database.snapshot() as connection:
             if not (found := await read_rules(connection, rules.c.id == rule_id)):
                 raise _not_found(rule_id)
-            return (await _statuses(connection, found))[0]
+            rule = _parsed(found[rule_id])
+            standing = await _Standing.of(
+                connection, await rules_reaching(connection, rule.member_keys)
+            )
+        return standing.status(rule_id, rule)
 
-    async def all(self) -> list[RuleStatus]:
+    async def all(self) -> AsyncIterator[RuleStatus]:
+        """Yield them one by one, with no connection held, since there is no limit to how many."""
         async with self._database.snapshot() as connection:
-            return await _statuses(connection, await read_rules(connection))
+            stored = await read_rules(connection)
+            standing = await _Standing.of(connection, await enabled_rules(connection))
+        async for rule_id, document in paced(stored.items()):
+            yield standing.status(rule_id, _parsed(document))
 
     async def constraints(self, external_id: str | None) -> Constraints:
         """What the rules would leave open to a hold with this id."""
@@ -105,20 +117,27 @@ async def _require_satisfiable(
         raise RuleConflict(found[0].detail, conflicts=rule_ids)
 
 
-async def _statuses(
-    connection: AsyncConnection, stored: dict[str, RuleDocument], linked: list[Rule] | None = None
-) -> list[RuleStatus]:
-    if linked is None:
-        members = {key async for rule in paced(stored.values()) for key in rule.member_keys}
-        linked = await rules_reaching(connection, members)
-    book, seating = RuleBook(linked), Seating(await _member_nodes(connection, linked))
-    enabled = {rule.id: rule for rule in linked}
-    statuses = []
-    async for rule_id, rule in paced(stored.items()):
-        against = book.violations(enabled[rule_id], seating) if rule.enabled else set()
+@dataclass(frozen=True, slots=True)
+class _Standing:
+    """Some enabled rules with all that are linked to them, and where their members sit."""
+
+    rules: dict[str, Rule]
+    book: RuleBook
+    seating: Seating
+
+    @classmethod
+    async def of(cls, connection: AsyncConnection, linked: list[Rule]) -> Self:
+        seating = Seating(await _member_nodes(connection, linked))
+        return cls({rule.id: rule for rule in linked}, RuleBook(linked), seating)
+
+    def status(self, rule_id: str, rule: RuleDocument) -> RuleStatus:
+        against = self.book.violations(self.rules[rule_id], self.seating) if rule.enabled else ()
         violations = [member for member in rule.members if external_key(member) in against]
-        statuses.append(RuleStatus(rule_id, rule, violations))
-    return statuses
+        return RuleStatus(rule_id, rule, violations)
+
+
+def _parsed(document: str) -> RuleDocument:
+    return RuleDocument.model_validate(json.loads(document))
 
 
 async def _member_nodes(connection: AsyncConnection, reaching: list[Rule]) -> MemberNodes:

@@ -6,7 +6,6 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from app.api.replies import Reservation
-from app.db.paging import cursor_for
 from app.events import feed
 from app.inventory.freshness import Freshness
 from app.placement.for_sale import ForSale, NodeForSale, for_sale
@@ -192,11 +191,6 @@ class Event(BaseModel):
 class Events(BaseModel):
     items: list[Event]
     next_cursor: str
-
-    @classmethod
-    def of(cls, page: feed.FeedPage) -> Self:
-        items = [Event.of(event) for event in page.events]
-        return cls(items=items, next_cursor=cursor_for("events", page.position))
 
 
 class ReservationDetail(Reservation):

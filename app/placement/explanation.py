@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from app.placement.strategy import Failure, is_exclusion
 from app.placement.wording import count, listed, told_apart
 from app.plugins import Demote
 from app.values import scrubbed
+
+# A reason is given for each node, so a long list in it would be repeated a thousand times.
+MOST_RULES_LISTED = 100  # in its figures
+MOST_NAMED = 10  # labels or rules in its sentence
 
 Effect = Literal["excluded", "set_aside", "scored_0"]
 
@@ -52,15 +56,18 @@ class Explanation:
     node_id: int | None
     nodes: list[NodeExplanation]  # best first
 
+    @classmethod
+    def of(cls, nodes: list[NodeExplanation]) -> Self:
+        return cls(nodes[0].node_id if nodes and nodes[0].eligible else None, nodes)
 
-def explain(filtered: FilterResult) -> Explanation:
+
+def explain_nodes(filtered: FilterResult) -> Iterator[NodeExplanation]:
+    """Best first. Each is worked out as it is asked for, so that the caller can pause between."""
     ranking = Ranking(filtered)
     order = [*ranking.every_eligible().tolist(), *np.flatnonzero(~filtered.eligible).tolist()]
     chances = ranking.chances()
-    nodes = [
-        replace(_explain_node(ranking, column), chance=chances.get(column, 0)) for column in order
-    ]
-    return Explanation(nodes[0].node_id if filtered.fits else None, nodes)
+    for column in order:
+        yield replace(_explain_node(ranking, column), chance=chances.get(column, 0))
 
 
 def _explain_node(ranking: Ranking, column: int) -> NodeExplanation:
@@ -108,19 +115,22 @@ def _exclusions(filtered: FilterResult, node: Node, column: int) -> Iterator[Rea
         yield excluded("ports", detail, wanted=wanted, available=free)
     missing, unasked = map(sorted, node.label_gaps(request.labels))
     if missing:
-        yield excluded("labels", f"It lacks the labels: {', '.join(missing)}.", missing=missing)
+        yield excluded("labels", f"It lacks the labels: {_named(missing)}.", missing=missing)
     if unasked := sorted({*unasked, *label_set(node.mirrored.reserved_for) - request.labels}):
-        detail = f"It is only for requests with the labels: {', '.join(unasked)}."
+        detail = f"It is only for requests with the labels: {_named(unasked)}."
         yield excluded("labels", detail, only_for=unasked)
     if not node.mirrored.accepts(request.egg):
         yield excluded("labels", f"Its tags in the panel do not accept egg {request.egg}.")
-    if rules := filtered.constraints.strictly_against(node.id):
-        yield excluded(
-            "rules", f"It would break the strict rules: {', '.join(rules)}.", rules=rules
-        )
+    if "rules" in failed:
+        rules = filtered.constraints.strictly_against(node.id, MOST_RULES_LISTED)
+        yield excluded("rules", f"It would break the strict rules: {_named(rules)}.", rules=rules)
     for name, verdicts in filtered.verdicts.items():
         if (verdict := verdicts[column]) and is_exclusion(verdict):
             yield excluded(name, _plugin_said(name, verdict))
+
+
+def _named(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + (" and others" if len(names) > MOST_NAMED else "")
 
 
 def _ports_lacking(free: int, wanted: PortRequest) -> str:
@@ -183,11 +193,11 @@ def _setbacks(ranking: Ranking, node: Node, column: int) -> Iterator[Reason]:
         detail = f"Node rules give it priority {priority}, and another node more."
         yield set_aside(step, detail, priority=priority)
     elif step == "loose_rules":
-        rules = filtered.constraints.loosely_against(node.id)
-        yield set_aside(step, f"It would break the loose rules: {', '.join(rules)}.", rules=rules)
+        rules = filtered.constraints.loosely_against(node.id, MOST_RULES_LISTED)
+        yield set_aside(step, f"It would break the loose rules: {_named(rules)}.", rules=rules)
     elif step == "prefer_labels":
         missing = sorted(filtered.request.prefer_labels - node.labels)
-        detail = f"It lacks the preferred labels: {', '.join(missing)}."
+        detail = f"It lacks the preferred labels: {_named(missing)}."
         yield set_aside(step, detail, missing=missing)
     elif step == "priority":
         detail = f"Its priority is {node.policy.priority}, and a higher tier has room."

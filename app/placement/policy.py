@@ -1,7 +1,7 @@
 """The placement policy: its keys, their defaults, and how they are layered."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import (
     Field,
@@ -70,6 +70,10 @@ class Reserve(Document):
     disk: Kept = 0
 
 
+# Given by a factory, since a stated default trips client generators.
+_NO_RESERVE = Reserve()
+
+
 class Headroom(Document):
     """Room on a node that upgrades may use, and new servers may not."""
 
@@ -100,7 +104,7 @@ class NodePolicy(Document):
     memory_overallocate: Overallocate | None = None
     cpu_overallocate: Overallocate | None = None
     disk_overallocate: Overallocate | None = None
-    reserve: Reserve = Field(default_factory=Reserve)  # A stated default trips client generators.
+    reserve: Reserve = Field(default_factory=lambda: _NO_RESERVE)
     keep_for_upgrades: Headroom = Headroom()
     infrastructure: bool = False
     unlimited_server: Charge = Charge()
@@ -173,8 +177,12 @@ class PlacementPolicy(Document):
         return weights
 
 
+_USUAL_PLACEMENT = PlacementPolicy()
+
+
 class LocationPolicy(NodePolicy):
-    placement: PlacementPolicy = PlacementPolicy()
+    # One for all tables. A plain default would be copied whole for each, since it has a dict.
+    placement: PlacementPolicy = Field(default_factory=lambda: _USUAL_PLACEMENT)
 
 
 class EggPolicy(Document):
@@ -194,6 +202,25 @@ class AlertPolicy(Document):
     stuck_after_seconds: Amount = 900
 
 
+class _LocationKeys(NamedTuple):
+    """The keys of `[locations]`, indexed, since each node of the fleet looks for its own."""
+
+    by_id: dict[str, list[str]]
+    by_name: dict[str, list[str]]  # in lower case
+    place: dict[str, int]  # in the document
+
+    @classmethod
+    def of(cls, keys: Iterable[str], location_ids: Mapping[str, Collection[str]]) -> Self:
+        """A key that is tied to no ids stands for the location that has it as its id or name."""
+        index = cls({}, {}, {key: place for place, key in enumerate(keys)})
+        for key in index.place:
+            for location_id in location_ids.get(key, [key]):
+                index.by_id.setdefault(location_id, []).append(key)
+            if key not in location_ids:
+                index.by_name.setdefault(key.casefold(), []).append(key)
+        return index
+
+
 class Policy(Document):
     location_tags: tuple[Name, ...] = ()
     max_pending_per_customer: Amount = 20
@@ -206,7 +233,8 @@ class Policy(Document):
     eggs: Annotated[dict[Id, EggPolicy], Table] = Field(default_factory=dict)
     alerts: AlertPolicy = AlertPolicy()
 
-    _location_ids: Mapping[str, Collection[str]] = PrivateAttr(default_factory=dict)
+    _keys: _LocationKeys = PrivateAttr()
+    _tags: dict[str, str] = PrivateAttr()  # `location_tags`, by their lower case
 
     @field_validator("nodes", "eggs", mode="wrap")
     @classmethod
@@ -221,10 +249,12 @@ class Policy(Document):
     def _layers_add_up(self) -> Self:
         for location, table in self.locations.items():
             try:
-                _layered(self.placement, [table.placement])
+                _layered_placement(self.placement, [table.placement])
             except ValidationError as error:
                 key, reason = next(iter(reasons_by_field(error.errors()).items()))
                 raise FieldConflict(f"locations.{location}.placement.{key}", reason) from None
+        self._keys = _LocationKeys.of(self.locations, {})
+        self._tags = {tag.casefold(): tag for tag in self.location_tags}
         return self
 
     def bound_to(
@@ -239,9 +269,9 @@ class Policy(Document):
         for node_id in nodes.keys() & replaced_nodes:
             kept = nodes[node_id].model_dump(include={"drain"}, exclude_unset=True)
             nodes[node_id] = NodePolicy(**kept)
-        constraint = self.model_copy(update={"nodes": nodes})
-        constraint._location_ids = location_ids
-        return constraint
+        bound = self.model_copy(update={"nodes": nodes})
+        bound._keys = _LocationKeys.of(self.locations, location_ids)
+        return bound
 
     def for_node(self, node_id: int, location_id: str, location_name: str) -> NodePolicy:
         """The defaults, overlaid by the location's keys and then by the node's."""
@@ -252,40 +282,44 @@ class Policy(Document):
         keys = self.keys_for(location_id, location_name)
         tables = [self.locations[key].placement for key in keys]
         try:
-            return _layered(self.placement, tables)
+            return _layered_placement(self.placement, tables)
         except ValidationError:  # Two tables that are valid alone have left no weight above 0.
             return _layered(self.placement, tables[-1:])
 
     def keys_for(self, location_id: str, name: str) -> list[str]:
         """The keys of a location's tables. Its id comes last, and so has the last word."""
-        constraint, folded = self._location_ids, name.casefold()
-        keys = (
-            key
-            for key in reversed(self.locations)
-            if (
-                location_id in constraint[key]
-                if key in constraint
-                else key == location_id or key.casefold() == folded
-            )
+        folded, index = name.casefold(), self._keys
+        keys = {*index.by_id.get(location_id, ()), *index.by_name.get(folded, ())}
+        return sorted(
+            keys, key=lambda key: (key == location_id, key.casefold() == folded, -index.place[key])
         )
-        return sorted(keys, key=lambda key: (key == location_id, key.casefold() == folded))
 
     def location_of(self, tags: Sequence[str]) -> str:
         """Pelican has no locations, so one of a node's tags stands in."""
         if self.location_tags:
-            listed = {tag.casefold(): tag for tag in self.location_tags}
+            listed = self._tags
             tags = [listed[tag.casefold()] for tag in tags if tag.casefold() in listed]
         return tags[0] if tags else FALLBACK_LOCATION
 
 
 def _layered(base: Layered, layers: Iterable[Document]) -> Layered:
-    """Tables merge key by key. Anything else replaces, and so does the table of scorers."""
-    tops = [layer.model_dump(exclude_unset=True, exclude={"placement"}) for layer in layers]
-    if not any(tops):
-        return base
-    keys = base.model_dump(exclude_unset=True)
-    for top in tops:
-        for key, value in top.items():
-            merges = isinstance(value, dict) and key != "scorers"
-            keys[key] = {**keys.get(key, {}), **value} if merges else value
-    return base.model_validate(keys)
+    """Tables merge key by key. Anything else replaces, and so does the table of scorers.
+
+    Values are shared and not read again, so that a long list in the defaults costs a node nothing.
+    """
+    for layer in layers:
+        keys = {key: getattr(layer, key) for key in layer.model_fields_set - {"placement"}}
+        for key, value in keys.items():
+            if isinstance(value, Document):
+                keys[key] = _layered(getattr(base, key), [value])
+        if keys:
+            base = base.model_copy(update=keys)
+    return base
+
+
+def _layered_placement(base: PlacementPolicy, layers: Iterable[Document]) -> PlacementPolicy:
+    """Raises `ValidationError` if weights that are valid alone leave none above 0 together."""
+    merged = _layered(base, layers)
+    if merged is not base:
+        PlacementPolicy(resource_weights=merged.resource_weights, load_weights=merged.load_weights)
+    return merged

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import groupby, islice
 from typing import NamedTuple
 
 
@@ -64,13 +65,13 @@ class Constraints:
         required, barred = self._required_and_barred
         return node_id not in barred and (required is None or node_id in required)
 
-    def strictly_against(self, node_id: int) -> list[str]:
-        return sorted(
-            {constraint.rule_id for constraint in self.strict if constraint.is_broken_on(node_id)}
-        )
+    def strictly_against(self, node_id: int, most: int | None = None) -> list[str]:
+        broken = (each.rule_id for each in self._strict_by_id if each.is_broken_on(node_id))
+        return [rule_id for rule_id, _ in islice(groupby(broken), most)]
 
-    def loosely_against(self, node_id: int) -> list[str]:
-        return [constraint.rule_id for constraint in self.loose if constraint.is_broken_on(node_id)]
+    def loosely_against(self, node_id: int, most: int | None = None) -> list[str]:
+        broken = (each.rule_id for each in self.loose if each.is_broken_on(node_id))
+        return list(islice(broken, most))
 
     def count_loosely_against(self, node_id: int) -> int:
         elsewhere, differences = self._loose_counts
@@ -79,6 +80,10 @@ class Constraints:
     def priority(self, node_id: int) -> int:
         """The sum of the node's priorities, with -1 for each node rule that does not list it."""
         return self._priorities[node_id] - len(self.node_rules)
+
+    @cached_property
+    def _strict_by_id(self) -> list[Constraint]:
+        return sorted(self.strict, key=lambda each: each.rule_id)
 
     @cached_property
     def _required_and_barred(self) -> tuple[frozenset[int] | None, frozenset[int]]:

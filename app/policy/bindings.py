@@ -64,6 +64,15 @@ def locations_named(key: str, namings: Namings) -> set[str]:
     return {found for found, naming in current.items() if naming.name.casefold() == key.casefold()}
 
 
+def by_spelling(namings: Namings) -> dict[str, Namings]:
+    """The locations that a key could name, by its lower case, so that it need not try them all."""
+    found: dict[str, dict[str, Naming]] = {}
+    for location_id, naming in namings.items():
+        for spelling in (location_id, naming.name):
+            found.setdefault(spelling.casefold(), {})[location_id] = naming
+    return dict(found)
+
+
 def follow_locations(
     key: str,
     constraint: Collection[str],

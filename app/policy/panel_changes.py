@@ -6,7 +6,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.inventory.change import MirrorChange
 from app.inventory.locations import namings
 from app.inventory.rows import read_nodes
-from app.policy.bindings import follow_locations, follow_nodes, renamed_tags, replaced_nodes
+from app.policy.bindings import (
+    by_spelling,
+    follow_locations,
+    follow_nodes,
+    renamed_tags,
+    replaced_nodes,
+)
 from app.policy.rules import rebind_rules
 from app.policy.store import current_policy, save_bindings
 
@@ -29,9 +35,11 @@ async def follow_panel(connection: AsyncConnection, change: MirrorChange) -> boo
         before = await namings(connection)
         after = before | change.locations
         retagged = renamed_tags(before, (await read_nodes(connection)).values(), change.nodes)
+        known = {*by_spelling(before), *by_spelling(after)}
         locations = {
             key: ids
             for key in policy.locations
+            if key in locations or key.casefold() in known
             if (ids := follow_locations(key, locations.get(key, ()), before, after, retagged))
         }
     if (new := old.model_copy(update={"nodes": nodes, "locations": locations})) != old:

@@ -5,22 +5,25 @@ from typing import Any
 
 from app.errors import InvalidRequest
 from app.placement.policy import NodePolicy, Policy
-from app.policy.bindings import Bindings, Namings, locations_named
+from app.policy.bindings import Bindings, Namings, by_spelling, locations_named
 from app.policy.differences import differences
-from app.policy.store import StoredPolicy
+from app.policy.store import StoredPolicy, valid_policy
 from app.values import whole_number
+
+MOST_TABLES_A_LOCATION = 10  # Each is compared with every other.
 
 
 def succeeding(
     current: StoredPolicy, document: dict[str, Any], policy: Policy, namings: Namings
 ) -> StoredPolicy:
     """The next version: the host's document, with the dashboard's drains that it does not end."""
-    old_tables, drains = Policy.model_validate(current.document).nodes, []
+    old_tables, no_table, drains = valid_policy(current.document).nodes, NodePolicy(), []
     for node_id in current.bindings.dashboard_drains:
-        table = policy.nodes.get(node_id, NodePolicy())
+        table = policy.nodes.get(node_id, no_table)
         if table.drain or "drain" not in table.model_fields_set:
             drains.append(node_id)
-            document = with_drain(document, node_id, drain=True)
+    if drains:
+        document = _with_drains(document, drains)
     # A table that the host has rewritten is meant for the node that has its id now.
     nodes = {
         node_id: binding
@@ -34,17 +37,13 @@ def succeeding(
     return StoredPolicy(current.version + 1, document, bindings)
 
 
-def with_drain(document: dict[str, Any], node_id: int, *, drain: bool | None) -> dict[str, Any]:
-    """The document with this `drain` key for the node, or with none."""
+def _with_drains(document: dict[str, Any], node_ids: list[int]) -> dict[str, Any]:
     nodes = dict(document.get("nodes") or {})
-    name = next((name for name in nodes if whole_number(name) == node_id), str(node_id))
-    nodes[name] = {**(nodes.get(name) or {}), "drain": drain}
-    if drain is None:
-        del nodes[name]["drain"]
-        if not nodes[name]:
-            del nodes[name]
-    rest = {key: value for key, value in document.items() if key != "nodes"}
-    return {**document, "nodes": nodes} if nodes else rest
+    names = {whole_number(name): name for name in nodes}
+    for node_id in node_ids:
+        name = names.get(node_id, str(node_id))
+        nodes[name] = {**(nodes.get(name) or {}), "drain": True}
+    return {**document, "nodes": nodes}
 
 
 def _but_for_drain(table: NodePolicy | None) -> dict[str, Any]:
@@ -55,7 +54,8 @@ def _bind_locations(
     policy: Policy, earlier: dict[str, list[str]], namings: Namings
 ) -> dict[str, list[str]]:
     """A key keeps its meaning, unless a new key names its location and it now names another."""
-    today = {key: locations_named(key, namings) for key in policy.locations}
+    alike = by_spelling(namings)
+    today = {key: locations_named(key, alike.get(key.casefold(), {})) for key in policy.locations}
     in_any_case = {key.casefold(): ids for key, ids in earlier.items()}
     kept = {key: earlier.get(key) or in_any_case.get(key.casefold()) for key in policy.locations}
     newly_named = {found for key, ids in today.items() if not kept[key] for found in ids}
@@ -77,6 +77,11 @@ def _refuse_contradictions(
         for location_id in constraint.get(key) or [key.casefold()]:
             keys_by_location.setdefault(location_id, []).append(key)
     for location_id, keys in keys_by_location.items():
+        if len(keys) == 1:
+            continue
+        if len(keys) > MOST_TABLES_A_LOCATION:
+            reason = f"is one of over {MOST_TABLES_A_LOCATION} tables for the same location"
+            raise InvalidRequest({f"locations.{keys[-1]}": reason})
         tables = {key: policy.locations[key].model_dump(exclude_unset=True) for key in keys}
         for first, second in combinations(keys, 2):
             for path, one, other in differences(tables[first], tables[second]):

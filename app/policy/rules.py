@@ -1,10 +1,11 @@
 """The stored colocation rules."""
 
+import json
 from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, model_validator
-from sqlalchemy import delete, select, text, update
+from sqlalchemy import Text, cast, delete, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -58,17 +59,25 @@ class RuleDocument(Document):
         return frozenset(map(external_key, self.members))
 
 
-async def read_rules(connection: AsyncConnection, *where: Any) -> dict[str, RuleDocument]:
-    rows = await connection.execute(
-        select(rules.c.id, rules.c.document).where(*where).order_by(rules.c.id)
-    )
-    return {row.id: RuleDocument.model_validate(row.document) async for row in paced(rows)}
+async def read_rules(connection: AsyncConnection, *where: Any) -> dict[str, str]:
+    """Each rule's document by its id, as JSON. Parsed, one can take twenty times the memory."""
+    query = select(rules.c.id, cast(rules.c.document, Text)).where(*where).order_by(rules.c.id)
+    return {row[0]: row[1] for row in await connection.execute(query)}
 
 
+async def enabled_rules(connection: AsyncConnection) -> list[Rule]:
+    return [_rule(*row) async for row in paced(await _ENABLED.fetch(connection))]
+
+
+_COLUMNS = """
+    id, document ->> 'kind', member_keys, document -> 'strict' = 'true',
+    CAST(NULLIF(document -> 'nodes', '[]') AS text), NULLIF(bindings, '{}')
+"""
+_ENABLED = Prepared(text(f"SELECT {_COLUMNS} FROM rules WHERE document -> 'enabled' = 'true'"))
 # Each row of `reached` is a member or a rule, and leads on to the rules of that member or the
 # members of that rule. UNION drops repeats, so each is visited once however they are linked.
 _REACHING = Prepared(
-    text("""
+    text(f"""
         WITH RECURSIVE reached (member, rule_id) AS (
             SELECT unnest(CAST(:members AS text[])), CAST(NULL AS text)
             UNION
@@ -80,8 +89,7 @@ _REACHING = Prepared(
                 SELECT unnest(member_keys), NULL FROM rules WHERE id = reached.rule_id
             ) AS further
         )
-        SELECT id, document ->> 'kind', member_keys, document -> 'strict' = 'true',
-            NULLIF(document -> 'nodes', '[]'), NULLIF(bindings, '{}')
+        SELECT {_COLUMNS}
         FROM rules WHERE id = ANY(ARRAY(SELECT rule_id FROM reached WHERE rule_id IS NOT NULL))
     """)
 )
@@ -90,16 +98,20 @@ _REACHING = Prepared(
 async def rules_reaching(connection: AsyncConnection, member_keys: Collection[str]) -> list[Rule]:
     """The enabled rules on these members, and on the members of those rules, and so on."""
     rows = await _REACHING.fetch(connection, members=list(member_keys)) if member_keys else []
-    return [
-        Rule(rule_id, RuleKind(kind), frozenset(members), _priorities(nodes, bindings), strict)
-        for rule_id, kind, members, strict, nodes, bindings in rows
-    ]
+    return [_rule(*row) for row in rows]
 
 
-def _priorities(nodes: list[dict[str, int]] | None, bindings: object) -> dict[int, int]:
+def _rule(
+    rule_id: str, kind: str, members: list[str], strict: bool, nodes: str | None, bindings: object
+) -> Rule:
+    priorities = _priorities(json.loads(nodes), bindings) if nodes else {}
+    return Rule(rule_id, RuleKind(kind), frozenset(members), priorities, strict)
+
+
+def _priorities(nodes: list[dict[str, int]], bindings: object) -> dict[int, int]:
     """A node that another has replaced is left out, like one that has been deleted."""
     replaced = replaced_nodes(_BINDINGS.validate_python(bindings)) if bindings else ()
-    return {node["id"]: node["priority"] for node in nodes or () if node["id"] not in replaced}
+    return {node["id"]: node["priority"] for node in nodes if node["id"] not in replaced}
 
 
 def require_within_limits(linked: Collection[Rule]) -> None:
@@ -130,9 +142,11 @@ async def rebind_rules(connection: AsyncConnection, edits: Collection[Edit[NodeR
     """Note which nodes the node rules were written for, as nodes come and go."""
     if not edits:
         return
-    node_rules = select(rules).where(rules.c.document["kind"].astext == RuleKind.NODE)
-    for row in await connection.execute(node_rules):
-        named = {node.id for node in RuleDocument.model_validate(row.document).nodes}
+    listed = rules.c.document["nodes"].astext.label("nodes")
+    is_node_rule = rules.c.document["kind"].astext == RuleKind.NODE
+    node_rules = select(rules.c.id, rules.c.bindings, listed).where(is_node_rule)
+    async for row in paced(await connection.execute(node_rules)):
+        named = {node["id"] for node in json.loads(row.nodes)}
         before = _BINDINGS.validate_python(row.bindings)
         if (after := follow_nodes(before, named, edits)) != before:
             stored = _BINDINGS.dump_python(after, mode="json")

@@ -1,7 +1,8 @@
 """The policy's versions in the database. Version 0 is the empty document."""
 
+import asyncio
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -36,13 +37,30 @@ class StoredPolicy:
 
     @cached_property
     def policy(self) -> Policy:
-        policy = Policy.model_validate(self.document)
+        policy = _parsed(_Source(repr(self.document), self.document))
         return policy.bound_to(self.bindings.locations, replaced_nodes(self.bindings.nodes))
+
+
+@dataclass(frozen=True)
+class _Source:
+    text: str  # Unlike the document, it tells `1` from `true`, and can be hashed.
+    document: Any = field(compare=False)
+
+
+@lru_cache(maxsize=2)  # the policy in force, and the one that replaces it
+def _parsed(source: _Source) -> Policy:
+    """A change reads the policy at several steps, some of them with every location locked."""
+    return Policy.model_validate(source.document)
+
+
+async def parse_ahead(document: Any) -> Policy:
+    """Like `valid_policy`, in a thread, since the largest policy takes over a second."""
+    return await asyncio.to_thread(valid_policy, document)
 
 
 def valid_policy(document: Any) -> Policy:
     try:
-        return Policy.model_validate(document)
+        return _parsed(_Source(repr(document), document))
     except ValidationError as error:
         reasons = reasons_by_field(error.errors())
         raise InvalidRequest({key or "policy": reason for key, reason in reasons.items()}) from None

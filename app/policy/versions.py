@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -12,6 +13,8 @@ from app.errors import PolicyVersionNotFound
 from app.policy.bindings import Bindings
 from app.policy.differences import Difference, differences
 from app.policy.store import StoredPolicy
+
+MOST_CHANGES = 2000  # that are listed for one version
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +29,28 @@ async def list_versions(
     connection: AsyncConnection, *, before: int | None, limit: int
 ) -> list[Version]:
     """Return the stored versions, newest first."""
-    query = select(policies).order_by(policies.c.version.desc()).limit(limit + 1)
+    version, found = policies.c.version, []
+    query = select(version, policies.c.actor, policies.c.created_at)
     if before is not None:
-        query = query.where(policies.c.version < before)
-    found = []
-    for row, older in pairwise([*await connection.execute(query), None]):
+        query = query.where(version < before)
+    rows = (await connection.execute(query.order_by(version.desc()).limit(limit + 1))).all()
+    document = await _document(connection, rows[0].version) if rows else None
+    for row, older in islice(pairwise([*rows, None]), limit):
         assert row is not None
-        earlier = older.document if older else {} if row.version == 1 else None
-        changes = None if earlier is None else list(differences(earlier, row.document))
+        earlier = await _document(connection, older.version) if older else None
+        if row.version == 1:
+            earlier = {}
+        changes = None
+        if earlier is not None and document is not None:
+            changes = list(islice(differences(earlier, document), MOST_CHANGES))
         found.append(Version(row.version, row.actor, row.created_at, changes))
-    return found[:limit]
+        document = earlier
+    return found
+
+
+async def _document(connection: AsyncConnection, version: int) -> Any:
+    """One at a time, since each may be a mebibyte. None if it has just been pruned."""
+    return await connection.scalar(select(policies.c.document).where(policies.c.version == version))
 
 
 async def read_version(connection: AsyncConnection, version: int) -> StoredPolicy:

@@ -36,7 +36,7 @@ from app.values import external_key
 
 RECENT_PAGES = 10  # pages' worth of the newest reservations, which usually fill a page
 TEXT_REACH = 10_000  # of the newest reservations are searched for a part of a text
-EXPORT_BATCH = 500  # reservations; each may have 16 KiB of metadata
+EXPORT_BATCH = 200  # reservations; each may have 60 KiB of metadata and labels
 EXPORT_STRETCH = 50_000
 
 Query = Select[*tuple[Any, ...]]

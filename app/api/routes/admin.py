@@ -3,14 +3,15 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
 from app.admin.load import latest_loads
 from app.api import admin_replies as admin
-from app.api import replies
+from app.api import pages, replies
 from app.api.access import CanAdminister, CanWatch, Roost, wait_for_poll
 from app.api.json_route import JsonRoute
+from app.api.long_replies import long_reply
 from app.api.queries import (
     AdminEventQuery,
     AdminReservationFilters,
@@ -68,14 +69,16 @@ async def location_nodes(
     return reply
 
 
-@router.get("/reservations", responses=problems(LocationNotFound, PanelUnavailable))
+@router.get(
+    "/reservations",
+    response_model=replies.Reservations,
+    responses=problems(LocationNotFound, PanelUnavailable),
+)
 async def list_all_reservations(
     query: Annotated[AdminReservationQuery, Query()], caller: CanWatch, roost: Roost
-) -> replies.Reservations:
+) -> Response:
     """Every client's reservations, newest first."""
-    filters = await _filters(roost, query)
-    found = await roost.search.page(filters, before=query.before, limit=query.limit)
-    return replies.Reservations.of(found, await servers_of(roost.database, found.reservations))
+    return await pages.of_reservations(roost, await _filters(roost, query), query)
 
 
 @router.get(
@@ -102,19 +105,19 @@ async def _filters(roost: Services, query: AdminReservationFilters) -> Filters:
     return query.admin_filters(location_id)
 
 
-@router.get("/reservations/{id}", responses=problems(ReservationNotFound))
-async def inspect_reservation(
-    held: ReservationPath, caller: CanWatch, roost: Roost
-) -> admin.ReservationDetail:
+@router.get(
+    "/reservations/{id}",
+    response_model=admin.ReservationDetail,
+    responses=problems(ReservationNotFound),
+)
+async def inspect_reservation(held: ReservationPath, caller: CanWatch, roost: Roost) -> Response:
     """One reservation, with why it got its node and what has happened to it."""
     hold = await roost.search.one(held, caller)
-    history = await roost.feed.read(reservation_id=hold.id, limit=LONGEST_HISTORY)
-    return admin.ReservationDetail.of(
-        hold,
-        await servers_of(roost.database, [hold]),
-        decision=await roost.search.decision(hold.id),
-        history=[admin.Event.of(event) for event in history.events],
-    )
+    servers = await servers_of(roost.database, [hold])
+    decision = await roost.search.decision(hold.id)
+    detail = admin.ReservationDetail.of(hold, servers, decision=decision, history=[])
+    history = pages.events(roost, after=0, limit=LONGEST_HISTORY, reservation_id=hold.id)
+    return await long_reply(history, lambda: detail.model_dump(exclude={"history"}), name="history")
 
 
 @router.post("/sync", responses=problems(PanelUnavailable))
@@ -130,16 +133,9 @@ async def expire(caller: CanAdminister, roost: Roost) -> admin.Expired:
     return admin.Expired(expired=await roost.writer.expire())
 
 
-@router.get("/events", responses=problems(CursorLost))
+@router.get("/events", response_model=admin.Events, responses=problems(CursorLost))
 async def events(
     query: Annotated[AdminEventQuery, Query()], caller: CanWatch, roost: Roost
-) -> admin.Events:
+) -> Response:
     """The audit trail, oldest first. Passing `next_cursor` as `after` misses none."""
-    page = await roost.feed.read(
-        after=query.position,
-        limit=query.limit,
-        actor=query.actor,
-        event_type=query.type,
-        reservation_id=query.reservation_id,
-    )
-    return admin.Events.of(page)
+    return await pages.of_events(roost, query, actor=query.actor)

@@ -1,5 +1,6 @@
 """Planning transfers, and following them."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
+from app.api.long_replies import Page, long_reply
 from app.api.queries import Cursor, Limit, Parameters
 from app.api.replies import Allocation
 from app.api.requests import Ttl
@@ -28,6 +30,8 @@ from app.moves.progress import MoveState, Progress
 from app.panel.pages import PanelPages
 from app.values import scrubbed
 from app.web.problems import problems
+
+PLANS_A_STEP = 25  # that are read at once; each may have hundreds of moves
 
 router = APIRouter(prefix="/v1/admin", tags=["Moves"], route_class=JsonRoute)
 
@@ -152,17 +156,22 @@ async def create_move_plan(
     return MovePlan.of(await roost.moves.create(body.to_goal(), caller.client, ttl))
 
 
-@router.get("/move-plans", responses=problems())
+@router.get("/move-plans", response_model=MovePlans, responses=problems())
 async def list_move_plans(
     query: Annotated[MovePlanQuery, Query()], caller: CanWatch, roost: Roost
-) -> MovePlans:
+) -> Response:
     """Newest first."""
     before = position_in("move_plans", query.cursor, field="cursor") if query.cursor else None
-    found = await roost.moves.latest(query.limit + 1, status=query.status, before=before)
-    page = found[: query.limit]
-    last = page[-1].plan.number if len(found) > len(page) else None
-    cursor = cursor_for("move_plans", last) if last else None
-    return MovePlans(items=list(map(MovePlan.of, page)), next_cursor=cursor)
+
+    async def read(before: int | None, limit: int) -> tuple[Iterable[MovePlan], int | None]:
+        found = await roost.moves.latest(limit + 1, status=query.status, before=before)
+        last = found[limit - 1].plan.number if len(found) > limit else None
+        return map(MovePlan.of, found[:limit]), last
+
+    page = Page(read, before, limit=query.limit, step=PLANS_A_STEP)
+    return await long_reply(
+        page, lambda: {"next_cursor": page.position and cursor_for("move_plans", page.position)}
+    )
 
 
 @router.get("/move-plans/{id}", responses=problems(MovePlanNotFound))

@@ -13,8 +13,10 @@ from app.api import plan_requests
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.admin_replies import Dated
 from app.api.json_route import JsonRoute
+from app.api.long_replies import long_reply
 from app.api.queries import ClientQuery
 from app.api.requests import LoadReport, NewReservation
+from app.background import paced
 from app.errors import LocationNotFound, NodeNotFound, PanelUnavailable, PlanNotFound
 from app.placement.explanation import NodeExplanation
 from app.placement.health import LOAD_LIFE
@@ -58,22 +60,28 @@ class Strategies(BaseModel):
     items: list[Strategy]
 
 
-@router.post("/explain", responses=problems(LocationNotFound, PlanNotFound, PanelUnavailable))
+@router.post(
+    "/explain",
+    response_model=Explanation,
+    responses=problems(LocationNotFound, PlanNotFound, PanelUnavailable),
+)
 async def explain_placement(
     body: NewReservation, query: Annotated[ClientQuery, Query()], caller: CanWatch, roost: Roost
-) -> Explanation:
+) -> Response:
     """Where a reservation would go, and why. Nothing is held, and no random pick is made."""
     order = await plan_requests.order_for(roost, Audience.of(caller, query.client), body)
     trial = await try_order(roost.views, roost.writer, roost.rules, order)
     refusal = trial.refusal
-    return Explanation(
+    reply = Explanation(
         location_id=trial.location_id,
         node_id=trial.explanation.node_id,
         refusal=HoldRefusal(code=refusal.code, detail=refusal.detail) if refusal else None,
-        nodes=trial.explanation.nodes,
+        nodes=[],
         as_of=trial.freshness.as_of,
         stale=trial.freshness.stale,
     )
+    nodes = paced(trial.explanation.nodes)
+    return await long_reply(nodes, lambda: reply.model_dump(exclude={"nodes"}), name="nodes")
 
 
 @router.put("/nodes/{id}/load", responses=problems(NodeNotFound))

@@ -5,11 +5,12 @@ from functools import partial
 from itertools import filterfalse
 from typing import Annotated, Self
 
-from fastapi import APIRouter, Body, Path, Query
+from fastapi import APIRouter, Body, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from app.api.access import CanBrowse, CanReserve, Roost
 from app.api.json_route import JsonRoute
+from app.api.long_replies import long_reply
 from app.api.queries import ClientQuery, Cursor, Limit
 from app.background import paced
 from app.db.paging import cursor_for, position_in
@@ -68,20 +69,18 @@ class Plans(BaseModel):
     next_cursor: str | None
 
 
-@router.get("/plans", responses=problems())
+@router.get("/plans", response_model=Plans, responses=problems())
 async def list_plans(
     query: Annotated[PlanQuery, Query()], caller: CanBrowse, roost: Roost
-) -> Plans:
+) -> Response:
     """Oldest first. A `public` key sees only the listed ones."""
     audience = Audience.of(caller, query.client)
     after = position_in("plans", query.cursor, field="cursor") if query.cursor else 0
     plans = (await roost.plans.catalogue()).seen_by(audience)
     rest = [plan for plan in plans if plan.number > after]
     page, shown = rest[: query.limit], await _as_shown_to(roost, audience)
-    return Plans(
-        items=[shown(plan) async for plan in paced(page)],
-        next_cursor=cursor_for("plans", page[-1].number) if len(rest) > len(page) else None,
-    )
+    cursor = cursor_for("plans", page[-1].number) if len(rest) > len(page) else None
+    return await long_reply(paced(map(shown, page)), lambda: {"next_cursor": cursor})
 
 
 @router.get("/plans/{id:path}", responses=problems(PlanNotFound))

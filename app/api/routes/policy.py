@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Header, Path, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, WrapValidator
 
 from app.admin.policy import Restore, change_policy, replace_policy
 from app.api.access import CanAdminister, CanWatch, Roost
@@ -26,6 +26,8 @@ _EXAMPLE = {
     "defaults": {"cpu_threads": 32, "cpu_overallocate": 300},
     "nodes": {"7": {"cpu_threads": 64}},
 }
+# An object is left for `replace_policy` to check, which does so off the event loop.
+_CHECKED_LATER = WrapValidator(lambda body, check: body if isinstance(body, dict) else check(body))
 
 IfMatch = Annotated[str | None, Header(description="The `ETag` that you edited.")]
 VersionPath = Annotated[Amount, Path(examples=[3])]
@@ -41,7 +43,8 @@ class PolicyVersion(BaseModel):
     actor: str
     created_at: datetime
     changed: list[str] | None = Field(
-        description="The keys that differ from the version before; `null` once that is pruned."
+        description="Up to 2,000 keys that differ from the version before; `null` once that is "
+        "pruned."
     )
 
 
@@ -64,7 +67,7 @@ async def get_policy(caller: CanWatch, roost: Roost, response: Response) -> dict
 
 @router.put("/policy", responses=problems(PolicyChanged))
 async def put_policy(
-    policy: Annotated[Policy, Body(examples=[_EXAMPLE])],
+    policy: Annotated[Policy, _CHECKED_LATER, Body(examples=[_EXAMPLE])],
     caller: CanAdminister,
     roost: Roost,
     request: Request,
@@ -72,7 +75,7 @@ async def put_policy(
     if_match: IfMatch = None,
 ) -> dict[str, Any]:
     """Replace the whole policy; `{}` clears it. A node drained in the dashboard stays drained."""
-    # `policy` has been validated; what is stored is the document as the host wrote it.
+    # What is stored is the document as the host wrote it.
     replacement = await replace_policy(
         roost.writer,
         request.state.document,

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Header, Query, Response
 from pydantic import BaseModel
 
 from app import errors
-from app.api import plan_requests, replies
+from app.api import pages, plan_requests, replies
 from app.api.access import CanReserve, Roost, wait_for_poll
 from app.api.admin_replies import Events
 from app.api.fast_route import FastRoute
@@ -151,14 +151,12 @@ _NEEDS_LIVE = errors.ReservationNotFound, errors.ReservationExpired, errors.Inva
 _PLACES = errors.NoCapacity, errors.PanelUnavailable
 
 
-@router.get("/reservations", responses=problems())
+@router.get("/reservations", response_model=replies.Reservations, responses=problems())
 async def list_reservations(
     query: Annotated[ReservationQuery, Query()], caller: CanReserve, roost: Roost
-) -> replies.Reservations:
+) -> Response:
     """Newest first."""
-    filters = query.filters(caller.confined_to)
-    found = await roost.search.page(filters, before=query.before, limit=query.limit)
-    return replies.Reservations.of(found, await servers_of(roost.database, found.reservations))
+    return await pages.of_reservations(roost, query.filters(caller.confined_to), query)
 
 
 @router.get("/reservations/{id}", responses=problems(errors.ReservationNotFound))
@@ -242,20 +240,12 @@ async def move(
     return await _reply(roost, await roost.reservations.change(command))
 
 
-@router.get("/events", responses=problems(errors.CursorLost))
+@router.get("/events", response_model=Events, responses=problems(errors.CursorLost))
 async def list_own_events(
     query: Annotated[EventQuery, Query()], caller: CanReserve, roost: Roost
-) -> Events:
+) -> Response:
     """What has happened to your reservations, oldest first. Pass `next_cursor` as `after`."""
-    page = await roost.feed.read(
-        after=query.position,
-        limit=query.limit,
-        event_type=query.type,
-        reservation_id=query.reservation_id,
-        client=caller.confined_to,
-        only_reservations=True,
-    )
-    return Events.of(page)
+    return await pages.of_events(roost, query, client=caller.confined_to, only_reservations=True)
 
 
 @router.get("/upgrades/limits", responses=problems(errors.ServerNotFound, errors.PanelUnavailable))

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Self
 
-from fastapi import APIRouter, Body, Path
+from fastapi import APIRouter, Body, Path, Response
 from pydantic import BaseModel, Field
 
 from app.admin.rules import RuleStatus
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
-from app.background import paced
+from app.api.long_replies import long_reply
 from app.errors import InvalidRequest, NodeNotFound, RuleConflict, RuleNotFound
 from app.policy.rules import RuleDocument
 from app.values import Name
@@ -29,16 +29,16 @@ class Rule(RuleDocument):
     @classmethod
     def of(cls, status: RuleStatus) -> Self:
         more = {"id": status.id, "violations": status.violations}
-        return cls.model_validate(status.rule.model_dump() | more)
+        return cls.model_validate(dict(status.rule) | more)
 
 
 class Rules(BaseModel):
     items: list[Rule]
 
 
-@router.get("/rules", responses=problems())
-async def list_rules(caller: CanWatch, roost: Roost) -> Rules:
-    return Rules(items=[Rule.of(status) async for status in paced(await roost.rules.all())])
+@router.get("/rules", response_model=Rules, responses=problems())
+async def list_rules(caller: CanWatch, roost: Roost) -> Response:
+    return await long_reply(Rule.of(status) async for status in roost.rules.all())
 
 
 @router.get("/rules/{id}", responses=problems(RuleNotFound))

@@ -142,6 +142,11 @@ SIZED = {
     "Locations of a plan": [lambda api, n: try_plan(api.store, locations=["eu"] * n)],
     "Members of a rule": [lambda api, n: rule(api, members=names(n))],
     "A policy": [lambda api, n: api.admin.put("/v1/admin/policy", content="{}".ljust(n))],
+    "A policy's tables for one location, under its id and spellings of its name": [
+        lambda api, n: api.try_policy(
+            {"locations": {"L" * upper + "l" * (20 - upper): {} for upper in range(n)}}
+        )
+    ],
     "A page's `limit`": [
         lambda api, n: api.store.get("/v1/reservations", params={"limit": n}),
         lambda api, n: api.admin.get("/v1/admin/events", params={"limit": n}),

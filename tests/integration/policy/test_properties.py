@@ -10,7 +10,7 @@ import pytest
 from app.errors import NoCapacity
 from app.placement.cart import RuleContext, place_cart
 from app.placement.conflicts import conflicts
-from app.placement.explanation import explain as explain_survey
+from app.placement.explanation import Explanation, explain_nodes
 from app.placement.filtering import FilterResult
 from app.placement.rules import RuleBook
 from app.placement.scorers import BUILT_IN
@@ -98,7 +98,7 @@ def test_the_pipeline_keeps_every_limit_and_strict_rule_and_explains_itself():
             )
             ties = RuleContext(RuleBook(map(rule_from, rules + own)), seats, cart)
             bounds = ties.constraints(0, {})
-            explained = explain_survey(FilterResult(nodes, wants[0], bounds))
+            explained = Explanation.of(list(explain_nodes(FilterResult(nodes, wants[0], bounds))))
             assert explained.node_id == chosen(nodes, wants[0], bounds), seed
             outcomes["carts"] += 1
             with suppress(NoCapacity):

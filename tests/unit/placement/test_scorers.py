@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.placement.explanation import explain
+from app.placement.explanation import explain_nodes
 from app.placement.filtering import FilterResult
 from app.placement.sizes import Size
 from tests.support.fleets import chosen, fleet, health, machine, want
@@ -12,7 +12,7 @@ UNCHECKED_MEMORY = Size(memory=-1)
 
 def scores(scorers, *machines, asked=None, placement=None, **policy):
     nodes = fleet(*machines, placement={"scorers": scorers, **(placement or {})}, **policy)
-    explained = explain(FilterResult(nodes, asked or want())).nodes
+    explained = explain_nodes(FilterResult(nodes, asked or want()))
     return [node.score for node in sorted(explained, key=lambda node: node.node_id)]
 
 
