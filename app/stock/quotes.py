@@ -1,7 +1,7 @@
 """What a buyer would get in a location, without holding anything."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -88,7 +88,7 @@ class Answer:
     limited_by: list[str]
 
 
-async def answer(questions: Sequence[Question]) -> list[Answer]:
+async def answer(questions: Sequence[Question]) -> AsyncIterator[Answer]:
     """Quote each request in each of its locations, while sales go on in between."""
     if (count := sum(len(question.views) for question in questions)) > MOST_ANSWERS:
         reason = f"times their locations come to {count}, and the limit is {MOST_ANSWERS}"
@@ -98,10 +98,6 @@ async def answer(questions: Sequence[Question]) -> list[Answer]:
         completed = Completion(question.requested)
         asked += [(question.name, view, completed.under(view.policy)) for view in question.views]
     require_bounded_patterns("plans", ((each.ports, len(view.fleet)) for _, view, each in asked))
-    answers = []
     async for name, view, request in paced(asked):
         quote = Quote(view, request)
-        answers.append(
-            Answer(name, view.location, quote.remaining, quote.largest, quote.limited_by)
-        )
-    return answers
+        yield Answer(name, view.location, quote.remaining, quote.largest, quote.limited_by)

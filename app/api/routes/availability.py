@@ -2,15 +2,15 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from app.api import plan_requests, replies
 from app.api.access import CanBrowse, Roost, wait_for_poll
 from app.api.fast_route import FastRoute
 from app.api.json_route import JsonRoute
+from app.api.long_replies import long_reply
 from app.api.queries import AvailabilityQuery, FreshQuery, LocationPath, PricePageQuery
 from app.api.requests import QuoteRequest
-from app.background import paced
 from app.errors import LocationNotFound, PanelUnavailable, PlanNotFound, ReservationNotFound
 from app.placement.availability import availability, has_capacity
 from app.plans.model import Audience
@@ -76,10 +76,14 @@ async def get_availability(
     )
 
 
-@router.post("/quotes", responses=problems(LocationNotFound, PlanNotFound, PanelUnavailable))
+@router.post(
+    "/quotes",
+    response_model=replies.Quotes,
+    responses=problems(LocationNotFound, PlanNotFound, PanelUnavailable),
+)
 async def quote(
     body: QuoteRequest, query: Annotated[PricePageQuery, Query()], caller: CanBrowse, roost: Roost
-) -> replies.Quotes:
+) -> Response:
     """A whole price page: each plan in each location."""
     await wait_for_poll(roost, caller, fresh=query.fresh)
     views, freshness = await visible_locations(roost.views, body.locations, public=caller.is_public)
@@ -87,7 +91,7 @@ async def quote(
     questions = await plan_requests.questions_for(
         roost, Audience.of(caller, query.client), body, views
     )
-    return replies.Quotes(items=[_quote(each) async for each in paced(await answer(questions))])
+    return await long_reply(_quote(each) async for each in answer(questions))
 
 
 def _quote(found: Answer) -> replies.Quote:
