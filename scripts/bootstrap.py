@@ -23,7 +23,7 @@ from typing import NoReturn
 
 from environment import BIN, DEV_PINS, ROOT, RUN_PINS, prepare_environment
 
-BENCHMARKS = ("speed", "growth", "overload", "checks", "moves", "soak", "strategies")
+BENCHMARKS = ("speed", "growth", "limits", "overload", "checks", "moves", "soak", "strategies")
 LINTERS = ("ruff check", "ruff format --check", "mypy", "lint-imports --no-logo")
 
 
