@@ -15,6 +15,7 @@ from dataclasses import replace
 
 from app.placement.addresses import kind_of, overlapping
 from app.placement.policy import NodePolicy
+from app.placement.port_exclusions import is_excluded
 from app.placement.ports import Address, PortPool, bits_of, covered_by, union
 
 
@@ -34,7 +35,7 @@ def sellable_ports(pool: PortPool, wings_ports: Collection[int], policy: NodePol
         unbindable = address.unassigned & union([wings, *(addresses[o].assigned for o in others)])
         sold_elsewhere = union(limited[other].free for other in others if other in limited)
         barred = address.unassigned & (unbindable | excluded | sold_elsewhere)
-        if (kind.is_internal and has_outside) or kind.is_in(policy.exclude_ips):
+        if (kind.is_internal and has_outside) or is_excluded(ip, policy.exclude_ips):
             barred = address.unassigned
         terms = address.terms._replace(
             barred=barred,

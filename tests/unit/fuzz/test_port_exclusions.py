@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from app.documents import reasons_by_field
-from app.placement.addresses import kind_of
 from app.placement.policy import NodePolicy
+from app.placement.port_exclusions import is_excluded
 from tests.support.damage import any_text, mistyped
 from tests.support.fuzzing import fuzz
 
@@ -34,4 +34,4 @@ def test_an_entry_is_refused_by_name_or_can_be_stored(key, entry):
 def test_an_address_excludes_itself(address):
     policy = NodePolicy(exclude_ips=[str(address)])
 
-    assert kind_of(str(address)).is_in(policy.exclude_ips)
+    assert is_excluded(str(address), policy.exclude_ips)
