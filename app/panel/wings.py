@@ -18,7 +18,8 @@ from app.proxies import tls_context, tls_reason
 LONGEST_WAIT = 5.0  # seconds, for one node
 LARGEST_REPLY = 4096
 MOST_AT_ONCE = 200
-LONGEST_GAP = 0.01  # seconds between the starts of two checks
+TOGETHER = 20  # checks that start at one moment
+LONGEST_GAP = 0.2  # seconds between two such moments
 
 Key = TypeVar("Key")
 
@@ -30,13 +31,14 @@ class WingsClient:
     async def check_all(self, urls: Mapping[Key, str], interval: float) -> dict[Key, str | None]:
         """Check each Wings once, within `interval` seconds unless hundreds of them hang.
 
-        The starts are spread out, so that a large fleet never keeps a sale waiting for the CPU.
+        They start a few at a time, so that a large fleet never keeps a sale waiting for the CPU.
+        One at a time would cost three times the CPU, since the process would wake for each.
         """
-        gap = min(LONGEST_GAP, interval / 2 / max(1, len(urls)))
+        gap = min(LONGEST_GAP, interval / 2 * TOGETHER / max(1, len(urls)))
         seconds, slots = min(LONGEST_WAIT, max(1, interval / 3)), asyncio.Semaphore(MOST_AT_ONCE)
 
         async def in_turn(nth: int, url: str) -> str | None:
-            await asyncio.sleep(nth * gap)
+            await asyncio.sleep(nth // TOGETHER * gap)
             async with slots:
                 return await self.check(http, url, seconds)
 
