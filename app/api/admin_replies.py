@@ -9,7 +9,7 @@ from app.api.replies import Reservation
 from app.events import feed
 from app.inventory.freshness import Freshness
 from app.placement.for_sale import ForSale, NodeForSale, for_sale
-from app.placement.ports import count_free
+from app.placement.port_totals import count_free
 from app.placement.sizes import RESOURCES, Limits, Size, largest_limits, total, total_limits
 from app.reservations.location_view import LocationView
 

@@ -10,9 +10,9 @@ from sqlalchemy.dialects.postgresql import insert
 
 from app.db.engine import Database, among
 from app.db.tables import usage_samples
-from app.placement.for_sale import MEASURES, count_sellable
+from app.placement.for_sale import MEASURES
 from app.placement.node import Node
-from app.placement.ports import count_free
+from app.placement.port_totals import count_free, count_sellable
 from app.placement.sizes import Limits, Size, total, total_limits
 from app.placement.unsellable import Unsellable
 from app.reservations.location_view import LocationView

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from app.keys.keyring import KeyRecord
 from app.keys.roles import Role
 from app.monitoring.alert_kinds import PANEL_NODES, Cure
-from app.placement.for_sale import count_sellable
 from app.placement.node import Node
 from app.placement.unsellable import Unsellable
 from app.placement.wording import count, listed
@@ -65,6 +64,6 @@ def gaps_in_nodes(views: Sequence[LocationView]) -> Iterator[Gap]:
         detail = f"CPU is not checked on {names}, since no thread count is set."
         cure = "Enter it in the node settings, or set cpu_threads in the policy."
         yield Gap("threads", detail, cure, (_NODE_SETTINGS,))
-    if names := named(lambda node: not count_sellable({node.id: node.ports})):
+    if names := named(lambda node: not node.ports.sellable_count):
         detail = f"There are no ports to sell on {names}."
         yield Gap("ports", detail, "Add allocations in the panel.", (PANEL_NODES,))

@@ -38,9 +38,9 @@ class Fleet:
         self._stock = table
         self.available: Figures = table[0:3]
         self.room: Figures = table[3:6]  # what is left of `scale`
-        self.committed_memory: Figures = table[6]
-        self.free_ports: Figures = table[7]
-        self.free_slots: Figures = table[8]
+        self.committed: Figures = table[6:9]
+        self.free_ports: Figures = table[9]
+        self.free_slots: Figures = table[10]
 
     def _set_traits(self, table: Figures) -> None:
         self._traits = table
@@ -146,7 +146,7 @@ def _table(columns: Iterable[list[float]], rows: int) -> Figures:
     return np.array(list(columns), dtype=np.float64).reshape(-1, rows).T.copy()
 
 
-STOCK_ROWS = 9
+STOCK_ROWS = 11
 
 
 def _stock(node: Node) -> list[float]:
@@ -156,7 +156,7 @@ def _stock(node: Node) -> list[float]:
         available.append(math.inf if limit is None else max(0, limit - used - kept))
         # An unchecked resource is scored against the node's size, and may go below zero.
         room.append((size or 0) - used if limit is None else available[-1])
-    return [*available, *room, committed.memory, node.ports.free_count, node.free_slots]
+    return [*available, *room, *committed, node.ports.free_count, node.free_slots]
 
 
 def _circuit_is_open(node: Node, strategy: Strategy) -> bool:

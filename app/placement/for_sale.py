@@ -11,16 +11,17 @@ what depends on the order, which is its rules, its egg and what a plug-in makes 
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from app.placement.fleet import Fleet
+from app.placement.fleet import Figures, Fleet, Mask
 from app.placement.node import Node
-from app.placement.ports import PortPool, count_free
+from app.placement.port_totals import count_free, count_sellable
 from app.placement.request import label_set
 from app.placement.sizes import RESOURCES, Limits, largest_limits, total_limits
 from app.placement.unsellable import Unsellable
@@ -65,11 +66,22 @@ class Gauge:
     stranded: int
 
 
-@dataclass(frozen=True, slots=True)
 class ForSale:
-    nodes: dict[int, NodeForSale]
-    gauges: dict[str, Gauge]  # by measure; one that is unchecked on a selling node is absent
-    bottlenecks: tuple[str, ...]  # what it is out of if it is sold out; else what is tightest
+    """The totals come from the fleet's columns, since alerts ask for them every few seconds."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._nodes, self._is_open = fleet.nodes, fleet.sellable
+        self._left = np.vstack([fleet.available, fleet.free_ports, fleet.free_slots])
+        self._is_selling: Mask = self._is_open & self._left.all(axis=0)
+        # By measure. One that is unchecked on a selling node is absent.
+        self.gauges = self._gauges(fleet, self._is_open)
+        # What it is out of if it is sold out; else what is tightest.
+        self.bottlenecks = self._bottlenecks(fleet)
+
+    @cached_property
+    def nodes(self) -> dict[int, NodeForSale]:
+        found = map(_node_for_sale, self._nodes, self._left.T.tolist(), self._is_open.tolist())
+        return {each.node.id: each for each in found}
 
     @property
     def selling(self) -> list[NodeForSale]:
@@ -78,11 +90,11 @@ class ForSale:
     @property
     def is_offered(self) -> bool:
         """Whether anything here is meant for sale. A location of private nodes is never full."""
-        return any(Unsellable.PRIVATE not in each.node.reasons for each in self.nodes.values())
+        return any(Unsellable.PRIVATE not in node.reasons for node in self._nodes)
 
     @property
     def is_sold_out(self) -> bool:
-        return self.is_offered and not self.selling
+        return self.is_offered and not self._is_selling.any()
 
     @property
     def room(self) -> Limits:
@@ -125,6 +137,39 @@ class ForSale:
         measures = dict.fromkeys((*self.gauges, *self.bottlenecks)) if self.is_offered else ()
         return {measure: self.percent_full(measure) for measure in measures}
 
+    def _bottlenecks(self, fleet: Fleet) -> tuple[str, ...]:
+        if not self._is_selling.any():
+            is_exhausted = (self._left[:, self._is_open] == 0).any(axis=1)
+            return tuple(compress(MEASURES, is_exhausted)) or (NO_OPEN_NODE,)
+        all_sell = np.array_equal(self._is_selling, self._is_open)
+        gauges = self.gauges if all_sell else self._gauges(fleet, self._is_selling)
+        return (min(gauges, key=lambda name: gauges[name].for_sale / gauges[name].limit),)
+
+    def _gauges(self, fleet: Fleet, among: Mask) -> dict[str, Gauge]:
+        """Add each measure up over some open nodes, which include all that are selling."""
+        gauges = {}
+        for measure, left in zip(MEASURES, self._left, strict=True):
+            checked = among & np.isfinite(left)
+            if measure == "ports":
+                gauges[measure] = self._port_gauge(among)
+            elif (self._is_selling & ~checked).any():
+                continue
+            elif checked.any() or (measure in RESOURCES and not among.any()):
+                limit, used = _limit_and_use(fleet, measure, checked)
+                on_offer, stranded = left[self._is_selling], left[checked & ~self._is_selling]
+                gauges[measure] = Gauge(limit, used, _sum(on_offer), _sum(stranded))
+        return gauges
+
+    def _port_gauge(self, among: Mask) -> Gauge:
+        """Count ports apart from the rest, since nodes on one machine can list the same ones."""
+        pools = {node.id: node.ports for node in compress(self._nodes, among.tolist())}
+        limit, free = count_sellable(pools), count_free(pools)
+        on_offer = free
+        if not np.array_equal(self._is_selling, among):
+            selling = compress(self._nodes, self._is_selling.tolist())
+            on_offer = count_free({node.id: node.ports for node in selling})
+        return Gauge(limit, limit - free, on_offer, free - on_offer)
+
 
 _KNOWN: WeakKeyDictionary[Fleet, ForSale] = WeakKeyDictionary()
 
@@ -132,23 +177,8 @@ _KNOWN: WeakKeyDictionary[Fleet, ForSale] = WeakKeyDictionary()
 def for_sale(fleet: Fleet) -> ForSale:
     """Work out what a fleet can sell. A fleet never changes, so that is done once for each."""
     if fleet not in _KNOWN:
-        _KNOWN[fleet] = _for_sale(fleet)
+        _KNOWN[fleet] = ForSale(fleet)
     return _KNOWN[fleet]
-
-
-def _for_sale(fleet: Fleet) -> ForSale:
-    left = np.vstack([fleet.available, fleet.free_ports, fleet.free_slots]).T.tolist()
-    nodes = list(map(_node_for_sale, fleet.nodes, left, fleet.sellable.tolist()))
-    opened = [each for each in nodes if each.is_open]
-    selling = [each for each in opened if each.is_selling]
-    gauges = _gauges(opened)
-    if selling:
-        alone = gauges if len(selling) == len(opened) else _gauges(selling)
-        bottlenecks = [min(alone, key=lambda name: alone[name].for_sale / alone[name].limit)]
-    else:
-        exhausted = {name for each in opened for name in each.out_of}
-        bottlenecks = [name for name in MEASURES if name in exhausted] or [NO_OPEN_NODE]
-    return ForSale({each.node.id: each for each in nodes}, gauges, tuple(bottlenecks))
 
 
 def _node_for_sale(node: Node, figures: list[float], is_open: bool) -> NodeForSale:
@@ -157,50 +187,15 @@ def _node_for_sale(node: Node, figures: list[float], is_open: bool) -> NodeForSa
     return NodeForSale(node, left, tuple(name for name in left if left[name] == 0), is_open)
 
 
-def _gauges(opened: Sequence[NodeForSale]) -> dict[str, Gauge]:
-    found = {
-        name: _port_gauge(opened) if name == "ports" else _gauge(opened, name) for name in MEASURES
-    }
-    return {name: gauge for name, gauge in found.items() if gauge}
+def _limit_and_use(fleet: Fleet, measure: str, among: Mask) -> tuple[int, int]:
+    if measure in RESOURCES:
+        row = RESOURCES.index(measure)
+        return _sum(fleet.scale[row, among]), _sum(fleet.committed[row, among])
+    nodes = list(compress(fleet.nodes, among.tolist()))
+    limit = sum(node.policy.max_servers or 0 for node in nodes)
+    return limit, sum(node.mirrored.server_count + node.hold_count for node in nodes)
 
 
-def _gauge(opened: Sequence[NodeForSale], measure: str) -> Gauge | None:
-    limit = used = on_offer = stranded = 0
-    unchecked = [each for each in opened if each.left[measure] is None]
-    if any(each.is_selling for each in unchecked) or (unchecked and len(unchecked) == len(opened)):
-        return None
-    if not opened and measure == "max_servers":
-        return None
-    for each in opened:
-        if (left := each.left[measure]) is not None:
-            node_limit, node_used = _limit_and_use(each.node, measure)
-            limit, used = limit + node_limit, used + node_used
-            on_offer += left if each.is_selling else 0
-            stranded += 0 if each.is_selling else left
-    return Gauge(limit, used, on_offer, stranded)
-
-
-def _limit_and_use(node: Node, measure: str) -> tuple[int, int]:
-    if measure == "max_servers":
-        return node.policy.max_servers or 0, node.mirrored.server_count + node.hold_count
-    return getattr(node.limit, measure), getattr(node.committed, measure)
-
-
-def _port_gauge(opened: Sequence[NodeForSale]) -> Gauge:
-    """Count ports apart from the rest, since nodes on one machine can list the same ones."""
-    pools = {each.node.id: each.node.ports for each in opened}
-    limit, free = count_sellable(pools), count_free(pools)
-    selling = {each.node.id: each.node.ports for each in opened if each.is_selling}
-    on_offer = free if len(selling) == len(pools) else count_free(selling)
-    return Gauge(limit, limit - free, on_offer, free - on_offer)
-
-
-def count_sellable(pools: Mapping[int, PortPool]) -> int:
-    """Count the ports that are in use or could be sold. One that twins share counts once."""
-    listed: dict[tuple[str, int], int] = {}
-    for node_id, pool in pools.items():
-        for address in pool.by_preference():
-            key = address.ip, min([node_id, *(address.twins or ())])
-            unsold = address.unassigned ^ (address.unassigned & address.terms.barred)
-            listed[key] = listed.get(key, 0) | address.assigned | address.held | unsold
-    return sum(ports.bit_count() for ports in listed.values())
+def _sum(figures: Figures) -> int:
+    """Add them as integers, which stay exact however large the total is."""
+    return sum(map(int, figures.tolist()))

@@ -11,7 +11,6 @@ asking Roost, and every one of their orders would be refused while a cart held t
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -159,6 +158,11 @@ class Address:
         return _without(self.vacant, barred) if barred else self.vacant
 
     @property
+    def sellable(self) -> int:
+        """The ports that are in use, or that could be sold."""
+        return self.assigned | self.held | _without(self.unassigned, self.terms.barred)
+
+    @property
     def in_use(self) -> bool:
         return bool(self.assigned or self.held or self.held_on_twins or self.terms.spans_others)
 
@@ -205,7 +209,7 @@ class Address:
 class PortPool:
     """A node's ports, by IP. Immutable: holding and releasing return a new pool."""
 
-    __slots__ = ("__weakref__", "_addresses", "free_count")
+    __slots__ = ("__weakref__", "_addresses", "_sellable_count", "free_count")
 
     def __init__(self, addresses: Iterable[Address] = ()) -> None:
         self._addresses = {address.ip: address for address in addresses}
@@ -216,6 +220,13 @@ class PortPool:
                 if held != address.held_on_overlaps:
                     self._addresses[address.ip] = replace(address, held_on_overlaps=held)
         self.free_count = sum(address.free.bit_count() for address in self._addresses.values())
+        self._sellable_count: int | None = None
+
+    @property
+    def sellable_count(self) -> int:
+        if self._sellable_count is None:  # Not at once, since each hold makes a new pool.
+            self._sellable_count = sum(each.sellable.bit_count() for each in self.addresses)
+        return self._sellable_count
 
     @property
     def addresses(self) -> Iterable[Address]:
@@ -370,21 +381,6 @@ class PortPool:
 
     def _with(self, changed: Iterable[Address]) -> "PortPool":
         return PortPool((self._addresses | {address.ip: address for address in changed}).values())
-
-
-def count_free(pools: Mapping[int, PortPool]) -> int:
-    """The free ports of these nodes, by id. One that twins share counts once."""
-    free: dict[tuple[str, int], int] = defaultdict(int)
-    covered = {}  # for each wildcard, the addresses that it overlaps
-    for node_id, pool in pools.items():
-        keys = {a.ip: (a.ip, min([node_id, *(a.twins or ())])) for a in pool.addresses}
-        for address in pool.addresses:
-            free[keys[address.ip]] |= address.free
-            if address.terms.spans_others:
-                covered[keys[address.ip]] = [keys[ip] for ip in address.terms.overlaps]
-    for wildcard, others in covered.items():
-        free[wildcard] = _without(free[wildcard], union(free[other] for other in others))
-    return sum(ports.bit_count() for ports in free.values())
 
 
 def _rank(address: Address, first: str | None) -> tuple[bool, ...]:

@@ -47,7 +47,7 @@ class Ranking:
         if most and len(columns) > WORTH_NARROWING + most:
             scores = self.scores[columns]
             columns = columns[scores >= np.partition(scores, -most)[-most]]
-        committed = self.filtered.fleet.committed_memory
+        committed = self.filtered.fleet.committed[0]  # of memory
         # The sort is stable and columns are in id order, so the lowest id wins a full tie.
         return columns[np.lexsort((committed[columns], -self.scores[columns]))][:most]
 
@@ -55,7 +55,7 @@ class Ranking:
         """Higher is better. It orders nodes for one request, even across locations."""
         fleet = self.filtered.fleet
         preferences = (merit[column] for merit in self._merits.values())
-        tie_breaks = -fleet.committed_memory[column], -fleet.nodes[column].id
+        tie_breaks = -fleet.committed[0, column], -fleet.nodes[column].id
         return *preferences, self.scores[column], *tie_breaks
 
     def every_eligible(self) -> Columns:
