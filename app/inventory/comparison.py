@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from operator import attrgetter
+from typing import Any
 
 from sqlalchemy import func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -340,8 +342,8 @@ def _described(
 ) -> NodeRow:
     if own := tags.get(node.id):
         egg_ids = None if own.egg_ids is None else list(own.egg_ids)
-        row = replace(row, reserved_for=dict(own.reserved_for), egg_ids=egg_ids)
-    return replace(
+        row = _edited(row, reserved_for=dict(own.reserved_for), egg_ids=egg_ids)
+    return _edited(
         row,
         uuid=node.uuid or row.uuid,
         location_id=str(node.location_id or policy.location_of(node.tags)),
@@ -364,7 +366,7 @@ def _described(
 def _reconciled(row: NodeRow, began: datetime) -> NodeRow:
     """A doubt that was raised after this read began is left for a later one to settle."""
     since = row.unreconciled_since
-    return replace(
+    return _edited(
         row, polled_sum=None, unreconciled_since=since if since and since > began else None
     )
 
@@ -375,6 +377,12 @@ def _unreconciled(row: NodeRow, since: datetime, polled: Size | None = None) -> 
         polled_sum=row.polled_sum if polled is None else list(polled),
         unreconciled_since=row.unreconciled_since or since,
     )
+
+
+def _edited(row: NodeRow, **values: Any) -> NodeRow:
+    """`replace`, but with no copy if nothing differs, as for nearly every node in a poll."""
+    is_same = attrgetter(*values)(row) == tuple(values.values())
+    return row if is_same else replace(row, **values)
 
 
 def _sum_on(node_id: int, among_servers: Iterable[Server]) -> Size:

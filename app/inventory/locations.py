@@ -7,9 +7,13 @@ journal what it touched. A process whose view is a few versions behind re-reads 
 import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from sqlalchemy import (
+    BigInteger,
+    Grouping,
     Text,
     any_,
     bindparam,
@@ -20,6 +24,7 @@ from sqlalchemy import (
     literal_column,
     or_,
     select,
+    true,
     update,
 )
 from sqlalchemy.dialects.postgresql import ARRAY
@@ -74,7 +79,21 @@ _FIND = Prepared(
     .limit(literal_column("1"))
 )
 _CHOSEN = among_given(locations.c.id, "ids")
-_READ = Prepared(_WITH_FRESHNESS.select_from(panel_state.outerjoin(locations, _CHOSEN)))
+_IDS = bindparam("ids", type_=ARRAY(Text))
+_entry = location_changes.c
+_SEEN = Grouping(bindparam("seen", type_=ARRAY(BigInteger)))  # a revision for each of the ids
+_UNSEEN = (
+    select(location_changes)
+    .where(_entry.location_id == locations.c.id)
+    .where(_entry.revision > _SEEN[func.array_position(_IDS, locations.c.id)])
+    .order_by(_entry.revision)  # This also keeps the planner from joining the whole journal.
+    .lateral("unseen")
+)
+_READ = Prepared(
+    _WITH_FRESHNESS.add_columns(*_UNSEEN.c["previous_token", "node_ids", "reservation_ids"])
+    .select_from(panel_state.outerjoin(locations, _CHOSEN).outerjoin(_UNSEEN, true()))
+    .order_by(locations.c.id, _UNSEEN.c.revision)
+)
 # FOR NO KEY UPDATE: it excludes other writers, but not a foreign key's check.
 _LOCKING = (
     select(locations.c.id, locations.c.shares_ports)
@@ -86,7 +105,6 @@ _FELLOWS = select(_sharing.c.id).where(
     _sharing.c.shares_ports,
     exists().where(among_given(_chosen.c.id, "ids"), _chosen.c.shares_ports),
 )
-_IDS = bindparam("ids", type_=ARRAY(Text))
 _WITH_FELLOWS = locations.c.id == any_(func.array_cat(_IDS, func.array(_FELLOWS.scalar_subquery())))
 _LOCK_ALL, _LOCK = Prepared(_LOCKING), Prepared(_LOCKING.where(_WITH_FELLOWS))
 _LOCK_UNSHARED = Prepared(_LOCKING.where(_CHOSEN, ~locations.c.shares_ports))
@@ -115,9 +133,32 @@ async def list_locations(
 
 
 async def read_locations(
-    connection: AsyncConnection, ids: Collection[str], max_staleness: float
-) -> tuple[list[Location], Freshness]:
-    return _with_freshness(await _READ.fetch(connection, ids=list(ids)), max_staleness)
+    connection: AsyncConnection, seen: Mapping[str, Version | None], max_staleness: float
+) -> tuple[list[tuple[Location, Touched]], Freshness]:
+    """Read these locations, each with what has changed since the version that was `seen` of it."""
+    revisions = [version and version.revision for version in seen.values()]
+    rows = await _READ.fetch(connection, ids=list(seen), seen=revisions)
+    journals = {key: list(entries) for key, entries in groupby(rows, itemgetter("id"))}
+    found, freshness = _with_freshness([each[0] for each in journals.values()], max_staleness)
+    changes = (_touched(seen[each.id], each.version, journals[each.id]) for each in found)
+    return list(zip(found, changes, strict=True)), freshness
+
+
+def _touched(seen: Version | None, now: Version, entries: list[Record]) -> Touched:
+    """What changed between two versions: everything, unless the journal has every step."""
+    if seen == now:
+        return Touched()
+    is_unbroken = (
+        seen is not None
+        and len(entries) == now.revision - seen.revision
+        and entries[0].previous_token == seen.token
+    )
+    if not is_unbroken or any(entry.node_ids is None for entry in entries):
+        return Touched(everything=True)
+    return Touched(
+        {node_id for entry in entries for node_id in entry.node_ids},
+        {owner for entry in entries for owner in entry.reservation_ids},
+    )
 
 
 def _with_freshness(rows: list[Record], max_staleness: float) -> tuple[list[Location], Freshness]:
@@ -178,29 +219,6 @@ _NEW_VERSION = (
     .returning(locations.c.revision, locations.c.token)
     .add_cte(_JOURNAL_ENTRY.cte("journal"))
 )
-
-
-_entry = location_changes.c
-_ENTRIES = Prepared(
-    select(_entry.previous_token, _entry.node_ids, _entry.reservation_ids)
-    .where(_entry.location_id == bindparam("location"), _entry.revision > bindparam("seen"))
-    .order_by(_entry.revision)
-)
-
-
-async def touched_since(connection: AsyncConnection, location: Location, seen: Version) -> Touched:
-    """What changed after version `seen`: everything, unless the journal leads on from it."""
-    entries = await _ENTRIES.fetch(connection, location=location.id, seen=seen.revision)
-    unbroken = (
-        len(entries) == location.version.revision - seen.revision > 0
-        and entries[0].previous_token == seen.token
-    )
-    if not unbroken or any(entry.node_ids is None for entry in entries):
-        return Touched(everything=True)
-    return Touched(
-        {node_id for entry in entries for node_id in entry.node_ids},
-        {held for entry in entries for held in entry.reservation_ids},
-    )
 
 
 async def trim_journal(connection: AsyncConnection) -> None:

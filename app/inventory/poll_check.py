@@ -25,7 +25,7 @@ class MirrorTotals:
 
     def agrees_with(self, node: PanelNode) -> bool:
         """Whether its sums are those of its mirrored servers, but for the gap that is known."""
-        known_gap = Size(*self.nodes.get(node.id, NodeRow(node.id)).gap)
+        known_gap = Size(*self.nodes[node.id].gap) if node.id in self.nodes else NOTHING
         return node.sums.gap_to(self.sums.get(node.id, NOTHING)) == known_gap
 
     def has_another_as(self, node: PanelNode) -> bool:

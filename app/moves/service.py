@@ -18,7 +18,6 @@ from app.db.engine import CLOCK, Database
 from app.db.tables import IS_OPEN_PLAN, move_plans, nodes
 from app.errors import Busy, MovePlanNotFound, NoCapacity, NodeNotFound
 from app.inventory.freshness import Freshness, PanelState, read_panel_state
-from app.inventory.locations import read_locations
 from app.inventory.queries import locate_servers
 from app.moves.following import OpenPlans, follow, hold_room
 from app.moves.model import DEFAULT_TTL, Goal, MovePlan, PlanStatus
@@ -189,10 +188,8 @@ class MoveService:
         self, connection: AsyncConnection, location_id: str
     ) -> tuple[LocationView, Freshness]:
         """The location as this connection's snapshot has it, so that it agrees with the servers."""
-        [location], freshness = await read_locations(
-            connection, [location_id], self._views.max_staleness
-        )
-        return (await self._views.draft(connection, location)).at(freshness.now), freshness
+        [view], freshness = await self._views.drafts(connection, [location_id])
+        return view.at(freshness.now), freshness
 
     async def _location_of(self, goal: Goal) -> str:
         if goal.make_room:

@@ -14,10 +14,10 @@ from app.errors import Busy
 from app.inventory.freshness import Freshness
 from app.inventory.locations import (
     Location,
+    Touched,
     find_location,
     list_locations,
     read_locations,
-    touched_since,
 )
 from app.inventory.queries import read_mirrored_nodes
 from app.policy.store import current_policy
@@ -76,9 +76,21 @@ class ViewCache:
             if location_id not in self._published:
                 await self._refreshes.get(location_id)
 
-    async def draft(self, connection: AsyncConnection, location: Location) -> LocationView:
-        """A private, up-to-date view for a writer who holds the location's lock."""
-        return await self._caught_up(connection, location, self._published.get(location.id))
+    async def drafts(
+        self, connection: AsyncConnection, location_ids: Collection[str]
+    ) -> tuple[list[LocationView], Freshness]:
+        """Private views, as the connection sees them. It must hold their locks, or a snapshot."""
+        # These are picked before the read, since one that is published later may be ahead of it.
+        known = {key: view for key in location_ids if (view := self._published.get(key))}
+        seen = {key: known[key].location.version if key in known else None for key in location_ids}
+        found, freshness = await read_locations(connection, seen, self.max_staleness)
+        views = [
+            await _read_whole(connection, location, self.max_staleness)
+            if touched.everything
+            else await _caught_up(connection, known[location.id], location, touched)
+            for location, touched in found
+        ]
+        return views, freshness
 
     def publish(self, view: LocationView) -> None:
         """Share a view, once its version has been committed."""
@@ -114,48 +126,43 @@ class ViewCache:
         return await self._refreshes.get(location.id)
 
     async def _refresh(self, location_id: str) -> LocationView:
-        known = self._published.get(location_id)  # One published later would outrun the snapshot.
         async with self._database.snapshot() as connection:
-            found, _ = await read_locations(connection, [location_id], self.max_staleness)
-            if not found:  # Only a restored backup loses a location's row.
-                raise Busy("The database has just been restored. Try again.")
-            view = await self._caught_up(connection, found[0], known)
-        self.publish(view)
-        return view
+            found, _ = await self.drafts(connection, [location_id])
+        if not found:  # Only a restored backup loses a location's row.
+            raise Busy("The database has just been restored. Try again.")
+        self.publish(found[0])
+        return found[0]
 
-    async def _caught_up(
-        self, connection: AsyncConnection, location: Location, known: LocationView | None
-    ) -> LocationView:
-        if known is None:
-            return await self._read_whole(connection, location)
-        view = known.copy()
-        if known.location.version == location.version:
-            return view
-        touched = await touched_since(connection, location, known.location.version)
-        if touched.everything:
-            return await self._read_whole(connection, location)
-        view.location = location
-        for owner in touched.owners:
-            view.discard(owner)
-        if reservation_ids := {owner for owner in touched.owners if owner.startswith(ID_PREFIX)}:
-            for hold in await storage.read_by_id(connection, reservation_ids):
-                view.add(hold)
-        if others := touched.owners - reservation_ids:
-            for claim in filter(view.counts, await find_claims(connection, others)):
-                view.add_claim(claim)
-        if touched.node_ids:
-            mirrored_nodes = await read_mirrored_nodes(connection, location.id, touched.node_ids)
-            view.load(mirrored_nodes, instead_of=touched.node_ids)
-        return view
 
-    async def _read_whole(self, connection: AsyncConnection, location: Location) -> LocationView:
-        view = LocationView(location, (await current_policy(connection)).policy, self.max_staleness)
-        view.load(await read_mirrored_nodes(connection, location.id, None))
-        for hold in await storage.read(connection, _counted_in(view, reservations), _IS_IN_A_VIEW):
+async def _caught_up(
+    connection: AsyncConnection, known: LocationView, location: Location, touched: Touched
+) -> LocationView:
+    view = known.copy()
+    view.location = location
+    for owner in touched.owners:
+        view.discard(owner)
+    if reservation_ids := {owner for owner in touched.owners if owner.startswith(ID_PREFIX)}:
+        for hold in await storage.read_by_id(connection, reservation_ids):
             view.add(hold)
-        for claim in await read_claims(connection, _counted_in(view, claims)):
+    if others := touched.owners - reservation_ids:
+        for claim in filter(view.counts, await find_claims(connection, others)):
             view.add_claim(claim)
-        return view
+    if touched.node_ids:
+        mirrored_nodes = await read_mirrored_nodes(connection, location.id, touched.node_ids)
+        view.load(mirrored_nodes, instead_of=touched.node_ids)
+    return view
+
+
+async def _read_whole(
+    connection: AsyncConnection, location: Location, max_staleness: float
+) -> LocationView:
+    view = LocationView(location, (await current_policy(connection)).policy, max_staleness)
+    view.load(await read_mirrored_nodes(connection, location.id, None))
+    for hold in await storage.read(connection, _counted_in(view, reservations), _IS_IN_A_VIEW):
+        view.add(hold)
+    for claim in await read_claims(connection, _counted_in(view, claims)):
+        view.add_claim(claim)
+    return view
 
 
 def _counted_in(view: LocationView, table: Table) -> ColumnElement[bool]:

@@ -31,7 +31,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import Database
 from app.db.shared_reads import settle
 from app.errors import Busy, Refusal, TryLater
-from app.inventory.locations import lock_locations, read_locations
+from app.inventory.locations import lock_locations
 from app.reservations.lapsed import locations_with_lapsed_holds
 from app.reservations.prefetch import Declaring, Needs, NeedsLocation
 from app.reservations.refusal_counts import OtherRefusals
@@ -76,11 +76,7 @@ class Transaction:
     async def begin_work(self, locked: Collection[str]) -> UnitOfWork:
         """Read the clock and the locked locations, and record the holds that have lapsed."""
         # A later statement than the lock's, or it would give the time before the wait.
-        locations, freshness = await read_locations(
-            self.connection, locked, self._views.max_staleness
-        )
-        drafts = [await self._views.draft(self.connection, location) for location in locations]
-        self.work = UnitOfWork(drafts, freshness)
+        self.work = UnitOfWork(*await self._views.drafts(self.connection, locked))
         return self.work
 
 

@@ -4,7 +4,7 @@ import asyncio
 from threading import Event
 
 from app.db.shared_reads import SharedReads
-from app.reservations import view_cache, writer
+from app.reservations import view_cache
 from app.reservations.writer import Writer
 from tests.support.client import at_once, ok
 from tests.support.replica import eventually
@@ -37,7 +37,7 @@ def test_a_read_that_is_under_way_is_not_shared_but_the_next_is():
 def test_a_hold_is_not_decided_by_a_clock_read_before_it_came(panel, start, monkeypatch):
     panel.add_node()
     api, clock_was_read, queued = start(), Event(), Event()
-    read, enqueue = writer.read_locations, Writer._enqueue
+    read, enqueue = view_cache.read_locations, Writer._enqueue
 
     async def read_then_wait(*arguments):
         found = await read(*arguments)
@@ -50,7 +50,7 @@ def test_a_hold_is_not_decided_by_a_clock_read_before_it_came(panel, start, monk
             queued.set()
         return enqueue(*arguments)
 
-    monkeypatch.setattr(writer, "read_locations", read_then_wait)
+    monkeypatch.setattr(view_cache, "read_locations", read_then_wait)
     monkeypatch.setattr(Writer, "_enqueue", enqueue_and_tell)
 
     first, second = at_once([api.hold, lambda: clock_was_read.wait(20) and api.hold()])
@@ -97,7 +97,7 @@ def test_a_reader_whom_a_writer_overtakes_reads_only_what_changed(panel, start, 
 
     other.hold()
     monkeypatch.setattr(view_cache, "read_locations", read_then_be_overtaken)
-    monkeypatch.delattr(view_cache.ViewCache, "_read_whole")
+    monkeypatch.delattr(view_cache, "_read_whole")
 
     assert api.try_availability().status_code == 200
     assert api.memory_on(node) == (0, 3072)
