@@ -2,5 +2,7 @@
 
 import gc
 
-# Here, so that worker processes have it too. Python's 700 has them collecting all the time.
-gc.set_threshold(50_000)
+# Here, so that worker processes have it too. With Python's own thresholds they would collect all
+# the time. Young objects are collected a few thousand at a time, which nobody notices. A full
+# collection goes through every live hold, so it is rare.
+gc.set_threshold(5_000, 10, 100)
