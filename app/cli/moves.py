@@ -20,7 +20,7 @@ from app.documents import reasons_by_field
 from app.errors import InvalidRequest, SetupError
 from app.keys.keyring import COMMAND_LINE
 from app.moves.model import DEFAULT_TTL, Goal, PlanStatus
-from app.moves.progress import Progress, addresses
+from app.moves.progress import Progress
 from app.moves.service import MoveService
 from app.reservations.location_view import LocationView
 from app.reservations.model import LONGEST_LIFE
@@ -230,7 +230,7 @@ def _print(
                 (
                     *(status, move.server_id, move.external_id or "", move.size.memory),
                     *map(progress.name_of, (move.from_node_id, move.to_node_id)),
-                    " ".join(addresses(move.allocations)),
+                    " ".join(port.address for port in move.allocations),
                     progress.panel.address("manage_server", move.server_id),
                     note or "",
                 )

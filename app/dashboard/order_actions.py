@@ -123,7 +123,7 @@ async def move_hold(held: ReservationPath, visit: Admin) -> Response:
 async def replace_ports(held: ReservationPath, visit: Admin) -> Response:
     command = ReplaceLostPorts(held, visit.caller)
     hold = await _run(visit, command, lambda h: h.is_live and h.at_risk is not Risk.PORTS_LOST)
-    ports = ", ".join(f"{each.ip}:{each.port}" for each in hold.allocations)
+    ports = ", ".join(each.address for each in hold.allocations)
     return visit.done(f"{_name(hold)} {await _whereabouts(visit, hold)}, with {ports}.")
 
 

@@ -14,7 +14,6 @@ from app.moves.planning.layout import Layout, Step
 from app.moves.proposals import is_transferable
 from app.moves.snapshot import Resident, Snapshot
 from app.panel.pages import PanelPages
-from app.placement.ports import Allocation
 from app.placement.wording import amount, amount_of, count, listed
 
 TRANSFER_WARNING = (
@@ -69,10 +68,6 @@ class Progress:
         if goal.upgrade:
             return f"Fit the upgrade of server {goal.upgrade.server_id}"
         return f"Empty {self.name_of(self.plan.host_id)}"
-
-
-def addresses(allocations: tuple[Allocation, ...]) -> list[str]:
-    return [f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}" for _, ip, port in allocations]
 
 
 def progress_of(plan: MovePlan, snapshot: Snapshot, panel: PanelPages) -> Progress:
@@ -162,7 +157,8 @@ def _next_step(report: Progress, going: list[MoveState], snapshot: Snapshot) -> 
         return f"The plan {ended}. It holds nothing."
     for move, status, note in going:
         if status is MoveStatus.READY:
-            ports = f", on {listed(addresses(move.allocations))}" if move.allocations else ""
+            addresses = [port.address for port in move.allocations]
+            ports = f", on {listed(addresses)}" if addresses else ""
             transfer = f"server {move.server_id} to {report.name_of(move.to_node_id)}{ports}"
             return f"In the panel, transfer {transfer}. {note or ''}".rstrip()
     if going:

@@ -32,6 +32,11 @@ class Allocation(NamedTuple):
     ip: str
     port: int
 
+    @property
+    def address(self) -> str:
+        """The IP and port. IPv6 gets brackets, or the port would read as part of the IP."""
+        return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
+
 
 class PortRange(NamedTuple):
     first: int

@@ -10,7 +10,7 @@ from app.times import rfc3339
 _FOLLOWED: dict[str, Callable[[Any], object]] = {
     "location_id": str,
     "node_id": lambda node_id: node_id or None,
-    "allocations": lambda ports: [f"{port.ip}:{port.port}" for port in ports],
+    "allocations": lambda ports: [port.address for port in ports],
     "labels": sorted,
     "prefer_labels": sorted,
     "egg": int,

@@ -32,7 +32,7 @@ def _columns(names: Mapping[str, str]) -> dict[str, Callable[[Reservation], obje
         "location": lambda hold: names.get(hold.location_id),
         "node_id": lambda hold: hold.node_id or None,
         **{name: attrgetter(f"size.{name}") for name in RESOURCES},
-        "allocations": lambda hold: " ".join(f"{p.ip}:{p.port}" for p in hold.allocations),
+        "allocations": lambda hold: " ".join(port.address for port in hold.allocations),
         "labels": lambda hold: ", ".join(sorted(hold.labels)),
         **plain("egg", "server_id", "at_risk", "shortfall", "shortfall_at"),
         **plain("expires_at", "paid_at", "confirmed_at"),

@@ -12,7 +12,7 @@ from app.dashboard.forms import Form, PageOutdated, checked
 from app.dashboard.links import link
 from app.errors import NoCapacity, PlanningTimedOut
 from app.moves.model import Goal, PlanStatus
-from app.moves.progress import Progress, addresses
+from app.moves.progress import Progress
 from app.moves.proposals import Proposal
 from app.moves.service import Outdated
 from app.plans.model import Audience
@@ -81,7 +81,6 @@ async def preview_page(visit: Visitor) -> Response:
         proposal=proposal,
         goal=goal.model_dump(mode="json", exclude_unset=True),
         already_open=already_open,
-        addresses=addresses,
     )
 
 
@@ -107,9 +106,7 @@ async def hold_room(visit: Admin) -> Response:
 @router.get("/moves/{id}")
 async def checklist_page(plan_id: PlanId, visit: Visitor) -> Response:
     progress = await visit.services.moves.one(plan_id)
-    return await visit.page(
-        "move_plan.html", progress=progress, proposal=None, already_open=None, addresses=addresses
-    )
+    return await visit.page("move_plan.html", progress=progress, proposal=None, already_open=None)
 
 
 @router.post("/moves/{id}/cancel")
