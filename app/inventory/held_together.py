@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.tables import claims, held_ports, reservations
-from app.placement.ports import Allocation
+from app.placement.ports import Allocation, stored_allocations
 
 
 async def ports_held_with(
@@ -20,8 +20,5 @@ async def ports_held_with(
     holders = select(held_ports.c.reservation_id).where(held_ports.c.node_id == node_id)
     held = select(reservations.c.allocations).where(reservations.c.id.in_(holders))
     claimed = select(claims.c.allocations).where(claims.c.node_id == node_id)
-    groups = (
-        [Allocation(*port) for port in group]
-        for group in await connection.scalars(held.union_all(claimed))
-    )
+    groups = map(stored_allocations, await connection.scalars(held.union_all(claimed)))
     return [port for group in groups if any(p.id in primary_ids for p in group) for port in group]

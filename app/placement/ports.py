@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.placement.addresses import kind_of
 
@@ -36,6 +36,11 @@ class Allocation(NamedTuple):
     def address(self) -> str:
         """The IP and port. IPv6 gets brackets, or the port would read as part of the IP."""
         return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
+
+
+def stored_allocations(stored: Iterable[Sequence[Any]]) -> tuple[Allocation, ...]:
+    """Read allocations back from JSON, where each is a list of its fields."""
+    return tuple(Allocation(*fields) for fields in stored)
 
 
 class PortRange(NamedTuple):

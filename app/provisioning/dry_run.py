@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.db.engine import among
 from app.db.tables import gateway_shadows, servers
 from app.placement.node import Usage
-from app.placement.ports import Allocation
+from app.placement.ports import stored_allocations
 from app.placement.sizes import Size
 from app.provisioning.calls import AFTER_LAST_RENEWAL, Begun
 from app.reservations.claims import Claim
@@ -55,7 +55,7 @@ async def _count_shadows(connection: AsyncConnection, work: UnitOfWork) -> None:
     await connection.execute(delete(gateway_shadows).where(here, _shadow.expires_at <= work.now))
     mirrored = exists().where(servers.c.external_key == _shadow.external_key)
     for row in await connection.execute(select(gateway_shadows).where(here, ~mirrored)):
-        ports = tuple(Allocation(*port) for port in row.allocations)
+        ports = stored_allocations(row.allocations)
         claim = Claim(f"shadow_{row.id}", row.location_id, row.node_id, Size(*row.size), ports)
         work.views[row.location_id].add_claim(claim)
 

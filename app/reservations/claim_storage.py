@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.prepared import Prepared, among_given
 from app.db.tables import claims
-from app.placement.ports import Allocation
+from app.placement.ports import stored_allocations
 from app.placement.sizes import Size
 from app.reservations.claims import Call, Claim, PresentSize
 
@@ -85,7 +85,7 @@ def _from_row(row: Any) -> Claim:
         row.location_id,
         row.node_id,
         row.size and Size(*row.size),
-        tuple(Allocation(*port) for port in row.allocations),
+        stored_allocations(row.allocations),
         row.dedicated_ip,
         row.expires_at,
         present and PresentSize(Size(*present[:3]), *present[3:]),

@@ -11,7 +11,7 @@ from app.db.bulk import Rows, encoded, given
 from app.db.prepared import Prepared, among_given
 from app.db.tables import held_ports, reservations
 from app.placement.port_options import Ports
-from app.placement.ports import Allocation, PortRange, PortRequest
+from app.placement.ports import PortRange, PortRequest, stored_allocations
 from app.placement.rules import RuleKind
 from app.placement.sizes import Size
 from app.plans.prices import Price
@@ -158,7 +158,7 @@ def from_row(row: Iterable[Any]) -> Reservation:
         status=Status(stored["status"]),
         size=Size(stored["memory"], stored["cpu"], stored["disk"]),
         ports=_port_request(stored["ports"]),
-        allocations=_allocations(stored["allocations"]),
+        allocations=stored_allocations(stored["allocations"]),
         labels=frozenset(stored["labels"]),
         prefer_labels=frozenset(stored["prefer_labels"]),
         colocation=cart_id
@@ -232,10 +232,6 @@ def _stored_asked(asked: Asked) -> dict[str, Any]:
     return {**asked._asdict(), "ports": asked.ports.model_dump(mode="json", exclude_unset=True)}
 
 
-def _allocations(stored: list[list[Any]]) -> tuple[Allocation, ...]:
-    return tuple(Allocation(*allocation) for allocation in stored)
-
-
 def _present_size(stored: dict[str, Any]) -> PresentSize:
     limits = Size(*stored["server_size"])
     return PresentSize(limits, stored["server_last_memory"], stored["server_overhead_memory"])
@@ -244,4 +240,4 @@ def _present_size(stored: dict[str, Any]) -> PresentSize:
 def _fallback(stored: dict[str, Any]) -> Fallback:
     expires_at = stored["expires_at"] and datetime.fromisoformat(stored["expires_at"])
     size = Size(*stored["size"]) if stored.get("size") else None
-    return Fallback(stored["node_id"], _allocations(stored["allocations"]), expires_at, size)
+    return Fallback(stored["node_id"], stored_allocations(stored["allocations"]), expires_at, size)
