@@ -3,13 +3,15 @@
 import difflib
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from app.errors import MOST_REASONS, FieldConflict
+from app.errors import MOST_REASONS, FieldConflict, InvalidRequest
 from app.values import BLANK, empty_list_as_object, scrubbed
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _REASONS = {
     "missing": "is required",
@@ -90,6 +92,14 @@ class Document(BaseModel):
             reason = f"is not a known field{suggestion(str(path[-1]), cls.model_fields)}"
         error = PydanticCustomError("refused", "{reason}", {"reason": scrubbed(reason)})
         return {"type": error, "loc": path, "input": None}
+
+
+def checked(model: type[Model], fields: Mapping[str, Any]) -> Model:
+    """Read the fields as this model, or refuse them with a reason for each that is wrong."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidRequest(reasons_by_field(error.errors())) from None
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:

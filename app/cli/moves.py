@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 
 import typer
-from pydantic import ValidationError
 
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy
@@ -16,8 +15,8 @@ from app.cli.database import migrated_database, run_on
 from app.cli.fleet import read_fleet, views_and_writer
 from app.cli.output import AsJson, count, print_table, printable, warn
 from app.db.engine import Database
-from app.documents import reasons_by_field
-from app.errors import InvalidRequest, SetupError
+from app.documents import checked
+from app.errors import SetupError
 from app.keys.keyring import COMMAND_LINE
 from app.moves.model import DEFAULT_TTL, Goal, PlanStatus
 from app.moves.progress import Progress
@@ -184,10 +183,7 @@ def _plan(
     drain: SettingsEdit | None = None,
 ) -> None:
     """Show the moves, and if the host agrees, hold their room and apply any `drain`."""
-    try:
-        goal = Goal.model_validate(asked)
-    except ValidationError as error:
-        raise InvalidRequest(reasons_by_field(error.errors())) from None
+    goal = checked(Goal, asked)
     ttl, proposal = timedelta(days=days), None
     if dry_run or not yes:
         proposal, preview = roost.run(lambda moves: moves.preview(goal, COMMAND_LINE))

@@ -1,16 +1,15 @@
 """Reading forms and query strings, and showing a form again after it was refused."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self, TypeVar, get_origin
+from typing import Annotated, Self, get_origin
 from urllib.parse import parse_qsl
 
 from fastapi import Path, Request
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from starlette.datastructures import ImmutableMultiDict
 
-from app.documents import reasons_by_field
-from app.errors import InvalidRequest, MalformedRequest, Refusal
+from app.documents import checked
+from app.errors import MalformedRequest, Refusal
 from app.monitoring.statistics import PERIODS
 from app.values import MAX_AMOUNT, Id, Labels, Number, Textual
 from app.web.bodies import LARGEST_BODY, bounded_body
@@ -19,7 +18,6 @@ MOST_FIELDS = 2000  # A form may tick every node of a location.
 SHOWN = "shown."  # starts the name of a hidden field that says what the page showed
 
 Fields = ImmutableMultiDict[str, str]
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def _known_period(name: str) -> str:
@@ -56,13 +54,6 @@ class Form(BaseModel):
             if texts := [text.strip() for text in fields.getlist(name) if text.strip()]:
                 given[name] = texts if get_origin(declared.annotation) is list else texts[-1]
         return checked(cls, given)
-
-
-def checked(model: type[Model], fields: Mapping[str, Any]) -> Model:
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise InvalidRequest(reasons_by_field(error.errors())) from None
 
 
 async def posted_fields(request: Request) -> Fields:

@@ -9,7 +9,8 @@ from pydantic import Field
 from app.admin.explain import Trial, try_order
 from app.api.requests import NewReservation
 from app.dashboard.context import Visit, Visitor, page_router
-from app.dashboard.forms import CommaSeparated, Fields, Form, Large, checked
+from app.dashboard.forms import CommaSeparated, Fields, Form, Large
+from app.documents import checked
 from app.errors import InvalidRequest, LocationNotFound
 from app.values import LocationName
 

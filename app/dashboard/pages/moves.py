@@ -8,8 +8,9 @@ from pydantic import AfterValidator, Json
 from app.admin.node_settings import SettingsEdit
 from app.admin.policy import change_policy
 from app.dashboard.context import Admin, Visit, Visitor, page_router
-from app.dashboard.forms import Form, PageOutdated, checked
+from app.dashboard.forms import Form, PageOutdated
 from app.dashboard.links import link
+from app.documents import checked
 from app.errors import NoCapacity, PlanningTimedOut
 from app.moves.model import Goal, PlanStatus
 from app.moves.progress import Progress

@@ -10,8 +10,9 @@ from typing import Any
 from fastapi import Response
 
 from app.dashboard.context import Admin, Visit, Visitor, page_router
-from app.dashboard.forms import SHOWN, Fields, Form, checked
+from app.dashboard.forms import SHOWN, Fields, Form
 from app.dashboard.links import link
+from app.documents import checked
 from app.errors import PlanNotFound
 from app.keys.roles import Role
 from app.plans.model import Audience, Plan, PlanDocument
