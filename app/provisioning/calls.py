@@ -84,7 +84,7 @@ class EndCall:
         needs.server_ids.update(filter(None, [self.server_id]))
 
     def apply(self, work: UnitOfWork) -> None:
-        work.view(self.claim.location_id)
+        work.require_locked(self.claim.location_id)
         if (claim := work.prefetched.claims.get(self.claim.owner)) and claim.call:
             if self.look_up_in is not None:
                 call = claim.call._replace(awaited_until=None, settle_at=work.now + self.look_up_in)
@@ -112,7 +112,7 @@ class SettleCall:
         claim = work.prefetched.claims.get(self.claim.owner)
         # If its sender has been heard from since, it was only cut off from the database.
         if claim and claim.call and claim.call == self.claim.call:
-            work.view(claim.location_id)
+            work.require_locked(claim.location_id)
             if claim.call.creates:
                 end_create(work, claim)
             else:

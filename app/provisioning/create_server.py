@@ -103,12 +103,12 @@ class CreateServer(ForPaidOrder):
             now = work.prefetched.claims.get(failed.owner)
             if now is None or now.server_id:
                 raise ServerMayExist("The failed call has left a server.")
-            work.view(now.location_id)
+            work.require_locked(now.location_id)
         calls = work.prefetched.calls(
             lambda call: bool(self._key) and call.external_key == self._key
         )
         for claim in calls:
-            work.view(claim.location_id)
+            work.require_locked(claim.location_id)
             if claim.call and not (failed and claim.owner == failed.owner):
                 if not self.known_absent:
                     raise ServerMayExist("An earlier call may have made the server.")
@@ -131,7 +131,7 @@ class CreateServer(ForPaidOrder):
         made = (work.prefetched.reservations.get(claim.subject or "") for claim in earlier)
         own = [hold for hold in made if hold and hold.is_live and hold.client == GATEWAY]
         if held := next(iter([*own, *holds]), None):
-            work.view(held.location_id)
+            work.require_locked(held.location_id)
         return held
 
     def _as_ordered(self, work: UnitOfWork, held: Reservation | None) -> Reservation:

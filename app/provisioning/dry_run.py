@@ -37,7 +37,7 @@ async def dry_run(writer: Writer, command: Command[Begun], location_ids: Collect
             await _count_shadows(connection, work)
             begun = command.apply(work)
             claim = begun.claim
-            usage = claim.usage(work.view(claim.location_id).policy_for(claim.node_id))
+            usage = claim.usage(work.policy_of(claim))
             if not (any(usage.size) or usage.servers or usage.allocations):
                 return DryRun()
             shadow_id = None if begun.is_held else await _add_shadow(connection, work, claim, usage)

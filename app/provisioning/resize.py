@@ -96,4 +96,4 @@ def _is_covered(work: UnitOfWork, claim: Claim, upgrade: Reservation) -> bool:
 
 
 def _charge(work: UnitOfWork, claim: Claim) -> Size:
-    return claim.charge(work.view(claim.location_id).policy_for(claim.node_id))
+    return claim.charge(work.policy_of(claim))

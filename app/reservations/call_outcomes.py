@@ -27,7 +27,7 @@ def end_create(work: UnitOfWork, claim: Claim, server_id: int | None = None) -> 
     holds = filter(None, [hold, *work.prefetched.awaiting(call.external_key)])
     servers = filter(None, [made, *work.prefetched.servers_named(call.external_key)])
     for location_id in {h.location_id for h in holds} | {s.location_id for s in servers}:
-        work.view(location_id or claim.location_id)  # before anything is changed
+        work.require_locked(location_id or claim.location_id)  # before anything is changed
 
     work.drop_claim(claim.owner)
     if hold and made and _is_still_for(hold, call):
@@ -43,7 +43,7 @@ def end_resize(work: UnitOfWork, claim: Claim, grown_from: PresentSize | None = 
     call = claim.call
     assert call is not None
     if upgrade := work.prefetched.reservations.get(call.reservation_id or ""):
-        work.view(upgrade.location_id)
+        work.require_locked(upgrade.location_id)
     with refitting_transfer(work, claim.server_id):
         work.drop_claim(claim.owner)
         if upgrade and upgrade.is_live and grown_from:

@@ -173,7 +173,7 @@ class _Found(NamedTuple):
 
 def _find(work: UnitOfWork, node_id: int, hold: Reservation) -> _Found | None:
     """The node as it is to this hold, which may use the room that its own call has claimed."""
-    work.view(hold.ordered_location_id)
+    work.require_locked(hold.ordered_location_id)
     for location_id, view in work.views.items():
         if view.node(node_id) and (node := view.fleet_without(hold.id).get(node_id)):
             return _Found(location_id, node)
@@ -199,7 +199,7 @@ def following(upgrade: Reservation, found: LocatedServer) -> Reservation:
 
 def has_grown(work: UnitOfWork, upgrade: Reservation) -> bool:
     """Whether its server already has all that the upgrade asks for."""
-    return upgrade.charge(work.view(upgrade.location_id).policy_for(upgrade.node_id)) == NOTHING
+    return upgrade.charge(work.policy_of(upgrade)) == NOTHING
 
 
 def fulfil_if_grown(work: UnitOfWork, upgrade: Reservation) -> Reservation:
@@ -211,7 +211,7 @@ def fulfil_if_nearly_grown(work: UnitOfWork, upgrade: Reservation, before: Prese
 
     A billing module may count 4 GB as 4000. The rest would be held for ever.
     """
-    policy = work.view(upgrade.location_id).policy_for(upgrade.node_id)
+    policy = work.policy_of(upgrade)
     lacked, lacks = replace(upgrade, grows_from=before).charge(policy), upgrade.charge(policy)
     amounts = zip(lacked, lacks, policy.charge(upgrade.size), strict=True)
     if all(not now or (now < then and now <= whole * TOLERANCE) for then, now, whole in amounts):

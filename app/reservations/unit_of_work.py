@@ -21,6 +21,7 @@ from app.inventory.freshness import Freshness
 from app.inventory.health import forget_witnessed_failures
 from app.inventory.locations import Touched, new_version
 from app.keys.roles import Caller
+from app.placement.policy import NodePolicy
 from app.placement.sizes import Size
 from app.plans.refusals import RefusedPlan, count_plan_refusals
 from app.reservations import claim_storage, storage
@@ -78,12 +79,21 @@ class UnitOfWork:
             raise NeedsLocation(location_id)
         return self.views[location_id]
 
+    def require_locked(self, location_id: str) -> None:
+        """Unless this location is locked, have the command run again with it locked too."""
+        if location_id not in self.views:
+            raise NeedsLocation(location_id)
+
+    def policy_of(self, placed: Reservation | Claim) -> NodePolicy:
+        """The policy of the node that a hold or a claim is on."""
+        return self.view(placed.location_id).policy_for(placed.node_id)
+
     def reservation(self, reservation_id: str, caller: Caller) -> Reservation:
         """A reservation that the caller may change, with its location locked."""
         hold = self.prefetched.reservations.get(reservation_id)
         if hold is None or caller.confined_to not in (None, hold.client):
             raise ReservationNotFound(f"There is no reservation {reservation_id!r}.")
-        self.view(hold.location_id)
+        self.require_locked(hold.location_id)
         return hold
 
     # What follows is committed even if the command goes on to refuse, so it checks first.
@@ -102,10 +112,10 @@ class UnitOfWork:
         **details: object,
     ) -> Reservation:
         """Make this the reservation's new state, and return it with its risk brought up to date."""
-        self.view(hold.location_id)
+        self.require_locked(hold.location_id)
         earlier = self.prefetched.reservations.get(hold.id) or self._as_counted(hold)
         if earlier:  # The location that it leaves must stop counting it.
-            self.view(earlier.location_id)
+            self.require_locked(earlier.location_id)
         if hold.is_sold and (not earlier.is_sold if earlier else hold.id in self._new):
             self.sold[hold.ordered_location_id] += 1
         if event and earlier and (changed := changes(earlier, hold)):
@@ -120,7 +130,7 @@ class UnitOfWork:
 
     def put_claim(self, claim: Claim) -> None:
         """Store a claim that is no hold's, in place of any that has the same owner."""
-        self.view(claim.location_id)
+        self.require_locked(claim.location_id)
         self._replace_claim(claim.owner, claim)
 
     def drop_claim(self, owner: str) -> None:
@@ -129,7 +139,7 @@ class UnitOfWork:
     def _replace_claim(self, owner: str, claim: Claim | None) -> None:
         counted = (view.claims.get(owner) for view in self.views.values())
         if before := next(filter(None, counted), None) or self.prefetched.claims.get(owner):
-            self.view(before.location_id)
+            self.require_locked(before.location_id)
             if owner not in self._claims:
                 self._stored_claims.add(owner)
         self._discard(owner)

@@ -76,7 +76,7 @@ def superseded(work: UnitOfWork, client: str, holds: Iterable[Reservation]) -> l
     """The client's shortfalls among these, whose place in line a new hold for their order ends."""
     found = [hold for hold in holds if hold.client == client and hold.in_line_since]
     for hold in found:
-        work.view(hold.location_id)
+        work.require_locked(hold.location_id)
     return found
 
 

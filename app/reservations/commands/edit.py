@@ -190,5 +190,5 @@ def _needs_no_more_ports(before: PortRequest, after: PortRequest) -> bool:
 
 
 def _takes_no_more(work: UnitOfWork, hold: Reservation, edited: Reservation) -> bool:
-    policy = work.view(hold.location_id).policy_for(hold.node_id)
+    policy = work.policy_of(hold)
     return edited.charge(policy).within(hold.charge(policy))

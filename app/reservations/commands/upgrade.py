@@ -128,7 +128,7 @@ def make_room_for(work: UnitOfWork, claim: Claim) -> None:
     enlarged = []
     for arrival in dict.fromkeys(filter(None, [transfer, *known])):
         if arrival.size and arrival.node_id != claim.node_id:
-            policy = work.view(arrival.location_id).policy_for(arrival.node_id)
+            policy = work.policy_of(arrival)
             if (size := larger(policy, arrival.size, claim.size)) != arrival.size:
                 enlarged.append(arrival._replace(size=size))
                 _require_room(work, enlarged[-1])
