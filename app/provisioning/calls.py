@@ -18,7 +18,7 @@ from app.db.tables import claims
 from app.errors import Busy
 from app.provisioning.swaps import Swap, undo_swap
 from app.reservations.call_outcomes import end_create, end_resize
-from app.reservations.claims import Call, Claim
+from app.reservations.claims import Claim, OpenCall
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
 
@@ -50,8 +50,8 @@ def new_owner() -> str:
 
 def new_call(
     now: datetime, reservation_id: str | None, external_id: str | None, *, creates: bool
-) -> Call:
-    return Call(
+) -> OpenCall:
+    return OpenCall(
         creates, reservation_id, external_id, now + SENDER_TIMEOUT, now + AFTER_LAST_RENEWAL
     )
 

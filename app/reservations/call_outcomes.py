@@ -7,7 +7,7 @@ free the room of a server that may yet appear.
 
 from app.inventory.queries import LocatedServer
 from app.keys.roles import GATEWAY
-from app.reservations.claims import Call, Claim, PresentSize
+from app.reservations.claims import Claim, OpenCall, PresentSize
 from app.reservations.handover import fulfil, fulfil_if_nearly_grown, hand_over
 from app.reservations.model import Reservation, Status
 from app.reservations.transfers import refitting_transfer
@@ -60,7 +60,7 @@ def _server_as_ordered(work: UnitOfWork, claim: Claim) -> LocatedServer | None:
     return found if found.server.allocation_id == primary_id else None
 
 
-def _settle_if_unfulfilled(work: UnitOfWork, call: Call) -> None:
+def _settle_if_unfulfilled(work: UnitOfWork, call: OpenCall) -> None:
     hold = work.prefetched.reservations.get(call.reservation_id or "")
     if hold is None or not hold.is_live:
         return
@@ -70,7 +70,7 @@ def _settle_if_unfulfilled(work: UnitOfWork, call: Call) -> None:
         work.reassess(work.view(hold.location_id), [hold.node_id], only=[hold.id])
 
 
-def _is_still_for(hold: Reservation, call: Call) -> bool:
+def _is_still_for(hold: Reservation, call: OpenCall) -> bool:
     """Whether the shop has neither cancelled the hold nor given it to another order meanwhile."""
     is_open = hold.status not in (Status.FULFILLED, Status.CANCELLED)
     return is_open and hold.external_key in (call.external_key, None)

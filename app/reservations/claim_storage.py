@@ -10,7 +10,7 @@ from app.db.prepared import Prepared, among_given
 from app.db.tables import claims
 from app.placement.ports import stored_allocations
 from app.placement.sizes import Size
-from app.reservations.claims import Call, Claim, PresentSize
+from app.reservations.claims import Claim, OpenCall, PresentSize
 
 _column = claims.c
 _FIND = Prepared(
@@ -93,7 +93,7 @@ def _from_row(row: Any) -> Claim:
         row.server_id,
         row.overhead_memory,
         row.settle_at
-        and Call(
+        and OpenCall(
             row.creates, row.reservation_id, row.external_id, row.awaited_until, row.settle_at
         ),
         Size(*row.credit or ()),

@@ -43,7 +43,7 @@ class PresentSize(NamedTuple):
         return cls(server.size, server.last_memory, server.overhead_memory)
 
 
-class Call(NamedTuple):
+class OpenCall(NamedTuple):
     """A write that the gateway has sent the panel, and whose outcome is not yet known."""
 
     creates: bool  # a server; or else it resizes one
@@ -72,7 +72,7 @@ class Claim(NamedTuple):
     subject: str | None = None  # None stands for its owner
     server_id: int | None = None
     overhead_memory: int | None = None  # on top of its memory; None if that does not change
-    call: Call | None = None
+    call: OpenCall | None = None
     credit: Size = NOTHING  # the part of it for which other servers will have made room by then
     closes: bool = False  # its node to sales
 

@@ -22,7 +22,7 @@ from app.placement.rules import Constraints, MemberNodes, Rule, RuleBook, RuleCo
 from app.policy.rules import rules_reaching
 from app.reservations import storage
 from app.reservations.claim_storage import find_claims
-from app.reservations.claims import Call, Claim
+from app.reservations.claims import Claim, OpenCall
 from app.reservations.external_id_locks import lock_external_ids
 from app.reservations.idempotency import Attempt, Receipt, read_receipts
 from app.reservations.model import Kind, Reservation
@@ -180,7 +180,7 @@ class Prefetched:
         else:
             self.claims.pop(owner, None)
 
-    def calls(self, matching: Callable[[Call], bool] = lambda call: True) -> list[Claim]:
+    def calls(self, matching: Callable[[OpenCall], bool] = lambda call: True) -> list[Claim]:
         """The claims of the gateway's unsettled calls, of those that were fetched."""
         return [claim for claim in self.claims.values() if claim.call and matching(claim.call)]
 

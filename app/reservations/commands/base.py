@@ -80,7 +80,7 @@ def superseded(work: UnitOfWork, client: str, holds: Iterable[Reservation]) -> l
     return found
 
 
-def step_out(work: UnitOfWork, hold: Reservation, actor: str) -> Reservation:
+def take_out_of_line(work: UnitOfWork, hold: Reservation, actor: str) -> Reservation:
     """Take a shortfall out of the line. Its alert stays until its order has a server."""
     reason = "it left the line, since its order has another hold"
     return work.save(replace(hold, in_line_since=None), "changed", actor, reason=reason)

@@ -15,7 +15,7 @@ from app.placement.ranking import ABOVE_LOOSE_RULES
 from app.placement.request import RequestedServer
 from app.placement.rules import RuleContext
 from app.plans.prices import Price
-from app.reservations.commands.base import step_out, superseded
+from app.reservations.commands.base import superseded, take_out_of_line
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.commands.line_turn import at_the_back
 from app.reservations.model import DEFAULT_TTL, UNPLACED, Asked, Colocation, Reservation
@@ -68,7 +68,7 @@ class CreateHolds:
             here = [hold for hold, _ in decided if hold.location_id == location_id]
             require_no_hoarding(work.view(location_id), here)
         for shortfall in earlier:
-            step_out(work, shortfall, self.client)
+            take_out_of_line(work, shortfall, self.client)
         return [work.create(hold, decision) for hold, decision in decided]
 
     def _decide(
@@ -136,12 +136,12 @@ class CreateHolds:
             wish = replace(self.colocation, strict=True)
             with suppress(NoCapacity):
                 granted = _place_by_location(work, [replace(i, colocation=wish) for i in items])
-                if _standing(granted) >= _standing(placements):
+                if _preferences_met(granted) >= _preferences_met(placements):
                     return granted
         return placements
 
 
-def _standing(placements: list[Placement]) -> list[float]:
+def _preferences_met(placements: list[Placement]) -> list[float]:
     """Add up how well a cart's nodes meet the preferences that count for more than loose rules."""
     merits = (placement.merit[:ABOVE_LOOSE_RULES] for placement in placements)
     return [sum(each) for each in zip(*merits, strict=True)]

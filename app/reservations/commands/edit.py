@@ -90,9 +90,9 @@ class Edit(ChangeCommand):
             customer=self.customer or hold.customer,
             metadata_json=hold.metadata_json if self.metadata is None else as_json(self.metadata),
         )
-        return self._with_wishes(work, edited) if given else edited
+        return self._with_ports_and_labels(work, edited) if given else edited
 
-    def _with_wishes(self, work: UnitOfWork, hold: Reservation) -> Reservation:
+    def _with_ports_and_labels(self, work: UnitOfWork, hold: Reservation) -> Reservation:
         """Work out again each of ports and labels that was given, or all of them for a new egg."""
         before = hold.asked or _taken_as_asked(hold)
         given = {name: new for name in Asked._fields if (new := getattr(self, name)) is not None}

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from app.errors import InvalidState, TooManyHolds
-from app.reservations.commands.base import placed_again, step_out
+from app.reservations.commands.base import placed_again, take_out_of_line
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.commands.upgrade import require_room_to_grow
 from app.reservations.handover import fulfil_if_grown
@@ -36,7 +36,9 @@ def take_turn(work: UnitOfWork, hold: Reservation) -> Reservation:
         return _grow(work, hold)
     rivals = [each for each in work.prefetched.holders_of(hold.external_key) if each.id != hold.id]
     if any(rival.client == hold.client for rival in rivals) and not hold.is_live:
-        return step_out(work, hold, SYSTEM)  # Its order has room already, under another hold.
+        return take_out_of_line(
+            work, hold, SYSTEM
+        )  # Its order has room already, under another hold.
     placed, decision = placed_again(work, hold)
     confirmed = placed.confirmed(work.now).without_shortfall()
     if rivals:  # It was paid for first, so it gets its room. The alert about its id stays.

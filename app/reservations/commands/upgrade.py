@@ -13,7 +13,7 @@ from app.placement.node import Node
 from app.placement.ports import PortRequest
 from app.placement.sizes import NOTHING, Limits, Size
 from app.reservations.claims import Claim, PresentSize, larger, subject_of_server, transfer_owner
-from app.reservations.commands.base import step_out, superseded
+from app.reservations.commands.base import superseded, take_out_of_line
 from app.reservations.commands.checks import require_no_hoarding
 from app.reservations.handover import fulfil_if_grown
 from app.reservations.location_view import LocationView
@@ -69,7 +69,7 @@ class Upgrade:
             require_room_to_grow(work, upgrade)
         require_no_hoarding(work.view(upgrade.location_id), [upgrade])
         for shortfall in earlier:
-            step_out(work, shortfall, self.client)
+            take_out_of_line(work, shortfall, self.client)
         return [fulfil_if_grown(work, work.create(upgrade))]
 
     def draft(self, work: UnitOfWork) -> Reservation:
