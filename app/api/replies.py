@@ -7,14 +7,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, PlainSerializer
 
-from app.db.paging import cursor_for
 from app.inventory.rows import Server
 from app.placement.ports import PortRequest
 from app.placement.sizes import Limits
 from app.plans.prices import Price
 from app.reservations import model
 from app.reservations.model import Kind, Risk, Shortfall, Status
-from app.reservations.search import Found
 
 LocationId = Annotated[str, Field(examples=["1"])]
 # Parsed only as it is sent, so that a page of reservations never has all of theirs parsed at once.
@@ -192,10 +190,3 @@ class Batch(BaseModel):
 
 class Reservations(Batch):
     next_cursor: str | None
-
-    @classmethod
-    def of(cls, found: Found, servers: Mapping[int, Server]) -> Self:
-        cursor = cursor_for("reservations", found.resume_before) if found.resume_before else None
-        return cls(
-            items=[Reservation.of(hold, servers) for hold in found.reservations], next_cursor=cursor
-        )

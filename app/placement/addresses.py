@@ -1,6 +1,6 @@
 """What kind of address an allocation has: who can reach it, and what Docker binds for it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import NamedTuple
@@ -30,9 +30,6 @@ class AddressKind(NamedTuple):
         if self.bound is None or other.bound is None or self.is_ipv6 != other.is_ipv6:
             return False
         return self.is_wildcard or other.is_wildcard or self.bound == other.bound
-
-    def is_in(self, networks: Iterable[Network]) -> bool:
-        return self.parsed is not None and any(self.parsed in network for network in networks)
 
 
 @lru_cache(maxsize=8192)

@@ -4,7 +4,6 @@ A control takes a protection out, to show that its test fails without it. A hook
 out the same way every time. Each function takes pytest's `monkeypatch`, or a context of it.
 """
 
-from ipaddress import ip_network
 from urllib.parse import urlsplit
 
 from app.admin import rules
@@ -112,7 +111,8 @@ def keep_checks_on_loopback(patch):
     check, stopped = WingsClient.check, []
 
     async def check_only_loopback(client, http, url, seconds):
-        if kind_of(urlsplit(url).hostname).is_in([ip_network("127.0.0.0/8"), ip_network("::1")]):
+        address = kind_of(urlsplit(url).hostname).parsed
+        if address is not None and address.is_loopback:
             return await check(client, http, url, seconds)
         stopped.append(url)
         return "it is not on loopback"
