@@ -48,3 +48,14 @@ def test_the_export_is_the_list_with_text_kept_as_text(panel, start, database, m
     ):
         assert invalid_fields(api.admin.get(f"/v1/admin/reservations.csv?{query}")) == ["until"]
     assert api.store.get("/v1/admin/reservations.csv").status_code == 403
+
+
+def test_an_ipv6_address_is_in_brackets_before_its_port(panel, start):
+    panel.add_node(ip="2001:db8::1", ports=[25565, 25566])
+    api = start()
+    hold = api.hold(memory=1)
+    assert exported(api)[0]["allocations"] == "[2001:db8::1]:25566"
+
+    ok(api.edit(hold, ports={"ranges": ["25565"]}))
+    change = api.events(reservation_id=hold["id"])[-1]["data"]["changes"]["allocations"]
+    assert change == {"from": ["[2001:db8::1]:25566"], "to": ["[2001:db8::1]:25565"]}
