@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.background import paced
 from app.db.engine import among
 from app.db.tables import allocations, gone_servers, nodes, reservations, servers
 from app.inventory.change import MirrorChange, Port
@@ -74,7 +75,7 @@ async def compare_poll(
     """`skip` names the nodes that have been read since the poll began."""
     change = MirrorChange()
     reports = {report.id: report for report in poll.reports}
-    for row in totals.nodes.values():
+    async for row in paced(totals.nodes.values()):
         if row.id in skip:
             continue
         report = reports.get(row.id)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from sqlalchemy import ColumnElement, exists
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.engine import among
@@ -92,16 +93,22 @@ async def _shortfalls(connection: AsyncConnection) -> list[Trouble]:
 
 async def _mismatched(connection: AsyncConnection, now: datetime) -> list[Trouble]:
     news = "shares its external id with server {}, which is another order's"
+    mismatched = _column.mismatched_server_id.is_not(None)
     return [
         Trouble(hold, "order_mismatch", news.format(server.id), {"server_id": server.id})
-        for hold, server in await _with_servers(connection, "mismatched_server_id")
+        for hold, server in await _with_servers(connection, "mismatched_server_id", mismatched)
         if hold.as_of(now).is_live and server.external_key == hold.external_key
     ]
 
 
 async def _not_installed(connection: AsyncConnection, overdue: datetime) -> list[Trouble]:
+    is_troubled = exists().where(
+        servers.c.id == _column.server_id,
+        servers.c.status.in_(FAILED_INSTALL) | (servers.c.read_at <= overdue),
+    )
     found = []
-    for hold, server in await _with_servers(connection, "server_id", having="fallback"):
+    uninstalled = _column.fallback.is_not(None)
+    for hold, server in await _with_servers(connection, "server_id", uninstalled & is_troubled):
         details = {"server_id": server.id}
         if server.status in FAILED_INSTALL:
             news = f"has server {server.id}, which failed to install"
@@ -113,10 +120,10 @@ async def _not_installed(connection: AsyncConnection, overdue: datetime) -> list
 
 
 async def _with_servers(
-    connection: AsyncConnection, pointer: str, having: str | None = None
+    connection: AsyncConnection, pointer: str, where: ColumnElement[bool]
 ) -> list[tuple[Reservation, Server]]:
-    """The reservations with a value for `having`, each with the server that `pointer` names."""
-    holds = await storage.read(connection, _column[having or pointer].is_not(None))
+    """These reservations, each with the server that `pointer` names."""
+    holds = await storage.read(connection, where)
     ids = [getattr(hold, pointer) for hold in holds]
     found = await read_servers(connection, among(servers.c.id, ids))
     return [(hold, found[key]) for hold, key in zip(holds, ids, strict=True) if key in found]

@@ -89,7 +89,8 @@ class PanelClient:
     async def nodes(self) -> NodeList:
         """Every node with its sums, but without its servers and ports."""
         items, last = await self._every_page("/nodes", _BY_ID)
-        reports = {r.id: r for r in parsing.node_reports(items, with_contents=False)}
+        parsed = await asyncio.to_thread(parsing.node_reports, items, with_contents=False)
+        reports = {report.id: report for report in parsed}
         return NodeList([reports[key] for key in sorted(reports)], last.per_page, last.pages or 1)
 
     async def locations(self) -> list[PanelLocation]:

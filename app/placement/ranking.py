@@ -35,9 +35,8 @@ class Ranking:
             candidates = best
         self.candidates = candidates
 
-        weights = {name: weight for name, weight in self._policy.scorers.items() if weight}
-        self.shares = {name: weight / sum(weights.values()) for name, weight in weights.items()}
-        self.values = {name: self._values(name) for name in weights}
+        self.shares = filtered.fleet.strategy.shares
+        self.values = {name: self._values(name) for name in self.shares}
         mean = sum(self.shares[name] * values for name, values in self.values.items())
         # Rounded, so that float noise cannot decide what the tie-breaks should.
         self.scores: Figures = np.rint(mean * 1e9 + PAST_HALF) / 1e9

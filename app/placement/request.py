@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from app.errors import FieldConflict, InvalidRequest
 from app.placement.policy import EggPolicy, Policy
@@ -14,7 +15,13 @@ _ANY_EGG, _ANY_PORT = EggPolicy(), Ports()
 
 def label_set(*labels: Iterable[str]) -> frozenset[str]:
     """Labels are compared without letter case."""
-    return frozenset([label.strip().casefold() for each in labels for label in each])
+    return frozenset([_folded(label) for each in labels for label in each])
+
+
+@lru_cache(maxsize=8192)
+def _folded(label: str) -> str:
+    """Nodes and requests get one copy of a label, which saves memory and is compared at once."""
+    return label.strip().casefold()
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,7 @@ from app.placement.fleet import Figures, Mask
 
 def headroom(filtered: FilterResult, candidates: Mask) -> Figures:
     """The weighted share left free. It goes below 0 if an unchecked resource is past its size."""
-    fleet, chosen = filtered.fleet, filtered.fleet.strategy.policy.resource_weights
-    whole = chosen.memory + chosen.cpu + chosen.disk
-    weights = np.array([[chosen.memory / whole], [chosen.cpu / whole], [chosen.disk / whole]])
+    fleet, weights = filtered.fleet, filtered.fleet.strategy.resource_shares
     shares = (fleet.room - filtered.charge) * fleet.share_of_one + fleet.sizeless
     return np.asarray((weights * shares).sum(axis=0))  # With `@`, equal nodes can score unequally.
 

@@ -3,11 +3,16 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from app import plugins
 from app.placement.node import Node
 from app.placement.policy import PlacementPolicy
 from app.placement.request import PlacementRequest
+from app.placement.sizes import RESOURCES
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,18 @@ class Strategy:
     filters: Mapping[str, plugins.Filter | Failure] = field(default_factory=dict)
     scorers: Mapping[str, plugins.Scorer | Failure] = field(default_factory=dict)
     on_failure: Callable[[str, Failure], None] = lambda name, failure: None
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        """Each scorer that has a weight, with its share of the score."""
+        weights = {name: weight for name, weight in self.policy.scorers.items() if weight}
+        return {name: weight / sum(weights.values()) for name, weight in weights.items()}
+
+    @cached_property
+    def resource_shares(self) -> NDArray[np.float64]:
+        """How much memory, cpu and disk each count for in `headroom`, as a column."""
+        weights = [getattr(self.policy.resource_weights, name) for name in RESOURCES]
+        return np.array([[weight / sum(weights)] for weight in weights])
 
     def verdict(self, name: str, node: Node, request: PlacementRequest) -> Verdict:
         plugin = self.filters[name]
