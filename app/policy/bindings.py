@@ -75,7 +75,7 @@ def by_spelling(namings: Namings) -> dict[str, Namings]:
 
 def follow_locations(
     key: str,
-    constraint: Collection[str],
+    bound: Collection[str],
     before: Namings,
     after: Namings,
     retagged: Mapping[str, str],
@@ -85,7 +85,7 @@ def follow_locations(
     It stays with a location for as long as the panel has it, and then passes to whichever has its
     last name. A tag of that name counts at once: that is what an upgrade to Pelican turns it into.
     """
-    meant = set(constraint) or locations_named(key, before)
+    meant = set(bound) or locations_named(key, before)
     namesakes = {found for each in meant for found in locations_named(before[each].name, after)}
     tags = {found for found in namesakes if _is_tag(found, after[found])}
     tags |= {retagged[each] for each in meant if each in retagged}

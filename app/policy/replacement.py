@@ -59,22 +59,20 @@ def _bind_locations(
     in_any_case = {key.casefold(): ids for key, ids in earlier.items()}
     kept = {key: earlier.get(key) or in_any_case.get(key.casefold()) for key in policy.locations}
     newly_named = {found for key, ids in today.items() if not kept[key] for found in ids}
-    constraint = {}
+    bound = {}
     for key, ids in kept.items():
         if not ids or (today[key] and not newly_named.isdisjoint(ids)):
             ids = sorted(today[key])
         if ids:
-            constraint[key] = ids
-    return constraint
+            bound[key] = ids
+    return bound
 
 
-def _refuse_contradictions(
-    policy: Policy, constraint: dict[str, list[str]], namings: Namings
-) -> None:
+def _refuse_contradictions(policy: Policy, bound: dict[str, list[str]], namings: Namings) -> None:
     """Two tables for one location both count, so they must not give one key two values."""
     keys_by_location: dict[str, list[str]] = {}
     for key in policy.locations:
-        for location_id in constraint.get(key) or [key.casefold()]:
+        for location_id in bound.get(key) or [key.casefold()]:
             keys_by_location.setdefault(location_id, []).append(key)
     for location_id, keys in keys_by_location.items():
         if len(keys) == 1:
