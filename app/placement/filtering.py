@@ -56,7 +56,7 @@ class FilterResult:
         self._port_counter = None if request.ports.takes_any else counter_for(request.ports)
         obstacles = {"max_servers": fleet.free_slots < 1, "ports": self._lacks_ports()}
         if request.labels or fleet.has_exclusive_nodes:
-            obstacles["labels"] = fleet.each(lambda node: node.suits(request.labels)) == 0
+            obstacles["labels"] = ~fleet.suiting(request.labels)
         if (
             fleet.has_exclusive_nodes and not private
         ):  # Naming a node skips its tags, as in the panel.

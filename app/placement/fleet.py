@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.placement.node import Node, Usage
+from app.placement.node import PIN_PREFIX, Node, Usage
 from app.placement.ports import Allocation, PortRequest
 from app.placement.sizes import NOTHING
 from app.placement.strategy import Strategy
@@ -44,6 +45,7 @@ class Fleet:
 
     def _set_traits(self, table: Figures) -> None:
         self._traits = table
+        self._label_groups = cache(partial(_group_by_labels, self.nodes))
         self.scale: Figures = table[0:3]  # what a share of the node is measured against
         self.share_of_one: Figures = (self.scale > 0) / np.maximum(self.scale, 1)
         self.sizeless: Figures = (self.scale == NO_SIZE) * 1.0  # and so always wholly free
@@ -85,6 +87,13 @@ class Fleet:
     def each(self, figure: Callable[[Node], float]) -> Figures:
         """A figure that depends on the request, and so has no row of its own."""
         return np.fromiter(map(figure, self.nodes), np.float64, len(self.nodes))
+
+    def suiting(self, labels: frozenset[str]) -> Mask:
+        """The nodes that suit these labels. Of those that are labelled alike, one is asked."""
+        if any(label.startswith(PIN_PREFIX) for label in labels):
+            return self.each(lambda node: node.suits(labels)) > 0
+        examples, group_of = self._label_groups()
+        return np.array([node.suits(labels) for node in examples], bool)[group_of]
 
     def among(self, node_ids: Collection[int]) -> Mask:
         return self.each(lambda node: node.id in node_ids) > 0
@@ -140,6 +149,14 @@ class Fleet:
                 traits[:, self._columns[node.id]] = _traits(node, self.strategy)
             fleet._set_traits(traits)
         return fleet
+
+
+def _group_by_labels(nodes: list[Node]) -> tuple[list[Node], Columns]:
+    """One node for each way of being labelled, and for every node, which of those it is like."""
+    examples = {(node.labels, node.only_for): node for node in nodes}
+    numbers = {key: number for number, key in enumerate(examples)}
+    group_of = np.array([numbers[node.labels, node.only_for] for node in nodes], np.intp)
+    return list(examples.values()), group_of
 
 
 def _table(columns: Iterable[list[float]], rows: int) -> Figures:

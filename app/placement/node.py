@@ -16,6 +16,7 @@ from app.placement.sizes import NOTHING, RESOURCES, Limits, Size, total
 from app.placement.unsellable import Unsellable
 
 UNCHECKED_OVERALLOCATE = -1
+PIN_PREFIX = "node:"  # of a label that names one node by its id
 LARGEST_LIMIT = 2**53  # keeps a fleet's sums exact in NumPy and in JavaScript
 
 
@@ -190,7 +191,7 @@ class Node(NamedTuple):
 
         The label `node:7` pins a request to node 7, and needs no `only_for` label beside it.
         """
-        if (pin := f"node:{self.id}") in labels:
+        if (pin := f"{PIN_PREFIX}{self.id}") in labels:
             return labels - self.labels - {pin}, frozenset()
         return labels - self.labels, self.only_for - labels
 
