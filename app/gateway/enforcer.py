@@ -26,11 +26,11 @@ from app.gateway.upstream import NeverSent, NoAnswer, Upstream
 from app.provisioning.calls import CallUnderWay
 from app.provisioning.named_ports import PortsTaken
 from app.provisioning.sender import Route
+from app.provisioning.service import Outcome
 from app.reservations.commands.upgrade import ServerReference
 from app.services import Services
 from app.web.bodies import LARGEST_BODY
 
-_WINGS_FAILED = "Wings failed on every node that was tried."
 _LOGGED = {"refused": "The gateway refused a call.", "failed": "An order failed on its node."}
 
 log = structlog.get_logger()
@@ -82,15 +82,13 @@ class Enforcer:
                 trial = Trial.of_create(form, deploy_is_valid=False)
                 if objection := await trial.objection(self._upstream):
                     return objection
-            reply = await self._roost.provisioning.create(order, _Sender(self._upstream, form))
+            outcome = await self._roost.provisioning.create(order, _Sender(self._upstream, form))
         except (Refusal, Rejection) as refusal:
             trial = Trial.of_create(form, deploy_is_valid=is_usual)
             return await self._objection(trial, refusal, subject)
-        if reply.blames_wings:
-            await self._report(
-                "failed", subject | {"status": reply.status, "detail": _WINGS_FAILED}
-            )
-        return reply
+        if outcome.answer.blames_wings:
+            await self._report("failed", subject | _describe_failure(outcome))
+        return outcome.answer
 
     async def build(self, call: Call, server_id: int) -> Reply:
         found = await self._upstream.send(call.reading(f"/servers/{server_id}"))
@@ -168,3 +166,12 @@ class Enforcer:
         log.warning(_LOGGED[outcome], **data)
         with suppress(TryLater):
             await record_event(self._roost.database, outcome, data)
+
+
+def _describe_failure(outcome: Outcome[Reply]) -> dict[str, object]:
+    detail, refusal = "Wings failed on every node that was tried.", outcome.stopped_by
+    return {
+        "status": outcome.answer.status,
+        "detail": f"{detail} No other node could take it. {refusal.detail}" if refusal else detail,
+        "stopped_by": refusal and refusal.code,
+    }

@@ -100,10 +100,11 @@ class CreateServer(ForPaidOrder):
         if found := work.prefetched.server_named(self._key):
             raise ServerMayExist("A server has that external_id.", found.server.id)
         if failed := self.instead_of:
+            # A read ends the call of a sender who seems dead. Its server is then known by id alone.
             now = work.prefetched.claims.get(failed.owner)
-            if now is None or now.server_id:
+            if now.server_id if now else not self._key:
                 raise ServerMayExist("The failed call has left a server.")
-            work.require_locked(now.location_id)
+            work.require_locked((now or failed).location_id)
         calls = work.prefetched.calls(
             lambda call: bool(self._key) and call.external_key == self._key
         )

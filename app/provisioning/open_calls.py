@@ -49,19 +49,17 @@ class OpenCalls:
 
     async def _record(self, ending: EndCall, seen: Observation | None) -> None:
         location_ids = [ending.claim.location_id]
-        with left_to_the_next_read():
+        try:
             if seen:
                 await note(self._writer, seen, ending, location_ids)
             else:
                 await self._writer.submit(ending, location_ids)
+        except Exception as error:
+            log_unrecorded(error)
 
 
-@contextmanager
-def left_to_the_next_read() -> Iterator[None]:
-    """The panel has answered, and the caller must hear that whatever happens to Roost's work."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, TryLater) or not isinstance(error, Refusal):
-            trace = None if isinstance(error, TryLater) else error
-            log.warning("The gateway could not record a reply. The next read will.", exc_info=trace)
+def log_unrecorded(error: Exception) -> None:
+    """Log what went wrong after the panel had answered, unless it is an ordinary refusal."""
+    if isinstance(error, TryLater) or not isinstance(error, Refusal):
+        trace = None if isinstance(error, TryLater) else error
+        log.warning("The gateway could not record a reply. The next read will.", exc_info=trace)

@@ -10,11 +10,11 @@ import asyncio
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 from app.db.engine import Database
-from app.errors import InvalidState
+from app.errors import InvalidState, Refusal
 from app.inventory.queries import LocatedServer
 from app.panel.records import PanelServer
 from app.provisioning.calls import Begun, CallUnderWay, EndCall
@@ -23,7 +23,7 @@ from app.provisioning.dry_run import DryRun, dry_run
 from app.provisioning.find_node import LacksPorts
 from app.provisioning.look_ups import LookUps, PanelReads
 from app.provisioning.named_ports import PortsTaken
-from app.provisioning.open_calls import OpenCalls, left_to_the_next_read
+from app.provisioning.open_calls import OpenCalls, log_unrecorded
 from app.provisioning.orders import CreateOrder, Deployment, ResizeOrder
 from app.provisioning.sender import A, Answer, Route, Sender
 from app.provisioning.targets import UnknownPort, create_command, resize_command
@@ -43,6 +43,12 @@ RECHECK_SECONDS = 0.1
 T = TypeVar("T")
 
 
+@dataclass(frozen=True, slots=True)
+class Outcome(Generic[A]):
+    answer: A  # the panel's last
+    stopped_by: Refusal | None = None  # what kept a failed create from being tried again
+
+
 class ProvisioningService:
     def __init__(
         self, database: Database, views: ViewCache, writer: Writer, reads: PanelReads
@@ -51,7 +57,7 @@ class ProvisioningService:
         self.look_ups = LookUps(database, views, writer, reads)
         self.open_calls = OpenCalls(database, writer)
 
-    async def create(self, order: CreateOrder, sender: Sender[A]) -> A:
+    async def create(self, order: CreateOrder, sender: Sender[A]) -> Outcome[A]:
         """Have a server made. Raises a `Refusal` only before anything has been sent."""
         async with self._writer.refusals.counting(
             lambda: (self._place_of(order), order.size.memory)
@@ -67,16 +73,20 @@ class ProvisioningService:
                 if server := answer.server:
                     seen = ServerSeen(server, ports=claim.allocations)
                     await self.open_calls.conclude(EndCall(claim, server_id=server.id), seen)
-                    return answer
+                    return Outcome(answer)
                 ending = EndCall(claim, answer.look_up_in, answer.blames_wings, begun.swap)
-                with left_to_the_next_read():
+                stopped_by = None
+                try:
                     if await self._could_go_elsewhere(claim, answer, sender):
                         ending = replace(ending, look_up_in=None)
                         if attempts_left:
                             command, begun = await self._try_again(command, claim, answer)
                             continue
+                except Exception as error:  # The caller must still hear the panel's answer.
+                    log_unrecorded(error)
+                    stopped_by = error if isinstance(error, Refusal) else None
                 await self.open_calls.conclude(ending)
-                return answer
+                return Outcome(answer, stopped_by)
 
     async def resize(self, server: PanelServer, order: ResizeOrder, sender: Sender[A]) -> A:
         """Have a server's build changed. `server` is as the panel has just shown it."""

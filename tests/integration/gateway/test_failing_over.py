@@ -1,6 +1,8 @@
 """Paid orders that need not fail: dead nodes, closed nodes, and ports that were unknown."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from threading import Event
 
 import pytest
 
@@ -82,6 +84,44 @@ def test_a_late_read_of_a_server_that_was_taken_back_leaves_the_hold_alone(panel
 
     assert api.events(type="reservation.fulfilled") == []
     assert (api.get(hold)["status"], api.reserve(memory=1024).status_code) == ("confirmed", 409)
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_an_order_goes_elsewhere_though_its_sender_was_taken_for_dead(
+    is_held, panel, gateway, database, monkeypatch
+):
+    """A read then settles the call on seeing a server that the panel is about to take back."""
+    monkeypatch.setattr("app.provisioning.calls.SENDER_TIMEOUT", timedelta(0))
+    dead, working = panel.add_node(memory=65536), panel.add_node()
+    api, billing = gateway()
+    if is_held:
+        api.paid_hold()
+    dead.wings, has_been_read = DEAD, Event()
+    monkeypatch.setattr(
+        "app.demo.panel.wings.answers", lambda wings: has_been_read.wait(10) and wings is not DEAD
+    )
+
+    with ThreadPoolExecutor() as aside:
+        order = aside.submit(billing.create)
+        eventually(lambda: panel.servers)
+        api.sync()
+        assert settled(database)
+        has_been_read.set()
+
+    assert ok(order.result(), 201)["attributes"]["node"] == working.id
+    assert (api.memory_on(dead), api.memory_on(working)) == ((0, 0), (1024, 0))
+
+
+def test_a_failed_order_says_why_no_other_node_was_tried(panel, gateway):
+    panel.add_node(memory=65536).wings = DEAD
+    panel.add_node(memory=512)
+    api, billing = gateway()
+
+    assert billing.create().status_code == 504
+
+    [event] = api.events(type="gateway.failed")
+    assert event["data"]["stopped_by"] == "no_capacity"
+    assert "the most that fits with the rest of the request is 512 MiB" in event["data"]["detail"]
 
 
 def test_an_order_is_not_sent_again_if_the_look_up_fails(panel, gateway, database):
