@@ -9,8 +9,10 @@ import asyncio
 import threading
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from random import Random
+
+import asyncpg
 
 from benchmarks.soak.courier import GIVE_UP_SECONDS, Courier
 from benchmarks.soak.faults import comes_true
@@ -21,17 +23,30 @@ from benchmarks.soak.ledger.room import NEVER, Amounts, Room, Span, Stay, Wish
 from benchmarks.soak.ledger.sales import SIZE, Sale
 from benchmarks.soak.panel_writes import Script, Write
 from benchmarks.soak.shop import Shop
+from benchmarks.soak.stage import Postgres
 
 ROOT = "/api/application"
 MOST_NODES = 3  # that one call tries
 _FEATURES = {"databases": 0, "allocations": 0, "backups": 0}
 _WINGS_FAILED = ("DaemonConnectionException", "ConnectionException")
+_CAUSES_OF_503 = {"busy", "panel_unavailable", "database_unavailable"}
+_STOPPED_BY = """
+    SELECT data ->> 'stopped_by' FROM events
+    WHERE reservation_id IS NULL AND type = 'gateway.failed' AND data ->> 'external_id' = $1
+"""
 
 
 class Billing:
     def __init__(
-        self, courier: Courier, host: Host, shop: Shop, room: Room, findings: Findings
+        self,
+        courier: Courier,
+        host: Host,
+        shop: Shop,
+        room: Room,
+        findings: Findings,
+        postgres: Postgres,
     ) -> None:
+        self._postgres = postgres
         self._courier, self._host, self._panel = courier, host, host.panel
         self._shop, self._room, self._findings = shop, room, findings
 
@@ -61,7 +76,7 @@ class Billing:
             if sale and tenant:
                 sale.hand_over(tenant.stays[0].sure_from, unsettled)
             if len(replies) == 1 and replies[0] and not tenant:
-                self._judge_failure(replies[0], script, wish, began)
+                await self._judge_failure(replies[0], script, wish, began)
         return tenant
 
     async def resize(
@@ -179,16 +194,23 @@ class Billing:
     def _node_of(self, write: Write) -> int:
         return self._panel.allocations[write.call.body["allocation"]["default"]].node_id
 
-    def _judge_failure(self, reply: Reply, script: Script, wish: Wish, began: float) -> None:
+    async def _judge_failure(self, reply: Reply, script: Script, wish: Wish, began: float) -> None:
         """An order fails only for lack of room, on the nodes that have not already failed it."""
         if reply.status == 400:
             self._room.refused(wish, reply.span)
             return
         tried = set(map(self._node_of, script.writes))
-        can_look_up = script.writes and script.writes[0].call.body["external_id"]
-        could_go_on = can_look_up and len(tried) < MOST_NODES and self._host.fault_ends_at < began
+        external_id = script.writes and script.writes[0].call.body["external_id"]
+        could_go_on = external_id and len(tried) < MOST_NODES and self._host.fault_ends_at < began
         if reply.panel_code in _WINGS_FAILED and could_go_on:
-            self._room.refused(wish._replace(node_ids=set(wish.node_ids) - tried), reply.span)
+            # Its reply is the panel's, so only the event can tell that Roost's would have been 503.
+            with suppress(OSError, asyncpg.PostgresError):
+                causes = await self._postgres.fetch(_STOPPED_BY, external_id)
+                if _CAUSES_OF_503.intersection(causes):
+                    self._shop.tally["orders not tried again, as Roost was busy or stale"] += 1
+                else:
+                    untried = wish._replace(node_ids=set(wish.node_ids) - tried)
+                    self._room.refused(untried, reply.span)
 
     def _enter_resize(
         self, write: Write, tenant: Tenant, subject: str, unsettled: list[Stay]
