@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
@@ -23,6 +23,7 @@ _REASONS = {
     "string_unicode": "must not contain a lone surrogate",
 }
 
+_SKIPPED: Final = "skipped"
 # The mistakes found so far in the outermost document that is being read; None outside of one.
 _mistakes: ContextVar[int | None] = ContextVar("mistakes", default=None)
 
@@ -40,7 +41,7 @@ class Document(BaseModel):
         Wording a mistake costs far more than reading a field, and a body can have 50,000.
         """
         if (earlier := _mistakes.get()) is not None and earlier >= MOST_REASONS:
-            raise ValueError("was not read")
+            raise PydanticCustomError(_SKIPPED, "was not read")
         value = empty_list_as_object(value)
         if isinstance(value, dict):
             fields = cls.model_fields
@@ -60,6 +61,7 @@ class Document(BaseModel):
             failures = error.errors(include_url=False, include_input=False)
         if isinstance(value, dict) and (meant := cls._as_meant(value, failures)) != value:
             return cls._validated(meant, validate, earlier)
+        failures = [each for each in failures if each["type"] != _SKIPPED] or failures
         reworded = [cls._reword(failure) for failure in failures[:MOST_REASONS]]
         _mistakes.set(earlier + len(reworded))
         raise ValidationError.from_exception_data(cls.__name__, reworded)

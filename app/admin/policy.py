@@ -101,6 +101,7 @@ async def replace_policy(
     writer: Writer, document: Any, *, actor: str, expected_versions: set[int] | None = None
 ) -> Replacement:
     """Store a whole document as a new version, even if it equals the current one."""
+    await parse_ahead(document)  # A mistake in it must not keep the panel's reads waiting.
     async with mirror_transaction(writer) as transaction:
         old = await current_policy(transaction.connection)
         new = await Replace(document)(transaction.connection, old)

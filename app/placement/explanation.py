@@ -48,7 +48,7 @@ class NodeExplanation:
     reasons: list[Reason]
     score: float | None
     scorers: dict[str, ScorerPart]
-    chance: float = 0  # that a hold would be given this node
+    chance: float = 0.0  # that a hold would be given this node
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +67,7 @@ def explain_nodes(filtered: FilterResult) -> Iterator[NodeExplanation]:
     order = [*ranking.every_eligible().tolist(), *np.flatnonzero(~filtered.eligible).tolist()]
     chances = ranking.chances()
     for column in order:
-        yield replace(_explain_node(ranking, column), chance=chances.get(column, 0))
+        yield replace(_explain_node(ranking, column), chance=chances.get(column, 0.0))
 
 
 def _explain_node(ranking: Ranking, column: int) -> NodeExplanation:

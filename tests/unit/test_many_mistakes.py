@@ -3,6 +3,7 @@
 import pytest
 
 from app import documents
+from app.api.requests import NewBatch
 from app.errors import MOST_REASONS, InvalidRequest
 from app.policy import plugins
 from app.policy.store import checked_policy
@@ -51,3 +52,12 @@ def test_what_is_read_as_meant_is_no_mistake():
 
     assert checked_policy({"locations": tables}).placement_for("1", "l99").pick == "uniform"
     assert list(reasons({"locations": tables, "alerts": {"x": 1}})) == ["alerts.x"]
+
+
+def test_a_part_that_was_skipped_is_not_called_a_mistake():
+    cart = {"items": [{"memory": "x", "location": "eu"}] * 30, "colocation": {"kind": "separate"}}
+
+    with pytest.raises(InvalidRequest) as refused:
+        documents.checked(NewBatch, cart)
+
+    assert [each["field"] for each in refused.value.members["errors"]] == ["items"]
