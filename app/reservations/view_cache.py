@@ -1,7 +1,7 @@
 """This process's views, each trusted only while its version is the database's."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from sqlalchemy import ColumnElement, Table, or_
@@ -80,17 +80,7 @@ class ViewCache:
         self, connection: AsyncConnection, location_ids: Collection[str]
     ) -> tuple[list[LocationView], Freshness]:
         """Private views, as the connection sees them. It must hold their locks, or a snapshot."""
-        # These are picked before the read, since one that is published later may be ahead of it.
-        known = {key: view for key in location_ids if (view := self._published.get(key))}
-        seen = {key: known[key].location.version if key in known else None for key in location_ids}
-        found, freshness = await read_locations(connection, seen, self.max_staleness)
-        views = [
-            await _read_whole(connection, location, self.max_staleness)
-            if touched.everything
-            else await _caught_up(connection, known[location.id], location, touched)
-            for location, touched in found
-        ]
-        return views, freshness
+        return await self._read(connection, {key: self._published.get(key) for key in location_ids})
 
     def publish(self, view: LocationView) -> None:
         """Share a view, once its version has been committed."""
@@ -126,12 +116,26 @@ class ViewCache:
         return await self._refreshes.get(location.id)
 
     async def _refresh(self, location_id: str) -> LocationView:
+        known = self._published.get(location_id)  # One published later would outrun the snapshot.
         async with self._database.snapshot() as connection:
-            found, _ = await self.drafts(connection, [location_id])
+            found, _ = await self._read(connection, {location_id: known})
         if not found:  # Only a restored backup loses a location's row.
             raise Busy("The database has just been restored. Try again.")
         self.publish(found[0])
         return found[0]
+
+    async def _read(
+        self, connection: AsyncConnection, known: Mapping[str, LocationView | None]
+    ) -> tuple[list[LocationView], Freshness]:
+        seen = {key: view.location.version if view else None for key, view in known.items()}
+        found, freshness = await read_locations(connection, seen, self.max_staleness)
+        views = [
+            await _caught_up(connection, view, location, touched)
+            if (view := known[location.id]) and not touched.everything
+            else await _read_whole(connection, location, self.max_staleness)
+            for location, touched in found
+        ]
+        return views, freshness
 
 
 async def _caught_up(

@@ -1,8 +1,10 @@
 """Requests share reads and transactions, but never one that looked before they came."""
 
 import asyncio
+from contextlib import asynccontextmanager
 from threading import Event
 
+from app.db.engine import Database
 from app.db.shared_reads import SharedReads
 from app.reservations import view_cache
 from app.reservations.writer import Writer
@@ -87,16 +89,17 @@ def test_a_reader_whom_a_writer_overtakes_reads_only_what_changed(panel, start, 
     node = panel.add_node()
     api, other = start(), start()
     api.hold()
-    read, overtakers = view_cache.read_locations, [api.hold]
+    snapshot, overtakers = Database.snapshot, [api.hold]
 
-    async def read_then_be_overtaken(*arguments):
-        found = await read(*arguments)
-        if overtakers:
-            await asyncio.to_thread(overtakers.pop())
-        return found
+    @asynccontextmanager
+    async def begin_then_be_overtaken(database):
+        async with snapshot(database) as connection:
+            if overtakers:
+                await asyncio.to_thread(overtakers.pop())
+            yield connection
 
     other.hold()
-    monkeypatch.setattr(view_cache, "read_locations", read_then_be_overtaken)
+    monkeypatch.setattr(Database, "snapshot", begin_then_be_overtaken)
     monkeypatch.delattr(view_cache, "_read_whole")
 
     assert api.try_availability().status_code == 200
