@@ -1,15 +1,11 @@
 """One soak: buyers keep coming while faults fire, with a checkpoint after each round of them."""
 
 import asyncio
-import re
 import sys
 import time
 from collections import Counter
-from contextlib import suppress
-from itertools import chain
 from random import Random
 
-import asyncpg
 import uvloop
 
 from app.demo.panel import SimulatedPanel
@@ -17,6 +13,7 @@ from benchmarks.soak.billing import Billing
 from benchmarks.soak.buyers import Buyers
 from benchmarks.soak.checkpoints import Checkpoints
 from benchmarks.soak.courier import Courier
+from benchmarks.soak.evidence import keep_evidence
 from benchmarks.soak.faults import Faults
 from benchmarks.soak.host import POLICY, Host, add_nodes
 from benchmarks.soak.ledger.findings import Findings, Promise
@@ -32,11 +29,6 @@ from benchmarks.soak.stage import Stage, staged
 # Buyers are paced to spread a round's operations over this long, so a short run costs little CPU.
 SELLING_SECONDS_A_ROUND = 15
 STANDSTILL_SECONDS = 120
-LOG_LINES_SHOWN = 30  # of each replica's warnings, after a breach
-_HISTORY = """
-    SELECT concat_ws(' ', at, reservation_id, type, data) FROM events
-    WHERE reservation_id = any($1) ORDER BY id
-"""
 
 
 def soak(plan: Plan) -> Report:
@@ -90,24 +82,13 @@ class Soak:
             self._room.judge()  # now, while the requests that are cut short still count as open
             for task in tasks:
                 task.cancel()
-        await self._print_evidence()
+        if self._findings.breaches and not plan.without:
+            folder = await keep_evidence(self._stage, self._host.panel)
+            print(f"The logs and tables are in {folder}.", file=sys.stderr)
         tally = self._shop.tally
         tally["writes on a nearly full fleet"] = self._room.writes_nearly_full
         tally["retries"] = self._courier.retries
         return Report(plan, time.monotonic() - self._began, tally, self._fired, self._findings)
-
-    async def _print_evidence(self) -> None:
-        """The run's database and logs are about to go, so show what they say of any breach."""
-        complaints = " ".join(chain(*self._findings.breaches.values()))
-        if self._plan.without or not complaints:
-            return
-        with suppress(OSError, asyncpg.PostgresError):
-            events = await self._stage.postgres.fetch(_HISTORY, re.findall(r"res_\w+", complaints))
-            print(*events, sep="\n", file=sys.stderr)
-        for replica in self._stage.replicas:
-            lines = replica.log.read_text().splitlines()
-            unusual = [line for line in lines if '"level": "info"' not in line]
-            print(*unusual[-LOG_LINES_SHOWN:], sep="\n", file=sys.stderr)
 
     async def _conduct(self) -> None:
         plan, random = self._plan, Random(self._plan.seed)

@@ -19,7 +19,6 @@ from benchmarks.soak.ledger.rules import Member
 
 NEVER = math.inf
 NEARLY_FULL = 0.9  # of a location's memory
-NEWEST_SHOWN = 8  # of the stays on a node that has been oversold
 
 
 class Amounts(NamedTuple):
@@ -201,9 +200,8 @@ class Room:
         if rivals:
             complaint = f"{stay.owner} was given a port of {rivals[0]}"
         elif not is_kept:
-            newest = sorted(stays, key=lambda each: each.sure_from)[-NEWEST_SHOWN:]
             complaint = f"{stay.owner} took node {node.id} to {taken[:3]}, of {node.limit[:3]}"
-            complaint += "".join(f"\n    {each}" for each in newest)
+            complaint += _listed(stays)
         self._findings.check(Promise.NO_OVERSELL, is_kept, complaint)
         before = self.possible(node.id, moment)
         was_there = any(s.member == stay.member and s.sure_from < stay.sure_from for s in before)
@@ -267,10 +265,16 @@ class Room:
         return total([wish.amounts, taken_by(others)]).within(self.nodes[node_id].limit)
 
     def _judge_report(self, node_id: int, taken: Amounts, span: Span) -> None:
-        least = taken_by(self.sure(node_id, span))._replace(ports=0)
-        most = taken_by(self.possible(node_id, span))
-        self._findings.check(
-            Promise.COUNTED_ONCE,
-            least.within(taken) and taken.within(most),
-            f"node {node_id} was charged {taken[:3]}, for sales of {least[:3]} to {most[:3]}",
+        sure, possible = self.sure(node_id, span), self.possible(node_id, span)
+        least, most = taken_by(sure)._replace(ports=0), taken_by(possible)
+        is_kept = least.within(taken) and taken.within(most)
+        complaint = (
+            f"node {node_id} was charged {taken[:3]}, for sales of {least[:3]} to {most[:3]}"
         )
+        if not is_kept:
+            complaint += f" in {span}" + _listed(possible)
+        self._findings.check(Promise.COUNTED_ONCE, is_kept, complaint)
+
+
+def _listed(stays: Iterable[Stay]) -> str:
+    return "".join(f"\n    {each}" for each in sorted(stays, key=lambda each: each.maybe_from))
