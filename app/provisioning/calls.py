@@ -17,7 +17,7 @@ from app.db.engine import CLOCK, Database, among
 from app.db.tables import claims
 from app.errors import Busy
 from app.provisioning.swaps import Swap, undo_swap
-from app.reservations.call_outcomes import end_create, end_resize
+from app.reservations.call_outcomes import end_create, end_resize, is_too_soon_to_end
 from app.reservations.claims import Claim, OpenCall
 from app.reservations.prefetch import Needs
 from app.reservations.unit_of_work import UnitOfWork
@@ -113,10 +113,12 @@ class SettleCall:
         # If its sender has been heard from since, it was only cut off from the database.
         if claim and claim.call and claim.call == self.claim.call:
             work.require_locked(claim.location_id)
-            if claim.call.creates:
-                end_create(work, claim)
-            else:
+            if not claim.call.creates:
                 end_resize(work, claim)
+            elif is_too_soon_to_end(work, claim):  # It is not due again until `settle_at`.
+                work.put_claim(claim._replace(call=claim.call._replace(awaited_until=None)))
+            else:
+                end_create(work, claim)
 
 
 def _declare_call(claim: Claim, needs: Needs) -> None:

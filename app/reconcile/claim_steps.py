@@ -3,7 +3,7 @@
 from app.inventory.rows import Server
 from app.placement.ports import Allocation
 from app.reconcile.reconciliation import Reconciliation
-from app.reservations.call_outcomes import end_create
+from app.reservations.call_outcomes import end_create, is_too_soon_to_end
 from app.reservations.claims import Claim, PresentSize
 from app.reservations.unit_of_work import UnitOfWork
 
@@ -66,5 +66,5 @@ def _beside(claim: Claim, server: Server, location_id: str | None) -> Claim:
 def end_creates_that_worked(work: UnitOfWork, read: Reconciliation) -> None:
     """A create whose answer nobody waits for any more is settled by the sight of its server."""
     for claim in work.prefetched.calls(lambda call: call.creates and not call.is_awaited(work.now)):
-        if claim.server_id:
+        if claim.server_id and not is_too_soon_to_end(work, claim):
             end_create(work, claim)

@@ -38,6 +38,24 @@ def end_create(work: UnitOfWork, claim: Claim, server_id: int | None = None) -> 
     return made is not None
 
 
+def is_too_soon_to_end(work: UnitOfWork, claim: Claim) -> bool:
+    """Whether ending an unanswered create would free held room, though the panel may yet refuse.
+
+    The panel lists a server while it waits for Wings, and deletes it if that fails. The hold then
+    comes back, and room that it had given up might have been sold meanwhile.
+    """
+    call = claim.call
+    assert call is not None
+    hold = work.prefetched.reservations.get(call.reservation_id or "")
+    found = work.prefetched.server(claim.server_id)
+    may_vanish = found and found.server.status == "installing" and work.now < call.settle_at
+    if not (may_vanish and hold and hold.is_live):
+        return False
+    policy = work.policy_of(claim)
+    is_covered = hold.charge(policy).within(claim._replace(grows_from=None).charge(policy))
+    return hold.node_id != claim.node_id or not is_covered
+
+
 def end_resize(work: UnitOfWork, claim: Claim, grown_from: PresentSize | None = None) -> None:
     """Drop the claim of a resize. `grown_from` is given if the panel accepted it."""
     call = claim.call

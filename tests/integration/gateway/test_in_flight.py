@@ -145,6 +145,32 @@ def test_a_server_that_the_panel_takes_back_frees_none_of_a_larger_hold(panel, n
     assert (api.get(hold), api.memory_on(node)) == (hold, (0, 8192))
 
 
+@pytest.mark.parametrize("silence", ["a lost reply", "a dead sender"])
+@pytest.mark.parametrize("is_taken_back", [True, False])
+def test_an_unanswered_order_frees_none_of_a_larger_hold_until_it_is_settled(
+    is_taken_back, silence, panel, node, gateway, database
+):
+    api, billing = gateway()
+    hold = api.paid_hold(memory=4096)
+    panel.interceptor = lambda call, _: Reply(504, b"", HTML) if call.method == "POST" else None
+    assert billing.create(memory=1024).status_code == 504
+    [server] = panel.servers.values()
+    server.status = "installing"
+    if silence == "a dead sender":
+        database.sql("UPDATE claims SET awaited_until = now()")
+
+    api.sync()
+    eventually(lambda: not database.sql("SELECT FROM claims WHERE awaited_until IS NOT NULL"))
+
+    assert (api.get(hold)["status"], api.memory_on(node)) == ("confirmed", (1024, 3072))
+    if is_taken_back:
+        panel.delete_server(server)
+    look_up_now(database)
+    eventually(lambda: settled(database))
+    outcome = ("confirmed", (0, 4096)) if is_taken_back else ("fulfilled", (1024, 0))
+    assert (api.get(hold)["status"], api.memory_on(node)) == outcome
+
+
 def test_a_refused_resize_leaves_a_paid_upgrade_to_the_real_one(panel, gateway):
     node = panel.add_node(memory=16384)
     server = panel.add_server(node, memory=1024)
