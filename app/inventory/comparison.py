@@ -131,6 +131,9 @@ async def compare_reading(
         row = None if report.id in replaced else rows.get(report.id)
         node = replace(row or NodeRow(report.id), problem=report.problem)
         held = _sum_on(report.id, after.values())
+        if report.contents and not report.is_torn and node.unreconciled_since:
+            # Whatever is still in doubt has happened since. A busy node must not become stale.
+            node = replace(node, unreconciled_since=max(node.unreconciled_since, reading.began))
         if report.node and report.contents and not report.is_torn and report.id not in in_doubt:
             # Nothing was changing, so whatever does not add up is the panel's lasting word.
             gap = report.node.sums.gap_to(held)

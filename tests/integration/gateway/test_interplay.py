@@ -9,7 +9,7 @@ from app.demo.panel import Reply
 from tests.support.billing import deploy, server_order, writes
 from tests.support.calls import in_flight
 from tests.support.client import ok
-from tests.support.faults import HTML, stall_first
+from tests.support.faults import HTML, is_page, stall_first
 
 
 @pytest.fixture
@@ -195,3 +195,18 @@ def test_the_panels_own_refusal_to_list_is_an_event(panel, node, gateway):
 
     assert billing.deployable(memory=8192).status_code == 400
     assert len(api.events(type="gateway.refused")) == 1
+
+
+def test_a_busy_node_is_not_closed_as_stale_while_it_can_be_read(panel, node, gateway, database):
+    """In a rush, an order can arrive during every read, so that no read's sums are the mirror's."""
+    api, billing = gateway()
+
+    def order_meanwhile(call, reply):
+        if is_page(call):
+            database.sql("UPDATE nodes SET unreconciled_since = now() - interval '1 hour'")
+            billing.created()
+
+    panel.interceptor = order_meanwhile
+    api.sync()
+
+    assert (api.node(node)["reasons"], api.memory_on(node)) == ([], (1024, 0))
