@@ -10,7 +10,7 @@ from sqlalchemy import func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.background import paced
-from app.db.engine import among
+from app.db.engine import among, now
 from app.db.tables import allocations, gone_servers, nodes, reservations, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.held_together import ports_held_with
@@ -123,6 +123,7 @@ async def compare_reading(
     await _compare_ports(connection, change, reading.reports, newer, replaced)
     await _take_ports_of_arrivals(connection, change, reading, before, after)
     follow_transfers(after, reading.reports, reading.gone_nodes, change.ports + change.assignments)
+    await _stamp_changes_of_room(connection, before, after)
     for server_id in before | after:
         change.edit_server(before.get(server_id), after.get(server_id))
 
@@ -219,6 +220,25 @@ async def _compare_servers(
         else:
             after[server_id] = Server.of(server, reading.began, known)
     return before, after, in_doubt
+
+
+async def _stamp_changes_of_room(
+    connection: AsyncConnection, before: Mapping[int, Server], after: dict[int, Server]
+) -> None:
+    """Date a server's new size or node from now, so that no read under way can take it back.
+
+    A read that began after this one may still have reached the panel first. It would free room
+    whose upgrade or transfer this one is about to end.
+    """
+    changed = [
+        server
+        for key, server in after.items()
+        if key in before
+        and (server.size, server.node_id) != (before[key].size, before[key].node_id)
+    ]
+    if changed:
+        at = await now(connection)
+        after.update((server.id, replace(server, read_at=at)) for server in changed)
 
 
 async def _compare_ports(
