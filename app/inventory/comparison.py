@@ -6,23 +6,22 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.background import paced
 from app.db.engine import among, now
-from app.db.tables import allocations, gone_servers, nodes, reservations, servers
+from app.db.tables import allocations, gone_servers, nodes, servers
 from app.inventory.change import MirrorChange, Port
-from app.inventory.held_together import ports_held_with
 from app.inventory.locations import Naming, namings
 from app.inventory.poll_check import MirrorTotals
+from app.inventory.port_comparison import compare_ports
 from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
 from app.inventory.transfers import follow_transfers
 from app.inventory.warnings import warnings_about
 from app.panel.node_tags import NodeTags
 from app.panel.records import (
     Census,
-    Contents,
     FoundServer,
     NodeReport,
     PanelKind,
@@ -120,7 +119,7 @@ async def compare_reading(
     }
     before, after, in_doubt = await _compare_servers(connection, reading, node_ids)
     newer = {server.node_id for server in after.values() if server.read_at > reading.began}
-    await _compare_ports(connection, change, reading.reports, newer, replaced)
+    await compare_ports(connection, change, reading.reports, newer, replaced)
     await _take_ports_of_arrivals(connection, change, reading, before, after)
     follow_transfers(after, reading.reports, reading.gone_nodes, change.ports + change.assignments)
     await _stamp_changes_of_room(connection, before, after)
@@ -241,40 +240,6 @@ async def _stamp_changes_of_room(
         after.update((server.id, replace(server, read_at=at)) for server in changed)
 
 
-async def _compare_ports(
-    connection: AsyncConnection,
-    change: MirrorChange,
-    reports: list[NodeReport],
-    newer: set[int],
-    replaced: set[int],
-) -> None:
-    """`newer` names the nodes with a server that is known from after this read began.
-
-    The stored ports of the `replaced` ones are another node's, and are deleted with it.
-    """
-    lasting = {report.id for report in reports if report.repeated}
-    contents = {report.id: report.contents for report in reports if report.contents}
-    stored = await _stored_ports(connection, contents.keys() - replaced)
-    for node_id, inside in contents.items():
-        taken = await _held_with(connection, node_id, inside)
-        # A reply that is behind can show that a port has been taken, but not that one is freed.
-        outdated = node_id in newer or (bool(taken) and node_id not in lasting)
-        before, after = stored.get(node_id, {}), {}
-        for found in inside.allocations:
-            assigned = found.assigned or (found.ip, found.port) in taken
-            _, _, was_assigned, last_owner = before.get(found.id, (None, None, False, None))
-            assigned |= outdated and was_assigned
-            owner = inside.owners.get(found.id, last_owner) if assigned else None
-            after[found.id] = found.ip, found.port, assigned, owner
-        if after != before:
-            for key, port in after.items():
-                if (was := before.get(key)) != port:
-                    is_in_place = was is not None and was[:2] == port[:2]
-                    changed = change.assignments if is_in_place else change.ports
-                    changed.append(Port(node_id, key, *port))
-            change.dropped_ports += (Port(node_id, k, *before[k]) for k in before if k not in after)
-
-
 async def _take_ports_of_arrivals(
     connection: AsyncConnection,
     change: MirrorChange,
@@ -301,40 +266,6 @@ async def _take_ports_of_arrivals(
             for row in await connection.execute(listed)
             if row.node_id == homes[owners[row.id]]
         )
-
-
-async def _stored_ports(
-    connection: AsyncConnection, node_ids: Collection[int]
-) -> dict[int, dict[int, tuple[str, int, bool, int | None]]]:
-    """By node and id. As arrays and plain tuples, since a page may have tens of thousands."""
-    port = allocations.c
-    fields = port.id, port.ip, port.port, port.assigned, port.server_id
-    rows = await connection.execute(
-        select(port.node_id, *map(func.array_agg, fields))
-        .where(among(port.node_id, node_ids))
-        .group_by(port.node_id)
-    )
-    return {
-        node_id: dict(zip(ids, zip(*columns, strict=True), strict=True))
-        for node_id, ids, *columns in rows
-    }
-
-
-async def _held_with(
-    connection: AsyncConnection, node_id: int, inside: Contents
-) -> set[tuple[str, int]]:
-    """The primary ports that are wrongly shown as free, and those that were held along with one."""
-    ports = {(primary.ip, primary.port) for primary in inside.wrongly_free}
-    if not ports:
-        return ports
-    primary_ids = {primary.id for primary in inside.wrongly_free}
-    held = await ports_held_with(connection, node_id, primary_ids)
-    ports |= {(port.ip, port.port) for port in held}
-    server_ids = [server.id for server in inside.servers if server.allocation in primary_ids]
-    sold = select(reservations.c.allocations).where(
-        among(reservations.c.server_id, server_ids), ~reservations.c.server_gone
-    )
-    return ports | {(ip, port) for given in await connection.scalars(sold) for _, ip, port in given}
 
 
 async def _name_locations(
