@@ -2,6 +2,7 @@
 
 import secrets
 from random import Random
+from typing import Any
 
 from app.demo.panel import SimulatedPanel
 from benchmarks.client import Connection, Reply
@@ -13,6 +14,22 @@ NODE_MEMORY = 2**24
 NODE_DISK = 2**27
 NODE_THREADS = 4096
 ORDER: dict[str, object] = {"location": LOCATION, "memory": 1024, "cpu": 100, "disk": 10240}
+
+
+def server_order(**fields: object) -> dict[str, Any]:
+    """A billing module's order for a server of that size, in the panel's protocol."""
+    return {
+        "external_id": secrets.token_hex(8),
+        "name": "Survival",
+        "user": 1,
+        "egg": 1,
+        "docker_image": "games/demo",
+        "startup": "./run",
+        "environment": {},
+        "limits": {"memory": 1024, "swap": 0, "disk": 10240, "io": 500, "cpu": 100},
+        "feature_limits": {"databases": 0, "backups": 0},
+        **fields,
+    }
 
 
 def add_roomy_nodes(panel: SimulatedPanel, count: int) -> None:

@@ -1,11 +1,10 @@
 """The gateway's three calls, with their lists and bodies as long as they may be."""
 
-import secrets
 from typing import Any
 from urllib.parse import urlencode
 
 from app.gateway.parsing import MOST_ENTRIES
-from benchmarks import rig
+from benchmarks import rig, shop
 from benchmarks.limits.stage import FIRST_PORT, Stage
 
 SERVERS = "/api/application/servers"
@@ -16,19 +15,8 @@ FEATURES = {"databases": 0, "backups": 0, "allocations": 0}
 
 def _order(entries: int, first_port: int, **more: object) -> dict[str, Any]:
     ranges = [f"{first_port + nth}-{first_port + nth + 999}" for nth in range(entries)]
-    return {
-        "external_id": secrets.token_hex(8),
-        "name": "Survival",
-        "user": 1,
-        "egg": 1,
-        "docker_image": "games/demo",
-        "startup": "./run",
-        "environment": {},
-        "limits": LIMITS,
-        "feature_limits": FEATURES,
-        "deploy": {"locations": [*range(1, entries + 1)], "dedicated_ip": 0, "port_range": ranges},
-        **more,
-    }
+    deploy = {"locations": [*range(1, entries + 1)], "dedicated_ip": 0, "port_range": ranges}
+    return shop.server_order(limits=LIMITS, feature_limits=FEATURES, deploy=deploy, **more)
 
 
 def run(stage: Stage) -> None:

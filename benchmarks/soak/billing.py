@@ -14,6 +14,7 @@ from random import Random
 
 import asyncpg
 
+from benchmarks.shop import server_order
 from benchmarks.soak.courier import GIVE_UP_SECONDS, Courier
 from benchmarks.soak.faults import comes_true
 from benchmarks.soak.host import Host, Tenant
@@ -115,17 +116,10 @@ class Billing:
 
     def _order(self, name: str, order: Document) -> Document:
         place = "tags" if self._panel.is_pelican else "locations"
-        return {
-            "name": name,
-            "external_id": order["external_id"],
-            "user": 1,
-            "egg": 1,
-            "docker_image": "games/demo",
-            "startup": "./run",
-            "environment": {},
-            **_build(order),
-            "deploy": {place: [order["location"]], "dedicated_ip": False, "port_range": []},
-        }
+        deploy = {place: [order["location"]], "dedicated_ip": False, "port_range": []}
+        return server_order(
+            name=name, external_id=order["external_id"], deploy=deploy, **_build(order)
+        )
 
     @asynccontextmanager
     async def _calling(self, scripts: dict[str, Script], key: str) -> AsyncIterator[list[Stay]]:

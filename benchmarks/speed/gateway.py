@@ -5,7 +5,6 @@ process alone, with its background work, and without Postgres or the panel.
 """
 
 import asyncio
-import secrets
 import time
 from collections.abc import Iterator
 from random import Random
@@ -29,18 +28,7 @@ WATCH_SECONDS = 11
 
 
 async def order(connection: Connection, random: Random) -> None:
-    body = {
-        "external_id": secrets.token_hex(8),
-        "name": "Survival",
-        "user": 1,
-        "egg": 1,
-        "docker_image": "games/demo",
-        "startup": "./run",
-        "environment": {},
-        "limits": {"memory": 1024, "swap": 0, "disk": 10240, "io": 500, "cpu": 100},
-        "feature_limits": {"databases": 0, "backups": 0},
-        "deploy": {"locations": [1], "dedicated_ip": False, "port_range": []},
-    }
+    body = shop.server_order(deploy={"locations": [1], "dedicated_ip": False, "port_range": []})
     await connection.call(201, "POST", "/api/application/servers", body, Accept="application/json")
 
 

@@ -5,6 +5,7 @@ from threading import Event
 
 import pytest
 
+from tests.support.billing import server_order
 from tests.support.client import http_client, ok, ports_of
 from tests.support.orders import build
 from tests.support.replica import eventually
@@ -28,18 +29,9 @@ def test_a_server_created_with_the_holds_allocation_lands_there_and_fulfils_it(a
         created = billing.post(
             "/api/application/servers",
             headers={"Accept": "application/json"},
-            json={
-                "external_id": "1042",
-                "name": "Survival",
-                "user": 1,
-                "egg": 1,
-                "docker_image": "games/demo",
-                "startup": "./run",
-                "environment": {},
-                "limits": {"memory": 4096, "swap": 0, "disk": 1024, "io": 500, "cpu": 0},
-                "feature_limits": {"databases": 0, "backups": 0},
-                "allocation": {"default": hold["allocations"][0]["id"]},
-            },
+            json=server_order(
+                "1042", memory=4096, allocation={"default": hold["allocations"][0]["id"]}
+            ),
         )
     server = ok(created, 201)["attributes"]
     api.poll()
