@@ -36,9 +36,8 @@ def take_turn(work: UnitOfWork, hold: Reservation) -> Reservation:
         return _grow(work, hold)
     rivals = [each for each in work.prefetched.holders_of(hold.external_key) if each.id != hold.id]
     if any(rival.client == hold.client for rival in rivals) and not hold.is_live:
-        return take_out_of_line(
-            work, hold, SYSTEM
-        )  # Its order has room already, under another hold.
+        # Its order has room already, under another hold.
+        return take_out_of_line(work, hold, SYSTEM)
     placed, decision = placed_again(work, hold)
     confirmed = placed.confirmed(work.now).without_shortfall()
     if rivals:  # It was paid for first, so it gets its room. The alert about its id stays.
