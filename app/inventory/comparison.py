@@ -118,10 +118,11 @@ async def compare_reading(
         and are_different(rows[report.id].uuid, report.node.uuid)
     }
     before, after, in_doubt = await _compare_servers(connection, reading, node_ids)
-    newer = {server.node_id for server in after.values() if server.read_at > reading.began}
-    await compare_ports(connection, change, reading.reports, newer, replaced)
+    behind = _nodes_read_too_early(reading, after.values())
+    await compare_ports(connection, change, reading.reports, behind, replaced)
     await _take_ports_of_arrivals(connection, change, reading, before, after)
-    follow_transfers(after, reading.reports, reading.gone_nodes, change.ports + change.assignments)
+    changed_ports = change.ports + change.assignments
+    follow_transfers(after, reading.began, reading.reports, reading.gone_nodes, changed_ports)
     await _stamp_changes_of_room(connection, before, after)
     for server_id in before | after:
         change.edit_server(before.get(server_id), after.get(server_id))
@@ -221,19 +222,33 @@ async def _compare_servers(
     return before, after, in_doubt
 
 
+def _nodes_read_too_early(reading: Reading, known: Collection[Server]) -> set[int]:
+    """The nodes with a server that the read lacks, or that has changed since it began."""
+    listed = {
+        (report.id, server.id)
+        for report in reading.reports
+        if report.contents
+        for server in report.contents.servers
+    }
+    newer = [server for server in known if server.read_at > reading.began]
+    return {
+        *(server.node_id for server in known if (server.node_id, server.id) not in listed),
+        *(server.node_id for server in newer),
+        *(server.moving_to for server in newer if server.moving_to),
+    }
+
+
 async def _stamp_changes_of_room(
     connection: AsyncConnection, before: Mapping[int, Server], after: dict[int, Server]
 ) -> None:
-    """Date a server's new size or node from now, so that no read under way can take it back.
+    """Date a server's new size, node or transfer from now, so that no read under way undoes it.
 
     A read that began after this one may still have reached the panel first. It would free room
-    whose upgrade or transfer this one is about to end.
+    that this one has found taken.
     """
+    room = attrgetter("size", "node_id", "moving_to")
     changed = [
-        server
-        for key, server in after.items()
-        if key in before
-        and (server.size, server.node_id) != (before[key].size, before[key].node_id)
+        server for key, server in after.items() if room(server) != room(before.get(key, server))
     ]
     if changed:
         at = await now(connection)

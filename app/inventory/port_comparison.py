@@ -16,10 +16,10 @@ async def compare_ports(
     connection: AsyncConnection,
     change: MirrorChange,
     reports: list[NodeReport],
-    newer: set[int],
+    behind: set[int],
     replaced: set[int],
 ) -> None:
-    """`newer` names the nodes with a server that is known from after this read began.
+    """`behind` names the nodes of whose servers the mirror knows more than this read does.
 
     The stored ports of the `replaced` ones are another node's, and are deleted with it.
     """
@@ -29,7 +29,7 @@ async def compare_ports(
     for node_id, inside in contents.items():
         taken = await _held_with(connection, node_id, inside)
         # A reply that is behind can show that a port has been taken, but not that one is freed.
-        outdated = node_id in newer or (bool(taken) and node_id not in lasting)
+        outdated = node_id in behind or (bool(taken) and node_id not in lasting)
         before, after = stored.get(node_id, {}), {}
         for found in inside.allocations:
             assigned = found.assigned or (found.ip, found.port) in taken

@@ -8,6 +8,7 @@ as the server changing node, and `Server.of` then clears it in the same write.
 """
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 
 from app.inventory.change import Port
 from app.inventory.rows import Server
@@ -16,18 +17,23 @@ from app.panel.records import NodeReport
 
 def follow_transfers(
     servers: dict[int, Server],
+    began: datetime,
     reports: Iterable[NodeReport],
     gone_nodes: Collection[int],
     changed_ports: Iterable[Port],
 ) -> None:
-    """Bring `moving_to` up to date in `servers`, which has all that the read concerns."""
+    """Bring `moving_to` up to date in `servers`, which has all that the read concerns.
+
+    A read can end only a transfer that was known before it `began`.
+    """
     incoming: dict[int, dict[int, list[int]]] = {
         report.id: {each.server.id: each.allocation_ids for each in report.contents.transfers}
         for report in reports
         if report.contents and report.contents.transfers is not None
     } | {node_id: {} for node_id in gone_nodes}
     for server in servers.values():
-        if server.moving_to in incoming and server.id not in incoming[server.moving_to]:
+        is_over = server.moving_to in incoming and server.id not in incoming[server.moving_to]
+        if is_over and (server.read_at <= began or server.moving_to in gone_nodes):
             servers[server.id] = server.moving(None)
 
     just_assigned = {(port.node_id, port.server_id) for port in changed_ports}

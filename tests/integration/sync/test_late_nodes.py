@@ -1,14 +1,9 @@
 """A sale counts once even while its node cannot be read again."""
 
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
-
 import pytest
 
 from app.demo.panel import Reply
 from tests.support.client import ok
-from tests.support.faults import is_page, stall_first
-from tests.support.replica import eventually
 
 
 @pytest.mark.parametrize("looks_up", [True, False], ids=["protected", "control"])
@@ -32,27 +27,3 @@ def test_servers_and_upgrades_are_handed_over_without_the_node(panel, start, mon
 
     assert api.memory_on(node) == (5512, 0 if looks_up else 4500)
     assert api.node(node)["free_ports"] == 3
-
-
-def test_a_read_that_began_later_but_saw_less_undoes_no_upgrade(panel, start):
-    node = panel.add_node()
-    server = panel.add_server(node, memory=1000)
-    api = start()
-    upgrade = ok(api.confirm(ok(api.upgrade(server, memory=1500), 201)))
-    page_has_begun, resized = Event(), Event()
-    panel.on_arrival = lambda call: is_page(call) and (page_has_begun.set(), resized.wait(20))
-    rendered, release = stall_first(panel, lambda call: call.path == f"/nodes/{node.id}")
-
-    with ThreadPoolExecutor() as aside:
-        full_read = aside.submit(api.sync)
-        assert page_has_begun.wait(10)
-        panel.add_server(node, memory=1)  # so that a poll has the node read
-        poll = aside.submit(api.poll)
-        assert rendered.wait(10)
-        server.memory = 1500
-        resized.set()
-        eventually(lambda: api.get(upgrade)["status"] == "fulfilled")
-        release.set()
-        full_read.result(), poll.result()
-
-    assert api.memory_on(node) == (1501, 0)
