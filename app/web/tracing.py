@@ -9,7 +9,7 @@ import structlog
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.errors import InternalError
+from app.errors import InternalError, Refusal
 from app.monitoring.metrics import Metrics
 from app.web.problems import render
 
@@ -41,10 +41,15 @@ class Tracing:
 
         try:
             await self._app(scope, receive, send_with_id)
-        except Exception:
+        except Exception as error:
+            if status and isinstance(error.__cause__, Refusal):
+                # It is too late to send it. Uvicorn breaks off a reply that is left unfinished.
+                status = error.__cause__.status
+                return
             if not status:  # The app's own handler lies outside this one, and would send no id.
                 fault = InternalError("This is a fault in Roost. Its log has the details.")
                 await render(fault)(scope, receive, send_with_id)
+            status = InternalError.status
             raise
         finally:
             status, seconds = status or 500, time.perf_counter() - began

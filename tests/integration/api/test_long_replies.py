@@ -1,7 +1,9 @@
 """A long page is read a few items at a time, and is the same as if it had been read at once."""
 
+import httpx
 import pytest
 
+from app.db.outages import Cause, Outage
 from app.reservations.search import Search
 from tests.support.client import ok
 
@@ -53,3 +55,25 @@ def test_a_large_page_is_sent_as_it_is_read(api, monkeypatch):
     assert "content-length" in whole.headers
     assert "content-length" not in streamed.headers
     assert asked == [3, 3, 1]
+
+
+def test_an_outage_in_mid_page_breaks_the_reply_and_counts_as_a_503(api, monkeypatch, caplog):
+    for _ in range(4):
+        api.hold()
+    page = Search.page
+
+    async def first_step_only(self, filters, *, before, limit):
+        if before:
+            raise Outage(Cause.UNREACHABLE)
+        return await page(self, filters, before=before, limit=limit)
+
+    monkeypatch.setattr(Search, "page", first_step_only)
+    monkeypatch.setattr("app.api.long_replies.PIECE", 1)
+    monkeypatch.setattr("app.api.long_replies.LARGEST_WHOLE", 1)
+
+    with pytest.raises(httpx.RemoteProtocolError):
+        api.store.get("/v1/reservations")
+
+    counted = 'method="GET",route="/v1/reservations",status="503"} 1'
+    assert counted in api.admin.get("/metrics").text
+    assert "Traceback" not in caplog.text
