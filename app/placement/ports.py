@@ -243,11 +243,6 @@ class PortPool:
         return self._addresses.values()
 
     @property
-    def count(self) -> int:
-        """Its ports that are taken or for sale."""
-        return sum(len(a.allocation_ids) - a.terms.barred.bit_count() for a in self.addresses)
-
-    @property
     def twin_ids(self) -> set[int]:
         return {twin for address in self._addresses.values() for twin in address.twins or ()}
 

@@ -41,7 +41,7 @@ def test_an_internal_address_is_sold_only_where_there_is_no_other(internal):
     both = pool({internal: [1, 2], PUBLIC: [3]}, assigned=[(PUBLIC, 3)])
 
     assert sell_out(both) == sell_out(both, dedicated_ip=True) == []
-    assert (both.free_count, both.count) == (0, 1)
+    assert (both.free_count, both.sellable_count) == (0, 1)
     assert sell_out(pool({internal: [1]})) == [(internal, 1)]
 
 
