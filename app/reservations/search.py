@@ -17,6 +17,7 @@ from sqlalchemy import (
     Text,
     bindparam,
     cast,
+    false,
     func,
     or_,
     select,
@@ -81,14 +82,16 @@ class Filters:
         exact = {
             _column.client: self.client,
             _column.external_key: self.external_id and external_key(self.external_id),
-            _column.customer: self.customer,
             _column.location_id: self.location_id,
             _column.node_id: self.node_id,
             _column.plan: self.plan,
         }
         conditions = [column == value for column, value in exact.items() if value is not None]
-        if self.customer is not None:  # The index is of the lower case.
-            conditions.append(func.lower(self.customer) == _CUSTOMER)
+        if self.customer is not None:
+            # The index is of the lower case. Given a plain `=` as well, the planner would multiply
+            # the two chances, expect hardly a row, and read and sort all of a large customer's.
+            is_exact = func.coalesce(_column.customer == self.customer, false())
+            conditions += [func.lower(self.customer) == _CUSTOMER, is_exact]
         if self.status is Status.EXPIRED:
             conditions.append((_column.status == self.status) | _LAPSED)
         elif self.status is not None:
