@@ -108,13 +108,17 @@ class ReservationFilters(Parameters):
         return Filters(client, self.external_id, self.customer, self.status, plan=self.plan)
 
 
-class ReservationQuery(ReservationFilters):
+class Paging(Parameters):
     limit: Limit = 50
     cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
 
-    @property
-    def before(self) -> int | None:
-        return position_in("reservations", self.cursor, field="cursor") if self.cursor else None
+    def position(self, listing: str) -> int | None:
+        """Where the previous page of this list ended, if there was one."""
+        return position_in(listing, self.cursor, field="cursor") if self.cursor else None
+
+
+class ReservationQuery(Paging, ReservationFilters):
+    pass
 
 
 class AdminReservationFilters(ReservationFilters):

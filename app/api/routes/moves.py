@@ -7,13 +7,12 @@ from typing import Annotated, Any, Self
 from fastapi import APIRouter, Body, Path, Query, Response
 from pydantic import AfterValidator, BaseModel, Field
 
+from app.api import pages
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
-from app.api.long_replies import Page, long_reply
-from app.api.queries import Cursor, Limit, Parameters
+from app.api.queries import Paging
 from app.api.replies import Allocation
 from app.api.requests import Ttl
-from app.db.paging import cursor_for, position_in
 from app.errors import (
     Forbidden,
     LocationNotFound,
@@ -47,10 +46,8 @@ class NewMovePlan(Goal):
         return Goal(**{name: getattr(self, name) for name in Goal.model_fields})
 
 
-class MovePlanQuery(Parameters):
+class MovePlanQuery(Paging):
     status: PlanStatus | None = None
-    limit: Limit = 50
-    cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
 
 
 class Move(BaseModel):
@@ -161,17 +158,13 @@ async def list_move_plans(
     query: Annotated[MovePlanQuery, Query()], caller: CanWatch, roost: Roost
 ) -> Response:
     """Newest first."""
-    before = position_in("move_plans", query.cursor, field="cursor") if query.cursor else None
 
     async def read(before: int | None, limit: int) -> tuple[Iterable[MovePlan], int | None]:
         found = await roost.moves.latest(limit + 1, status=query.status, before=before)
         last = found[limit - 1].plan.number if len(found) > limit else None
         return map(MovePlan.of, found[:limit]), last
 
-    page = Page(read, before, limit=query.limit, step=PLANS_A_STEP)
-    return await long_reply(
-        page, lambda: {"next_cursor": page.position and cursor_for("move_plans", page.position)}
-    )
+    return await pages.newest_first("move_plans", read, query, step=PLANS_A_STEP)
 
 
 @router.get("/move-plans/{id}", responses=problems(MovePlanNotFound))

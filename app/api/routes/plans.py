@@ -6,14 +6,14 @@ from itertools import filterfalse
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Body, Path, Query, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from app.api.access import CanBrowse, CanReserve, Roost
 from app.api.json_route import JsonRoute
 from app.api.long_replies import long_reply
-from app.api.queries import ClientQuery, Cursor, Limit
+from app.api.queries import ClientQuery, Limit, Paging
 from app.background import paced
-from app.db.paging import cursor_for, position_in
+from app.db.paging import cursor_for
 from app.errors import InvalidRequest, PanelUnavailable, PlanNotFound
 from app.plans import model
 from app.plans.model import Audience, PlanDocument
@@ -36,9 +36,8 @@ _EXAMPLE = {
 }
 
 
-class PlanQuery(ClientQuery):
+class PlanQuery(Paging, ClientQuery):
     limit: Limit = 1000
-    cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
 
 
 class Plan(PlanDocument):
@@ -75,7 +74,7 @@ async def list_plans(
 ) -> Response:
     """Oldest first. A `public` key sees only the listed ones."""
     audience = Audience.of(caller, query.client)
-    after = position_in("plans", query.cursor, field="cursor") if query.cursor else 0
+    after = query.position("plans") or 0
     plans = (await roost.plans.catalogue()).seen_by(audience)
     rest = [plan for plan in plans if plan.number > after]
     page, shown = rest[: query.limit], await _as_shown_to(roost, audience)

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field, WrapValidator
 from app.admin.policy import Restore, change_policy, replace_policy
 from app.api.access import CanAdminister, CanWatch, Roost
 from app.api.json_route import JsonRoute
-from app.api.queries import Cursor, Limit, Parameters
-from app.db.paging import cursor_for, position_in
+from app.api.queries import Limit, Paging
+from app.db.paging import cursor_for
 from app.errors import PolicyChanged, PolicyVersionNotFound
 from app.keys.roles import Caller, Role
 from app.placement.policy import Policy
@@ -33,9 +33,8 @@ IfMatch = Annotated[str | None, Header(description="The `ETag` that you edited."
 VersionPath = Annotated[Amount, Path(examples=[3])]
 
 
-class VersionQuery(Parameters):
+class VersionQuery(Paging):
     limit: Limit = 100
-    cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
 
 
 class PolicyVersion(BaseModel):
@@ -90,7 +89,7 @@ async def list_policy_versions(
     query: Annotated[VersionQuery, Query()], caller: CanWatch, roost: Roost
 ) -> PolicyVersions:
     """Who changed the policy, when, and which keys. Newest first; the last 100 are kept."""
-    before = position_in("policies", query.cursor, field="cursor") if query.cursor else None
+    before = query.position("policies")
     async with roost.database.autocommit() as connection:
         found = await list_versions(connection, before=before, limit=query.limit + 1)
     items = [

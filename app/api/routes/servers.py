@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 
 from app.api.access import CanWatch, Roost
 from app.api.json_route import JsonRoute
-from app.api.queries import Cursor, Limit, Parameters
+from app.api.queries import Limit, Paging
 from app.api.replies import LocationId, ServerState
-from app.db.paging import cursor_for, position_in
+from app.db.paging import cursor_for
 from app.errors import LocationNotFound, PanelUnavailable
 from app.reservations.sold_servers import ListedServer, ServerFilters, list_servers
 from app.values import Id, LocationName, Name
@@ -18,13 +18,12 @@ from app.web.problems import problems
 router = APIRouter(prefix="/v1/admin", tags=["Admin"], route_class=JsonRoute)
 
 
-class ServerListQuery(Parameters):
+class ServerListQuery(Paging):
     external_id: Name | None = None
     node_id: Id | None = None
     location: LocationName | None = None
     sold: bool | None = Field(None, description="Whether a reservation is fulfilled by it.")
     limit: Limit = 100
-    cursor: Cursor | None = Field(None, description="The previous page's `next_cursor`.")
 
 
 class Server(ServerState):
@@ -59,7 +58,7 @@ async def list_all_servers(
     query: Annotated[ServerListQuery, Query()], caller: CanWatch, roost: Roost
 ) -> Servers:
     """The panel's servers as last read, by id, each with the reservation that sold it."""
-    after = position_in("servers", query.cursor, field="cursor") if query.cursor else 0
+    after = query.position("servers") or 0
     location_id = (await roost.views.find(query.location))[0].id if query.location else None
     filters = ServerFilters(query.external_id, query.node_id, location_id, query.sold)
     found = await list_servers(roost.database, filters, after=after, limit=query.limit + 1)
