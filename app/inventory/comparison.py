@@ -15,7 +15,7 @@ from app.db.tables import allocations, gone_servers, nodes, servers
 from app.inventory.change import MirrorChange, Port
 from app.inventory.locations import Naming, namings
 from app.inventory.poll_check import MirrorTotals
-from app.inventory.port_comparison import compare_ports
+from app.inventory.port_comparison import compare_ports, free_ports_of_deleted
 from app.inventory.rows import NodeRow, Server, are_different, read_nodes, read_servers
 from app.inventory.transfers import follow_transfers
 from app.inventory.warnings import warnings_about
@@ -126,6 +126,7 @@ async def compare_reading(
     await _stamp_changes_of_room(connection, before, after)
     for server_id in before | after:
         change.edit_server(before.get(server_id), after.get(server_id))
+    await free_ports_of_deleted(connection, change, reading.reports)
 
     polled_since = polled_at is not None and reading.began < polled_at
     for report in reading.reports:

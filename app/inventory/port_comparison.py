@@ -1,6 +1,6 @@
 """Working out which ports a read of some nodes adds, drops, takes or frees."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -44,6 +44,31 @@ async def compare_ports(
                     changed = change.assignments if is_in_place else change.ports
                     changed.append(Port(node_id, key, *port))
             change.dropped_ports += (Port(node_id, k, *before[k]) for k in before if k not in after)
+
+
+async def free_ports_of_deleted(
+    connection: AsyncConnection, change: MirrorChange, reports: Iterable[NodeReport] = ()
+) -> None:
+    """Free the ports of the servers that `change` deletes, but for any that a report shows taken.
+
+    A hold that comes back in the same write needs its ports, and cannot wait for a later read.
+    """
+    deleted = [edit.before for edit in change.servers if edit.before and not edit.after]
+    if not deleted:
+        return
+    shown = (each for report in reports if report.contents for each in report.contents.allocations)
+    taken = {each.id for each in shown if each.assigned}
+    port = allocations.c
+    owned = select(port.node_id, port.id, port.ip, port.port).where(
+        among(port.node_id, {server.node_id for server in deleted}),
+        among(port.server_id, [server.id for server in deleted]),
+    )
+    freed = [
+        Port(row.node_id, row.id, row.ip, row.port, assigned=False)
+        for row in await connection.execute(owned)
+        if row.id not in taken
+    ]
+    change.assignments[:0] = freed  # so that whatever else is known of a port is written over this
 
 
 async def _stored_ports(

@@ -15,6 +15,7 @@ from app.db.tables import gone_servers, nodes, panel_state, servers
 from app.errors import Busy
 from app.inventory.change import Edit, MirrorChange, Port
 from app.inventory.held_together import ports_held_with
+from app.inventory.port_comparison import free_ports_of_deleted
 from app.inventory.queries import locate_servers
 from app.inventory.rows import Server, are_different, read_nodes
 from app.panel.records import PanelServer
@@ -130,6 +131,7 @@ class ServerGone:
                     Port(server.node_id, *port, assigned=False) for port in freed if port
                 )
                 await _have_reread(connection, change, [server.node_id], at)
+        await free_ports_of_deleted(connection, change)
         return change
 
 

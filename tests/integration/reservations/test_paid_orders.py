@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.demo.panel import Reply
 from app.monitoring.retention import prune
 from tests.support.billing import Billing
 from tests.support.client import limited_by, ok, refusal
@@ -47,6 +48,36 @@ def test_deleting_a_failed_install_gives_the_buyer_the_room_back(api, panel, nod
     assert api.get(hold) == hold
     assert limited_by(api.reserve(memory=4096)) == ["memory"]
     assert named() == []
+
+
+def test_a_retry_that_finds_its_server_deleted_has_all_of_its_ports_back(api, panel, node):
+    hold = api.paid_hold(external_id="1042", ports={"count": 3})
+    server = build(panel, node, hold, status="installing")
+    api.sync()
+    panel.delete_server(server)
+
+    Billing(api.url, panel.key).created("1042")
+
+    given = {port.id for port in panel.allocations_of(panel.find_server("1042"))}
+    assert given == {port["id"] for port in hold["allocations"]}
+
+
+@pytest.mark.parametrize("unanswered", ["its own", "another's"])
+def test_a_failed_look_up_loses_a_returning_hold_no_port(api, panel, node, unanswered):
+    hold = api.paid_hold(ports={"count": 19})
+    server = build(panel, node, hold, status="installing")
+    other = panel.add_server(node, memory=512)
+    api.sync()
+    path = f"/servers/{server.id if unanswered == 'its own' else other.id}"
+    panel.interceptor = lambda call, reply: Reply(200, b"<html>") if call.path == path else None
+
+    panel.delete_server(server), panel.delete_server(other)
+    api.poll()
+    assert limited_by(api.reserve(memory=512, ports={"count": 2})) == ["ports"]
+
+    panel.interceptor = None
+    api.sync()
+    assert api.get(hold) == hold
 
 
 def test_a_reinstall_is_no_new_sale(api, panel, node, named):
