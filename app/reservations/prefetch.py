@@ -114,15 +114,20 @@ class Prefetched:
         if lock_ids:
             await lock_external_ids(connection, keys - self.locked_keys, shared=True)
         await self._fetch_rules(connection, keys)
-        if has_rules := bool(self._rules) or any(hold.colocation for hold in involved):
-            involved += await self._fetch_rule_members(connection, keys, involved)
-            keys |= _keys_of(involved).union(*(rule.members for rule in self._rules.values()))
+        server_ids |= _server_ids_of(involved)
+        if not self._rules and not any(hold.colocation for hold in involved):
+            await self.fetch_servers(connection, server_ids, keys)
+            # That has also read the holds that are known only by external id, as to the gateway.
+            named = (self.reservations[held] for key in keys for held in self._ever_named[key])
+            if not any(hold.colocation for hold in named):
+                return
 
-        server_ids |= {each for hold in involved if (each := hold.present_server_id)}
-        await self.fetch_servers(connection, server_ids, keys)
-        if has_rules:  # Members may be on their way to a node: in a call, or in a move plan.
-            found = await find_claims(connection, (), keys, list(filter(None, self._servers)))
-            self._learn_claims(c for c in found if not c.call or c.call.external_key in keys)
+        involved += await self._fetch_rule_members(connection, keys, involved)
+        keys |= _keys_of(involved).union(*(rule.members for rule in self._rules.values()))
+        await self.fetch_servers(connection, server_ids | _server_ids_of(involved), keys)
+        # Members may be on their way to a node: in a call, or in a move plan.
+        found = await find_claims(connection, (), keys, list(filter(None, self._servers)))
+        self._learn_claims(c for c in found if not c.call or c.call.external_key in keys)
 
     async def fetch_servers(
         self, connection: AsyncConnection, server_ids: set[int], keys: Collection[str] = ()
@@ -294,6 +299,10 @@ class Prefetched:
 
 def _keys_of(holds: Collection[Reservation]) -> set[str]:
     return {hold.external_key for hold in holds if hold.external_key}
+
+
+def _server_ids_of(holds: Collection[Reservation]) -> set[int]:
+    return {server_id for hold in holds if (server_id := hold.present_server_id)}
 
 
 def cart_rules(holds: Iterable[Reservation]) -> list[Rule]:

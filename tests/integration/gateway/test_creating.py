@@ -189,6 +189,18 @@ def test_an_explicit_allocation_is_checked_and_never_rewritten(panel, gateway):
     assert api.node(small)["free_ports"] == 19
 
 
+@pytest.mark.parametrize("kind", ["together", "separate"])
+def test_a_cart_binds_an_order_that_has_outgrown_its_hold(panel, gateway, kind):
+    nodes = [panel.add_node(memory=4096) for _ in range(2)]
+    api, billing = gateway()
+    cart = api.cart({"external_id": "1042"}, {}, colocation={"kind": kind, "strict": True})
+    own = next(node for node in nodes if node.id == ok(cart, 201)["items"][0]["node_id"])
+    panel.add_server(own, memory=2048)
+    api.poll()
+
+    assert billing.create(memory=3072).status_code == 400  # It fits only on the other node.
+
+
 def test_a_strict_rule_binds_an_order(panel, gateway):
     panel.add_server(panel.add_node(memory=65536), external_id="1")
     other = panel.add_node(memory=2048)
