@@ -207,6 +207,7 @@ allocations = Table(
     _required("assigned", Boolean),
     Column("server_id", BigInteger),  # null if it is free, or until its node is next read
     Column("freed_at", Time),  # when it was last seen to be given up; only the order is used
+    Column("written_at", Time),  # A read that began before this cannot free it.
     Index("allocations_by_id", "id"),
 )
 

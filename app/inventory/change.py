@@ -11,7 +11,7 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.db.bulk import encoded, given
-from app.db.engine import CLOCK, among
+from app.db.engine import CLOCK, among, now
 from app.db.prepared import Prepared, among_given
 from app.db.tables import (
     allocations,
@@ -37,6 +37,7 @@ _ASSIGN_PORTS = Prepared(
     .values(
         assigned=_ports.c.assigned,
         server_id=_ports.c.server_id,
+        written_at=CLOCK,
         freed_at=case(
             (allocations.c.assigned & ~_ports.c.assigned, CLOCK), else_=allocations.c.freed_at
         ),
@@ -90,6 +91,7 @@ class MirrorChange:
     ports: list[Port] = field(default_factory=list)  # that are new, or have a new address
     dropped_ports: list[Port] = field(default_factory=list)
     assignments: list[Port] = field(default_factory=list)  # that have only been taken or freed
+    nodes_to_reread: set[int] = field(default_factory=set)  # as this read was too early for them
 
     def __bool__(self) -> bool:
         return any((self.locations, self.nodes, self.servers, self._all_ports))
@@ -148,7 +150,7 @@ class MirrorChange:
         await _forget_departed(connection, self.nodes)
         await _write_edits(connection, nodes, self.nodes)
         await _write_edits(connection, servers, await _with_naming_order(connection, self.servers))
-        await _upsert(connection, allocations, [port._asdict() for port in self.ports])
+        await _upsert(connection, allocations, await _dated(connection, self.ports))
         await _write_ports(connection, _DROP_PORTS, self.dropped_ports)
         # A server may be learnt of before its node is read. Its port is taken all the same.
         primaries = (
@@ -191,6 +193,11 @@ async def _with_naming_order(
         return Edit(before, replace(after, named_after=newest or 0))
 
     return list(map(ordered, edits))
+
+
+async def _dated(connection: AsyncConnection, ports: list[Port]) -> list[dict[str, Any]]:
+    at = await now(connection) if ports else None
+    return [{**port._asdict(), "written_at": at} for port in ports]
 
 
 async def _write_edits(connection: AsyncConnection, table: Table, edits: list[Edit[Row]]) -> None:

@@ -118,15 +118,14 @@ async def compare_reading(
         and are_different(rows[report.id].uuid, report.node.uuid)
     }
     before, after, in_doubt = await _compare_servers(connection, reading, node_ids)
-    behind = _nodes_read_too_early(reading, after.values())
-    await compare_ports(connection, change, reading.reports, behind, replaced)
+    await compare_ports(connection, change, reading.began, reading.reports, after, replaced)
     await _take_ports_of_arrivals(connection, change, reading, before, after)
     changed_ports = change.ports + change.assignments
     follow_transfers(after, reading.began, reading.reports, reading.gone_nodes, changed_ports)
     await _stamp_changes_of_room(connection, before, after)
     for server_id in before | after:
         change.edit_server(before.get(server_id), after.get(server_id))
-    await free_ports_of_deleted(connection, change, reading.reports)
+    await free_ports_of_deleted(connection, change, reports=reading.reports)
 
     polled_since = polled_at is not None and reading.began < polled_at
     for report in reading.reports:
@@ -221,22 +220,6 @@ async def _compare_servers(
         else:
             after[server_id] = Server.of(server, reading.began, known)
     return before, after, in_doubt
-
-
-def _nodes_read_too_early(reading: Reading, known: Collection[Server]) -> set[int]:
-    """The nodes with a server that the read lacks, or that has changed since it began."""
-    listed = {
-        (report.id, server.id)
-        for report in reading.reports
-        if report.contents
-        for server in report.contents.servers
-    }
-    newer = [server for server in known if server.read_at > reading.began]
-    return {
-        *(server.node_id for server in known if (server.node_id, server.id) not in listed),
-        *(server.node_id for server in newer),
-        *(server.moving_to for server in newer if server.moving_to),
-    }
 
 
 async def _stamp_changes_of_room(

@@ -13,7 +13,7 @@ from app.db.engine import CLOCK, among, now
 from app.db.prepared import Prepared
 from app.db.tables import gone_servers, nodes, panel_state, servers
 from app.errors import Busy
-from app.inventory.change import Edit, MirrorChange, Port
+from app.inventory.change import MirrorChange, Port
 from app.inventory.held_together import ports_held_with
 from app.inventory.port_comparison import free_ports_of_deleted
 from app.inventory.queries import locate_servers
@@ -91,12 +91,10 @@ class ServerSeen:
         elif known:
             seen = replace(seen, status=known.status)
         change.edit_server(before, seen)
-        if self.ports and not change.servers:  # A new stamp, so that no older read frees them.
-            change.servers.append(Edit(before, seen))
         change.assignments = [Port(server.node, *port, True, server.id) for port in self.ports]
         if not self.ports and server.allocation and (not known or known.node_id != seen.node_id):
             held = await ports_held_with(connection, server.node, [server.allocation])
-            change.assignments = [Port(server.node, *port, assigned=True) for port in held]
+            change.assignments = [Port(server.node, *port, True, server.id) for port in held]
         ports_are_known = known or server.allocation in (None, *(port.id for port in self.ports))
         node_ids = {server.node, (known or seen).node_id}
         if disputed or len(node_ids) > 1 or self.other_ports_changed or not ports_are_known:
@@ -122,16 +120,14 @@ class ServerGone:
         await connection.execute(insert(gone_servers).values(gone))
         ids = [self.server_id] if self.server_id else []
         keys = [external_key(self.external_id)] if self.external_id else []
+        given: list[Allocation] = []
         for found in await locate_servers(connection, ids, keys):
             server = found.server
             if server.id in ids or server.external_id == self.external_id:  # Pelican minds case.
                 change.edit_server(server, None)
-                freed = self.ports if found.allocation in self.ports else [found.allocation]
-                change.assignments += (
-                    Port(server.node_id, *port, assigned=False) for port in freed if port
-                )
+                given += self.ports if found.allocation in self.ports else ()
                 await _have_reread(connection, change, [server.node_id], at)
-        await free_ports_of_deleted(connection, change)
+        await free_ports_of_deleted(connection, change, given=[port.id for port in given])
         return change
 
 

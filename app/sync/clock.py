@@ -28,6 +28,7 @@ from app.db.engine import CLOCK, Database
 from app.db.tables import (
     IS_OPEN,
     IS_OPEN_PLAN,
+    allocations,
     claims,
     gone_servers,
     move_plans,
@@ -120,6 +121,7 @@ async def distrust_stored_times(writer: Writer, max_staleness: float) -> None:
             _no_later_than(_NOW, column)
             for column in (
                 servers.c.read_at,
+                allocations.c.written_at,
                 node_failures.c.at,
                 sync_lease.c.paused_until,  # The panel will ask again if it still means it.
                 outbox.c.due_at,

@@ -4,7 +4,8 @@ Reads overlap, and an older one must never undo a newer. Each kind of fact has i
 
 - a node's settings and sums, that of the last poll (`panel_state.polled_at`);
 - a node's servers and ports, that of its last read (`MirrorWriter._read_at`);
-- one server, which the gateway may learn of in any process, `servers.read_at` or `gone_servers`.
+- one server, which the gateway may learn of in any process, `servers.read_at` or `gone_servers`;
+- one port, likewise, `allocations.written_at`.
 """
 
 import asyncio
@@ -49,7 +50,7 @@ class MirrorWriter:
         # When each node's newest applied read began. Memory is enough, as the lease keeps out
         # every other reader, and it spares an unchanged fleet any write.
         self._read_at: dict[int, datetime] = {}
-        # When reads of other nodes showed these to have changed, as by a transfer.
+        # When these were last seen to be ahead of their own reads, as by a transfer.
         self._changed_indirectly_at: dict[int, datetime] = {}
         self._listed: dict[int, str | None] = {}  # each node's UUID, by the newest list of them
         self._listed_at: datetime | None = None
@@ -221,7 +222,7 @@ class MirrorWriter:
             node_id: at
             for node_id, at in self._changed_indirectly_at.items()
             if node_id not in asked or at > reading.began
-        } | dict.fromkeys(change.node_ids - asked, reading.began)
+        } | dict.fromkeys((change.node_ids - asked) | change.nodes_to_reread, reading.began)
 
     async def _set_of(self, query: Select[Any]) -> set[Any]:
         async with self._database.snapshot() as connection:

@@ -10,6 +10,7 @@ from tests.support.billing import deploy, server_order, writes
 from tests.support.calls import in_flight
 from tests.support.client import ok
 from tests.support.faults import HTML, is_page, stall_first
+from tests.support.orders import build
 
 
 @pytest.fixture
@@ -97,6 +98,39 @@ def test_an_older_read_does_not_bring_back_a_deleted_server(panel, node, gateway
 
     [hold] = api.reservations(external_id="1042")
     assert (rival.status_code, hold["server_id"]) == (409, order.result()["id"])
+
+
+def test_an_older_read_does_not_take_the_ports_of_a_returned_hold(panel, node, gateway):
+    api, billing = gateway()
+    hold = api.paid_hold(external_id="1042", ports={"count": 3})
+    old = build(panel, node, hold, status="installing")
+    api.sync()
+    rendered, release = stall_first(panel, is_page)
+
+    with ThreadPoolExecutor() as threads:
+        read = threads.submit(api.sync)
+        assert rendered.wait(10)
+        panel.delete_server(old)
+        assert billing.create(memory=8192).status_code == 400  # It finds the server gone.
+        release.set()
+        read.result()
+
+    assert api.get(hold) == hold
+
+
+def test_a_server_found_deleted_does_not_free_the_port_of_its_successor(panel, node, gateway):
+    old = panel.add_server(node, external_id="1042", allocations=[7])
+    api, billing = gateway()
+    panel.delete_server(old)
+    panel.add_server(node, allocations=[7])
+    path = f"/servers/{old.id}"
+    panel.interceptor = lambda call, reply: Reply(200, b"<html>") if call.path == path else None
+    api.sync()
+    panel.interceptor = None
+
+    assert billing.create(memory=8192).status_code == 400
+
+    assert api.node(node)["free_ports"] == 19
 
 
 def test_deployable_does_not_charge_the_cpu_that_it_was_not_told(panel, node, gateway):

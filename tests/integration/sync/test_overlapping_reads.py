@@ -79,3 +79,18 @@ def test_a_transfer_keeps_its_room_and_ports_on_the_target(panel, start, overlap
     )
 
     assert (api.memory_on(target), api.node(target)["free_ports"]) == ((1, 1000), 3)
+
+
+def test_a_port_that_a_server_has_gained_stays_taken(panel, start, overlap):
+    node = panel.add_node(ports=5)
+    server = panel.add_server(node)
+    api = start()
+
+    overlap(
+        api,
+        node,
+        lambda: panel.assign(panel.allocations[5], server),
+        lambda: api.node(node)["free_ports"] == 2,
+    )
+
+    assert api.node(node)["free_ports"] == 2
