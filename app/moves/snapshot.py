@@ -21,10 +21,11 @@ from app.placement.request import PlacementRequest, label_set
 from app.placement.rules import MemberNodes, RuleBook, with_stand_in
 from app.policy.rules import rules_reaching
 from app.reservations import storage
+from app.reservations.claim_storage import find_claims
 from app.reservations.claims import larger, subject_of_server
 from app.reservations.location_view import LocationView
 from app.reservations.model import Kind, Reservation
-from app.reservations.prefetch import cart_rules, member_nodes_of
+from app.reservations.prefetch import cart_rules, member_nodes_of, seat_new_servers
 
 NODES_AT_ONCE = 10  # so that reading a large location keeps no sale waiting
 
@@ -184,4 +185,5 @@ async def _read_rules(
             if claim.node_id != server.node_id:
                 member_nodes[arrival := _arrival(claim.owner)] = claim.node_id
                 rules = with_stand_in(rules, name, arrival)
-    return RuleBook(rules), member_nodes
+    calls = await find_claims(connection, external_keys=members)
+    return RuleBook(seat_new_servers(rules, member_nodes, calls)), member_nodes

@@ -68,7 +68,7 @@ def make_swap(work: UnitOfWork, swap: Swap, reason: str) -> None:
 
 
 def undo_swap(work: UnitOfWork, swap: Swap) -> None:
-    """Put the holds back, unless one of them or its old place has been put to other use since."""
+    """Put the holds back, unless one of them has changed since, or can no longer have its place."""
     if not swap:
         return
     view = work.view(swap[0][0].location_id)
@@ -83,4 +83,16 @@ def undo_swap(work: UnitOfWork, swap: Swap) -> None:
             return
         fleet = fleet.holding(node.id, usage)
         back.append((now, now.on(before.location_id, before.node_id, before.allocations)))
-    make_swap(work, back, "the panel refused the order that it had swapped for")
+    if _rules_allow(work, back):
+        make_swap(work, back, "the panel refused the order that it had swapped for")
+
+
+def _rules_allow(work: UnitOfWork, swap: Swap) -> bool:
+    if all(before.node_id == after.node_id for before, after in swap):
+        return True
+    rules, placed = work.prefetched.rule_context([after for _, after in swap]), dict[int, int]()
+    for item, (_, after) in enumerate(swap):
+        if not rules.constraints(item, placed).permits(after.node_id):
+            return False
+        placed[item] = after.node_id
+    return True

@@ -25,7 +25,7 @@ from app.reservations.claim_storage import find_claims
 from app.reservations.claims import Claim, OpenCall
 from app.reservations.external_id_locks import lock_external_ids
 from app.reservations.idempotency import Attempt, Receipt, read_receipts
-from app.reservations.model import Kind, Reservation
+from app.reservations.model import Kind, Reservation, Status
 
 _column = reservations.c
 _NO_RULES = RuleContext()
@@ -249,7 +249,15 @@ class Prefetched:
             return _NO_RULES
         placing = {item.id for item in items}
         others = [hold for hold in self.reservations.values() if hold.id not in placing]
-        seated = (hold for hold in others if hold.is_live or hold.present_server_id)
+        calls = [claim for claim in self.calls() if claim.subject not in placing]
+        ordered = {claim.subject for claim in calls}  # These may get a server without having room.
+        seated = (
+            hold
+            for hold in others
+            if hold.is_live
+            or hold.present_server_id
+            or (hold.id in ordered and hold.status is not Status.CANCELLED)
+        )
         rules = [*self._rules.values(), *cart_rules([*seated, *items])]
         member_nodes = dict(member_nodes_of(others, self._servers.values()))
         # Mates join a moving server on its next node, and rivals keep off both of its nodes.
@@ -257,13 +265,7 @@ class Prefetched:
             member_nodes[stand_in := f"\0{claim.owner}\0{member}"] = member_nodes[member]
             member_nodes[member] = claim.node_id
             rules = with_stand_in(rules, member, stand_in)
-        # So with a new server that is bound for another node than its hold's, and may be refused.
-        for claim in self.claims.values():
-            if claim.call and (key := claim.call.external_key) and claim.subject not in placing:
-                if (held_on := member_nodes.get(key, claim.node_id)) != claim.node_id:
-                    member_nodes[stand_in := f"\0{claim.owner}"] = held_on
-                    rules = with_stand_in(rules, key, stand_in)
-                member_nodes[key] = claim.node_id
+        rules = seat_new_servers(rules, member_nodes, calls)
         book = RuleBook(rules)
         for hold in others:
             if book.binds(hold.member):
@@ -315,6 +317,22 @@ def cart_rules(holds: Iterable[Reservation]) -> list[Rule]:
         Rule(cart.cart_id, cart.kind, frozenset(names), strict=cart.strict, of_cart=True)
         for cart, names in carts.items()
     ]
+
+
+def seat_new_servers(
+    rules: list[Rule], member_nodes: dict[str, int], claims: Iterable[Claim]
+) -> list[Rule]:
+    """Seat each member on the node that the gateway is ordering it on, and return the new rules.
+
+    The panel may yet refuse, so the member's rivals keep off its hold's node too.
+    """
+    for claim in claims:
+        if claim.call and (key := claim.call.external_key):
+            if (held_on := member_nodes.get(key, claim.node_id)) != claim.node_id:
+                member_nodes[stand_in := f"\0{claim.owner}"] = held_on
+                rules = with_stand_in(rules, key, stand_in)
+            member_nodes[key] = claim.node_id
+    return rules
 
 
 def member_nodes_of(

@@ -15,6 +15,7 @@ from tests.support.billing import Billing, deploy, panel_error, writes
 from tests.support.calls import look_up_now, settled, slow
 from tests.support.client import limited_by, ok
 from tests.support.faults import HTML
+from tests.support.moves import PLANS
 from tests.support.orders import order_alerts
 from tests.support.replica import eventually
 
@@ -323,3 +324,49 @@ def test_a_separate_member_keeps_its_held_node_while_its_order_goes_to_another(p
 
     assert api.get(hold)["node_id"] == large.id
     assert api.hold(external_id="2")["node_id"] == small.id
+
+
+def rule(api, kind, *members):
+    ok(api.admin.put(f"/v1/admin/rules/{kind}", json={"kind": kind, "members": members}))
+
+
+def test_a_cart_binds_an_item_to_one_that_lapsed_on_its_way(panel, gateway, database):
+    panel.add_node(memory=2048), panel.add_node(memory=2048)
+    api, billing = gateway()
+    items = ({"external_id": name, "ttl_seconds": 60} for name in "12")
+    first, second = ok(api.cart(*items, colocation={"kind": "together"}), 201)["items"]
+
+    with slow(panel, partial(billing.create, "1")):
+        database.pass_time(61)
+        panel.add_server(panel.nodes[first["node_id"]], memory=1024)
+        api.poll()
+        assert "rules" in limited_by(api.confirm(second))
+
+
+def test_a_swap_stays_if_a_rival_has_come_to_the_old_node(panel, gateway):
+    panel.add_node(memory=1536, ports=2), panel.add_node(memory=1536, ports=2)
+    api, billing = gateway()
+    first, second = api.paid_hold("1"), api.paid_hold("2")
+    rule(api, "separate", "1", "rival")
+    the_others = {"default": second["allocations"][0]["id"]}
+
+    with slow(panel, partial(billing.create, "1", allocation=the_others, name=None)) as answer:
+        rival = api.hold(external_id="rival", memory=512)
+
+    assert (answer.result().status_code, rival["node_id"]) == (422, first["node_id"])
+    assert api.get(first)["node_id"] == second["node_id"]
+
+
+def test_no_server_is_planned_to_join_a_rival_that_is_on_its_way(panel, gateway):
+    old, held_on = panel.add_node(memory=2048), panel.add_node(memory=1024)
+    panel.add_server(old, external_id="rival")
+    api, billing = gateway()
+    rule(api, "separate", "1", "rival")
+    assert api.paid_hold("1")["node_id"] == held_on.id
+    panel.add_node(memory=8192)
+    api.sync()
+
+    with slow(panel, partial(billing.create, "1", memory=2048)):
+        answer = api.admin.post(PLANS, json={"empty_node": old.id, "dry_run": True})
+
+    assert answer.status_code == 409
