@@ -47,15 +47,14 @@ async def compare_ports(
             _, _, was_assigned, last_owner = before.get(found.id, (None, None, False, None))
             assigned = found.assigned or (found.ip, found.port) in taken
             owner = inside.owners.get(found.id, last_owner) if assigned else None
-            if was_assigned and not assigned:
-                # A server that is still counted keeps its ports, and one with no owner may be its.
-                if is_torn or last_owner in unlisted or (unlisted and last_owner is None):
-                    assigned, owner = True, last_owner
-                elif found.id in written_since:
-                    assigned, owner = True, last_owner
-                    change.nodes_to_reread.add(node_id)
-            elif owner in deleted and found.id in written_since:
+            # A server that is still counted keeps its ports, and one with no owner may be its.
+            may_be_kept = is_torn or last_owner in unlisted or (unlisted and last_owner is None)
+            if owner in deleted or (may_be_kept and not assigned):
                 assigned, owner = was_assigned, last_owner
+            elif was_assigned and found.id in written_since:
+                if (assigned, owner) != (True, last_owner):
+                    change.nodes_to_reread.add(node_id)
+                assigned, owner = True, last_owner
             after[found.id] = found.ip, found.port, assigned, owner
         _note_differences(change, node_id, before, after)
 

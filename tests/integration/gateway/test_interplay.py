@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.demo.panel import Reply
+from app.demo.panel import Reply, Wings
 from tests.support.billing import deploy, server_order, writes
 from tests.support.calls import in_flight
 from tests.support.client import ok
@@ -98,6 +98,25 @@ def test_an_older_read_does_not_bring_back_a_deleted_server(panel, node, gateway
 
     [hold] = api.reservations(external_id="1042")
     assert (rival.status_code, hold["server_id"]) == (409, order.result()["id"])
+
+
+def test_a_read_of_a_server_that_wings_failed_takes_no_held_port(panel, node, gateway):
+    api, billing = gateway()
+    hold = api.paid_hold(external_id="1042", ports={"count": 3})
+    rendered, release = stall_first(panel, is_page)
+    panel.on_arrival = lambda call: is_page(call) and build(panel, node, hold, status="installing")
+
+    with ThreadPoolExecutor() as threads:
+        read = threads.submit(api.sync)
+        assert rendered.wait(10)
+        panel.on_arrival = None
+        panel.delete_server(panel.find_server("1042"))
+        node.wings = Wings(unreachable=True)
+        assert billing.create().status_code >= 500
+        release.set()
+        read.result()
+
+    assert api.get(hold) == hold
 
 
 def test_an_older_read_does_not_take_the_ports_of_a_returned_hold(panel, node, gateway):
