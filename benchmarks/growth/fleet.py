@@ -134,17 +134,29 @@ def _cost_of(roost: rig.Roost, work: Callable[[], object]) -> Cost:
 
 
 def _unchanged(roost: rig.Roost, url: str) -> Iterator[Result]:
+    _wait_for_first_checks(url)
     rig.sql(url, "VACUUM ANALYZE")  # or autovacuum's writes for the first read would count
     before = _rows_written(url)
     [(start,)] = rig.sql(url, "SELECT pg_current_wal_insert_lsn()")
     cost = _read_again(roost)
     [(end,)] = rig.sql(url, "SELECT pg_current_wal_insert_lsn()")
     written = _rows_written(url) - before
+    progress(f"Rows written during an unchanged read: {dict(written)}")
     others = sum(count for name, count in written.items() if name not in BOOKKEEPING)
     yield Result("A full read that finds no change", str(cost))
     yield Result("Rows of the mirror or of sales that it writes", str(others), "0", others == 0)
     yield Result("Rows for the budget, lease and times of reads", str(written.total() - others))
     yield Result("Its write-ahead log", f"{(end - start) / 1000:,.0f} kB")
+
+
+def _wait_for_first_checks(url: str) -> None:
+    """Each node's first check of its Wings stores a verdict, which is no write of a read's."""
+    unchecked = "SELECT id FROM nodes EXCEPT SELECT node_id FROM node_checks"
+    deadline = time.monotonic() + rig.READY_SECONDS
+    while rig.sql(url, unchecked):
+        if time.monotonic() > deadline:
+            raise RuntimeError("Some nodes were never checked.")
+        time.sleep(1)
 
 
 def _rows_written(url: str) -> Counter[str]:
