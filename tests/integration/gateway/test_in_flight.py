@@ -10,6 +10,7 @@ import asyncpg
 import pytest
 
 from app.demo.panel import Reply, Wings
+from tests.integration.policy.calls import rule
 from tests.support import seams
 from tests.support.billing import Billing, deploy, panel_error, writes
 from tests.support.calls import look_up_now, settled, slow
@@ -316,7 +317,7 @@ def test_a_separate_member_keeps_its_held_node_while_its_order_goes_to_another(p
     hold = api.paid_hold("1")
     large = panel.add_node(memory=8192)
     api.poll()
-    ok(api.admin.put("/v1/admin/rules/apart", json={"kind": "separate", "members": [1, 2]}))
+    rule(api, "apart", "separate", [1, 2])
 
     # If the panel refuses the order, its hold is left where it is.
     with slow(panel, partial(billing.create, "1", memory=4096)):
@@ -324,10 +325,6 @@ def test_a_separate_member_keeps_its_held_node_while_its_order_goes_to_another(p
 
     assert api.get(hold)["node_id"] == large.id
     assert api.hold(external_id="2")["node_id"] == small.id
-
-
-def rule(api, kind, *members):
-    ok(api.admin.put(f"/v1/admin/rules/{kind}", json={"kind": kind, "members": members}))
 
 
 def test_a_cart_binds_an_item_to_one_that_lapsed_on_its_way(panel, gateway, database):
@@ -347,7 +344,7 @@ def test_a_swap_stays_if_a_rival_has_come_to_the_old_node(panel, gateway):
     panel.add_node(memory=1536, ports=2), panel.add_node(memory=1536, ports=2)
     api, billing = gateway()
     first, second = api.paid_hold("1"), api.paid_hold("2")
-    rule(api, "separate", "1", "rival")
+    rule(api, "apart", "separate", ["1", "rival"])
     the_others = {"default": second["allocations"][0]["id"]}
 
     with slow(panel, partial(billing.create, "1", allocation=the_others, name=None)) as answer:
@@ -361,7 +358,7 @@ def test_no_server_is_planned_to_join_a_rival_that_is_on_its_way(panel, gateway)
     old, held_on = panel.add_node(memory=2048), panel.add_node(memory=1024)
     panel.add_server(old, external_id="rival")
     api, billing = gateway()
-    rule(api, "separate", "1", "rival")
+    rule(api, "apart", "separate", ["1", "rival"])
     assert api.paid_hold("1")["node_id"] == held_on.id
     panel.add_node(memory=8192)
     api.sync()
