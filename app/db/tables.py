@@ -173,7 +173,8 @@ servers = Table(
     _required("memory", BigInteger),
     _required("cpu", BigInteger),
     _required("disk", BigInteger),
-    _required("read_at", Time),  # when the read that last changed this row began
+    # When the read that last changed this row began, or when it wrote a new size, node or transfer.
+    _required("read_at", Time),
     Column("uuid", Text),  # null until the first read after an upgrade from 0.1.0
     # The number of the newest reservation at the moment when it was first seen with its external
     # id. It tells which of the two came first, whatever the clock has done.

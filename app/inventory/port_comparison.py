@@ -26,7 +26,7 @@ async def compare_ports(
     servers: Mapping[int, Server],
     replaced: set[int],
 ) -> None:
-    """Compare the ports of a read that `began` then, and leaves the mirror with these `servers`.
+    """Add a read's ports to `change`. `servers` are as the mirror will have them after the read.
 
     A reply that is behind can show that a port has been taken, but not that one is freed. The
     stored ports of the `replaced` nodes are another node's, and are deleted with it.

@@ -50,8 +50,9 @@ class MirrorWriter:
         # When each node's newest applied read began. Memory is enough, as the lease keeps out
         # every other reader, and it spares an unchanged fleet any write.
         self._read_at: dict[int, datetime] = {}
-        # When these were last seen to be ahead of their own reads, as by a transfer.
-        self._changed_indirectly_at: dict[int, datetime] = {}
+        # The nodes to read again, and when that was found: a read of another node changed them, as
+        # by a transfer, or their own read came too early to free a port.
+        self._found_outdated_at: dict[int, datetime] = {}
         self._listed: dict[int, str | None] = {}  # each node's UUID, by the newest list of them
         self._listed_at: datetime | None = None
         self._newest: tuple[PanelServer, datetime] | None = None  # server, and since when
@@ -134,7 +135,7 @@ class MirrorWriter:
             if await self._has_looked_for(transaction, poll.census.newest):
                 totals = replace(totals, lacks_newest_on=None)
             differing = totals.differing_nodes(
-                poll.reports, also={*self._changed_indirectly_at, *watched}
+                poll.reports, also={*self._found_outdated_at, *watched}
             )
             if not (differing and unless_nodes_differ):
                 await self._write_poll(transaction, poll, totals)
@@ -186,7 +187,7 @@ class MirrorWriter:
             await apply_change(transaction, change)
             read = [report.id for report in current.reports if report.node]
             self._read_at.update(dict.fromkeys([*read, *current.gone_nodes], reading.began))
-            self._note_indirect_changes(reading, change)
+            self._note_outdated_nodes(reading, change)
             return change
 
         return await self._write(write)
@@ -216,11 +217,11 @@ class MirrorWriter:
                 update(panel_state).where(mine, or_(*differs)).values(**columns)
             )
 
-    def _note_indirect_changes(self, reading: Reading, change: MirrorChange) -> None:
+    def _note_outdated_nodes(self, reading: Reading, change: MirrorChange) -> None:
         asked = {*reading.gone_nodes, *(report.id for report in reading.reports)}
-        self._changed_indirectly_at = {
+        self._found_outdated_at = {
             node_id: at
-            for node_id, at in self._changed_indirectly_at.items()
+            for node_id, at in self._found_outdated_at.items()
             if node_id not in asked or at > reading.began
         } | dict.fromkeys((change.node_ids - asked) | change.nodes_to_reread, reading.began)
 
